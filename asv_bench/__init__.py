@@ -1,0 +1,1 @@
+"""Benchmarks: the asv suite, and the races against other k-means libraries."""
