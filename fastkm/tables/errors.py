@@ -1,0 +1,31 @@
+"""One-line messages that are safe to print."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from csv import Error as CsvError
+from gzip import BadGzipFile
+
+from polars.exceptions import PolarsError
+from python_calamine import CalamineError
+
+
+def quoted(cell: object) -> str:
+    """A cell or name, shortened, with line breaks and terminal codes escaped."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn the file libraries' own errors, often many lines long, into a ValueError."""
+    try:
+        yield
+    except (PolarsError, CalamineError, CsvError, BadGzipFile, EOFError, zlib.error) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(f"{failure}: {''.join(filter(str.isprintable, cause))[:200]}") from error

@@ -1,0 +1,30 @@
+"""Telling numbers that name a row from numbers that measure it."""
+
+import re
+
+import numpy as np
+
+_ID_NAME = re.compile(
+    r"(^|[\W_])(id|uid|uuid|zip|zipcode|postcode)$|^id[\W_]|(编号|序号|学号|工号|编码|邮编)$"
+)
+_SERIAL_NAME = re.compile(
+    r"^(#|row|rowid|index|idx|unnamed\W*_?\d+|__index_level_\d+__)$"
+    r"|(^|[\W_])(no|nr|num|number|key|code|phone)\.?$|(user|customer|order|item|product)id$"
+)
+_FEW_ROWS = 5  # Fewer values than this are consecutive too easily by chance.
+_MANY_ROWS = 20
+
+
+def identifier_reason(name: str, values: np.ndarray, n_rows: int, is_first: bool) -> str | None:
+    """Why a column is a row number or an ID, judging by its name and a sample of its values."""
+    if not len(values) or np.any(values != np.round(values)):
+        return None
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    if _ID_NAME.search(words):
+        return "looks like an ID"
+    if len(np.unique(values)) < len(values):
+        return None
+    if len(values) >= _FEW_ROWS and np.ptp(values) < n_rows:
+        return "looks like a row number"
+    ascends = is_first and len(values) >= _MANY_ROWS and np.all(np.diff(values) > 0)
+    return "looks like an ID" if ascends or _SERIAL_NAME.search(words) else None

@@ -1,0 +1,61 @@
+"""Parquet and .npy files, which stay on disk. Their `frame` holds only the first rows."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from .errors import explained
+from .names import positional_names
+from .table import SAMPLE_ROWS, Table, batch_rows
+
+
+class ParquetTable(Table):
+    def __init__(self, source: str) -> None:
+        with open(source, "rb") as file:  # Also keeps Polars from taking the name for a URL or a folder.
+            if file.read(4) != b"PAR1":
+                raise ValueError(f"{source} is empty or is not a Parquet file")
+        self._scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        self._n_rows: int = self._scan.select(pl.len()).collect().item()
+        super().__init__(source, self._scan.head(SAMPLE_ROWS).collect())
+
+    @property
+    def n_rows(self) -> int:
+        return self._n_rows
+
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        columns = self._scan.select(
+            pl.nth(self.frame.get_column_index(name)).alias(str(at)) for at, name in enumerate(names)
+        )
+        with explained(f"cannot read {self.source}"):
+            yield from columns.collect_batches(chunk_size=batch_rows(len(names)))
+
+
+class ArrayTable(Table):
+    def __init__(self, source: str) -> None:
+        try:
+            array = np.lib.format.open_memmap(source, mode="r")  # Refuses pickled objects.
+        except ValueError as error:
+            raise ValueError(f"{source} is not a complete .npy file of numbers: {error}") from error
+        if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
+            raise ValueError(
+                f"{source} holds {array.dtype} of shape {array.shape}; rows of real numbers are needed"
+            )
+        self.array = array[:, np.newaxis] if array.ndim == 1 else array
+        self._names = positional_names(self.array.shape[1])
+        super().__init__(source, self._rows(0, SAMPLE_ROWS))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.array)
+
+    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        step = batch_rows(len(self._names))
+        for start in range(0, self.n_rows, step):
+            yield self._rows(start, start + step)[list(names)]
+
+    def _rows(self, start: int, stop: int) -> pl.DataFrame:
+        block = self.array[start:stop]
+        # Polars takes neither long doubles nor a foreign byte order.
+        dtype = np.dtype(float) if block.itemsize > 8 else block.dtype.newbyteorder("=")
+        return pl.DataFrame(np.asarray(block, dtype), schema=self._names, orient="row")
