@@ -1,0 +1,47 @@
+"""Same work.
+
+25 Lloyd iterations on all rows from the same start, timing the whole call with its final labels.
+FAISS and superkmeans convert to float32. The two SuperKMeans take no start and draw their own, and
+FAISS's needs 32 columns. `fastkm-lloyd` is the plain scan, without pruning.
+"""
+
+import math
+
+from .. import jobs, machine, report
+from ..arena import Arena, Result
+from ..cases import Case, rows
+from ..contestants import is_ours
+
+ITERATIONS = 25
+# scikit-learn's float32 rounding moves near-ties, so its path drifts a little from the exact one.
+DRIFT = 1e-3
+
+
+def check_agreement(arena: Arena, case: Case, results: dict[str, Result], drift: float = DRIFT) -> None:
+    """fastkm's algorithms must agree exactly with each other, and closely with scikit-learn."""
+    ours = {name: result for name, result in results.items() if is_ours(name)}
+    arena.check(len({result.rss for result in ours.values()}) <= 1, f"{case.name}: algorithms differ: {ours}")
+    if peer := results.get("scikit-learn"):
+        for name, result in ours.items():
+            close = math.isclose(result.rss, peer.rss, rel_tol=drift)
+            arena.check(close, f"{name} on {case.name}: RSS {result.rss}, scikit-learn's {peer.rss}")
+
+
+def run(arena: Arena) -> None:
+    peers = "scikit-learn", "intelex", "faiss", "faiss-super", "superkmeans"
+    names = arena.contestants("fastkm", "fastkm-lloyd", *peers)
+    results = {}
+    for case in arena.cases():
+        able = [name for name in names if name != "faiss-super" or rows(case).shape[1] >= 32]
+        row = {name: arena.fit(name, case, jobs.fixed_fit, max_iter=ITERATIONS) for name in able}
+        counts = {name: result.n_iter for name, result in row.items()}
+        arena.check(len(set(counts.values())) <= 1, f"{case.name}: unequal iteration counts {counts}")
+        check_agreement(arena, case, row)
+        results[case.name] = row
+
+    seconds = report.pluck(results, "seconds")
+    report.speed_table("Time", seconds)
+    report.rss_table(report.pluck(results, "rss"), "scikit-learn")
+    each, mean = (3, 6) if machine.has_8bit_dot_products() and not arena.options.avx2 else (2, 4)
+    report.lead_verdict("fastkm", report.leads(seconds, "fastkm"), each, mean)
+    report.lead_verdict("the plain scan", report.leads(seconds, "fastkm-lloyd"), 1.2, 2)
