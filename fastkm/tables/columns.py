@@ -33,7 +33,7 @@ def _describe(table: Table, name: str, sample: pl.Series, table_mark: str | None
         if sample.is_empty():
             return Column(name, style, False, "empty")
         # Either mark counts here, so that an unreadable number is reported rather than taken for text.
-        if 2 * max(NumberStyle(mark, grouped=True).parse(sample).count() for mark in ".,") < len(sample):
+        if all(2 * NumberStyle(mark, grouped=True).parse(sample).count() < len(sample) for mark in ".,"):
             return Column(name, style, False, "text")
         if is_code(sample):
             return Column(name, style, False, "codes with leading zeros")

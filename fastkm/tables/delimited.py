@@ -73,7 +73,7 @@ def _find_dialect(head: str) -> Dialect:
         return best
     words = _SPACES.head(head)
     are_numbers = [looks_numeric(word) for row in words for word in row]
-    return _SPACES if _regular_rows(words) and 3 * sum(are_numbers) >= len(are_numbers) else _ONE_COLUMN
+    return _SPACES if _regular_rows(words) > 1 and 3 * sum(are_numbers) >= len(are_numbers) else _ONE_COLUMN
 
 
 def _regular_rows(rows: list[list[str]]) -> int:

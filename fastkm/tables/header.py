@@ -37,9 +37,7 @@ def find_top(rows: Sequence[Row]) -> tuple[int, bool]:
     # The header is the fullest row of the paragraph above the data, which passes over group names.
     above = [index for index in used if index < first_data]
     paragraph = [index for count, index in enumerate(reversed(above)) if index == above[-1] - count]
-    best = max(
-        reversed(paragraph), key=lambda index: len(set(map(str.strip, rows[index])) - {""}), default=None
-    )
+    best = max(reversed(paragraph), key=lambda index: _likeness_to_header(rows[index]), default=None)
     if best is not None:
         count = count_filled(rows[best])
         if 2 * count > width or (len(rows[best]) > 1 and count == width - 1 and not rows[best][0].strip()):
@@ -90,6 +88,11 @@ def text_frame(rows: Sequence[Row]) -> pl.DataFrame:
 def _numeric_columns(rows: Sequence[Row]) -> list[int]:
     columns = enumerate(zip_longest(*rows, fillvalue=""))
     return [at for at, cells in columns if 2 * sum(map(looks_numeric, cells)) > count_filled(cells)]
+
+
+def _likeness_to_header(row: Row) -> tuple[int, bool]:
+    is_comment = row[0].startswith("# ")
+    return len(set(map(str.strip, row)) - {""}), not is_comment
 
 
 def _is_data(row: Row, numeric: Sequence[int]) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 
 _MISSING = ["", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none"]
 _OTHER_MARK = {".": ",", ",": "."}
+_CLEAR_POINT = r"\.(\d{0,2}|\d{4,}|\d*[eE].*)$|^[-+]?(0|\d{4,})?\."  # Any point but that of 1.234.
 _NUMERAL = re.compile(r"[-+−(]?[$€£¥]?\s?-?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[-%$€£¥)]?")
 
 
@@ -45,6 +46,11 @@ def is_text(cells: pl.Series) -> bool:
     return cells.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
+def are_plain_numbers(cells: pl.Series) -> bool:
+    """Whether all filled text cells are numbers as a program writes them."""
+    return cells.cast(pl.String).cast(pl.Float64, strict=False).null_count() == cells.null_count()
+
+
 def looks_numeric(cell: str) -> bool:
     """A quick test for finding a file's layout, before its number style is known."""
     return _NUMERAL.fullmatch(cell.strip()) is not None
@@ -69,6 +75,9 @@ def decimal_mark(samples: Iterable[pl.Series]) -> str | None:
     """The mark that most cells call for. 1,234 and 1.234 call for neither."""
     lead = 0
     for cells in filter(is_text, samples):
+        if are_plain_numbers(cells):  # The common case, which wide tables need to be quick.
+            lead += int(cells.cast(pl.String).str.contains(_CLEAR_POINT).sum())
+            continue
         as_point, as_comma = (NumberStyle(mark, grouped=True).parse(cells) for mark in ".,")
         if 2 * max(as_point.count(), as_comma.count()) >= len(filled(cells)):
             lead += as_point.count() - as_comma.count()

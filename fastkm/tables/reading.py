@@ -49,7 +49,7 @@ def read_table(
             is_json = suffix in _JSON_LINES or text.startswith('{"')
             table = read_json_lines(source, text) if is_json else read_delimited(source, text, header)
             table.needs_bom = encoding != "utf-8"
-    if not table.n_rows:
+    if not (table.n_rows and table.columns):
         raise ValueError(f"{table.label} has no data rows")
     table.decimal = decimal
     return table

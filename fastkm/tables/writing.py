@@ -17,7 +17,7 @@ from ..files import atomic_write
 from .columns import Column, describe_columns
 from .errors import explained
 from .names import unused_name
-from .numerals import is_text
+from .numerals import are_plain_numbers, is_text
 from .reading import PARQUET, format_suffix
 from .table import Table
 
@@ -136,7 +136,7 @@ def _as_cells(column: pl.Series) -> pl.Series:
     if not is_text(column):
         return column
     column = column.cast(pl.String)
-    if column.cast(pl.Float64, strict=False).null_count() == column.null_count():
+    if are_plain_numbers(column):
         return column  # Far quicker than the patterns, and most columns are numbers.
     risky = column.str.contains(_FORMULA) & ~column.str.contains(_SIGNED_NUMBER)
     return ("'" + column).zip_with(risky, column).alias(column.name) if risky.any() else column

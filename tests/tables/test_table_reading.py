@@ -76,7 +76,8 @@ def test_standard_input(monkeypatch):
         ("Title\n1.5,2\n3,4\n", ["column_1", "column_2"], [1.5, 2]),
         ("team,2006,2010\nJapan,28,9\nIran,25,40\n", ["2006", "2010"], [28, 9]),
         ("0,1\n0.5,2\n3,4\n", ["0", "1"], [0.5, 2]),
-        ("x\n1.5\n2\n", ["x"], [1.5]),
+        ("leaf width\n1.5\n2\n", ["leaf width"], [1.5]),
+        ("# by hand, in May\nx,y\n1.5,2\n3,4\n", ["x", "y"], [1.5, 2]),
         ("x\n1,5\n2,25\n", ["x"], [1.5]),
     ],
 )
