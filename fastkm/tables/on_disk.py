@@ -27,8 +27,11 @@ class ParquetTable(Table):
         columns = self._scan.select(
             pl.nth(self.frame.get_column_index(name)).alias(str(at)) for at, name in enumerate(names)
         )
+        step = batch_rows(len(names))
         with explained(f"cannot read {self.source}"):
-            yield from columns.collect_batches(chunk_size=batch_rows(len(names)))
+            # Slices, because Polars' own batch iterator reads a gigabyte ahead.
+            for start in range(0, self.n_rows, step):
+                yield columns.slice(start, step).collect()
 
 
 class ArrayTable(Table):
