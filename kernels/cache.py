@@ -1,0 +1,75 @@
+"""A disk cache for compiled kernels that never serves old or broken code.
+
+Numba's own cache hashes only a function's own file, raises where no folder is writable or a
+file is cut short, and shares one index between processes. Here each compiled version is one
+file, named after everything that went into it.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, config, serialize
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+# Read at import: an upgrade under a running process must not file the old code as the new.
+_SOURCES = _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+class _Files:
+    def __init__(self, folder: str, name: str) -> None:
+        self.folder, self.name = Path(folder), name
+
+    def _path(self, key: tuple) -> Path:
+        signature, cpu = key[:2]
+        variant = repr((str(signature), cpu, numba.__version__, config.BOUNDSCHECK, config.OPT))
+        return self.folder / f"{self.name}.{_SOURCES}.{_digest(variant.encode())}.nbc"
+
+    def load(self, key: tuple) -> Any:
+        with contextlib.suppress(OSError):
+            checksum, _, payload = self._path(key).read_bytes().partition(b"\n")
+            if checksum == _digest(payload).encode():
+                return pickle.loads(payload)
+        return None
+
+    def save(self, key: tuple, compiled: Any) -> None:
+        payload = serialize.dumps(compiled)
+        draft = self.folder / f"{self.name}.{uuid.uuid4().hex}.tmp"
+        with contextlib.suppress(OSError):
+            draft.write_bytes(_digest(payload).encode() + b"\n" + payload)
+            draft.replace(self._path(key))
+            for path in self.folder.glob(f"{self.name}.*.nbc"):
+                if _SOURCES not in path.name:
+                    path.unlink()
+
+
+class KernelCache(caching.NullCache):
+    """Finds its folder at the first call, and does without where none is writable."""
+
+    def __init__(self, function: Callable) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def _store(self) -> Any:
+        try:
+            store = caching.FunctionCache(self._function)
+        except RuntimeError:
+            return caching.NullCache()
+        store._cache_file = _Files(store.cache_path, store._impl.filename_base)
+        return store
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return self._store.load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        self._store.save_overload(sig, cres)

@@ -1,0 +1,78 @@
+"""Rows and centres as the dot product kernel reads them: float32, or 8 bits with a scale.
+
+Either way a point is a run of 32-bit words, and the kernel finds the distance between the
+*encoded* points. How far encoding moved a point is measured, and widens every bound on it.
+"""
+
+import math
+
+import numpy as np
+
+from .across import largest, total
+from .frame import ROUNDOFF, UNDERFLOW, framed
+from .jit import helper, subroutine
+from .memory import load, store
+from .rows import Row
+from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, rint, sqrt, zeros
+
+# Past this squared norm float32 products could overflow, so the exact distance decides.
+_WILD = 2.0**100
+_LEVELS = 127
+
+
+@subroutine
+def encode(
+    row: Row, frame: np.ndarray, quantise: bool, scratch: np.ndarray, s: int, words: np.ndarray, slot: int
+) -> tuple[float, float, float, float]:
+    """Write words[slot], and give the point's squared norm, scale, error and sum of levels."""
+    floats, place = (scratch, s) if quantise else (words, slot)
+    squares, peak = zeros(np.float32, LANES), zeros(np.float32, LANES)
+    for j in range(0, row[1], LANES):
+        values = convert(framed(row, frame, j), np.float32)
+        store(floats, (place, j), values)
+        squares, peak = fma(values, values, squares), maximum(absolute(values), peak)
+    norm = total(squares)
+    if not norm < _WILD:
+        for j in range(0, words.shape[1], 4):
+            store(words, (slot, j), zeros(np.float32, 4))
+        return 0.0, 0.0, np.inf, 0.0
+    if not quantise:
+        return np.float64(norm), 1.0, UNDERFLOW, 0.0
+
+    scale = np.float32(largest(peak) / _LEVELS + UNDERFLOW)
+    inverse = np.float32(1) / scale
+    squares, errors, sums = zeros(np.float32, LANES), zeros(np.float32, LANES), zeros(np.float32, LANES)
+    for j in range(0, row[1], LANES):
+        values = load(scratch, (s, j))
+        levels = rint(values * inverse)
+        error = fma(levels, -scale, values)
+        squares, errors, sums = fma(levels, levels, squares), fma(error, error, errors), sums + levels
+        store(words, (slot, j // 4), reinterpret(convert(convert(levels, np.int32), np.int8), np.float32))
+    error = 1.01 * math.sqrt(total(errors)) + UNDERFLOW
+    return np.float64(total(squares)) * scale * scale, np.float64(scale), error, np.float64(total(sums))
+
+
+@helper
+def rounding_rate(d: int) -> float:
+    """g such that a computed squared distance D^2 is within g (|x|^2 + |c|^2) of the true one.
+
+    Since |c| <= |x| + D, that is at most g (3 |x|^2 + 2 D^2): no bound needs a centre's norm.
+    """
+    return (1.1 * d + 40) * ROUNDOFF
+
+
+@helper
+def lower_bound(score: Lanes, slack: Lanes, error: Lanes, spread: float) -> Lanes:
+    """The least distance that a score allows. slack = 3 g |x|^2, and spread >= 2 g."""
+    return sqrt(maximum((score - slack) * (1 - spread), 0.0)) - error
+
+
+@helper
+def upper_bound(score: Lanes, slack: Lanes, error: Lanes, spread: float) -> Lanes:
+    return sqrt((maximum(score, 0.0) + slack) * (1 / (1 - spread))) + error
+
+
+@helper
+def score_limit(distance: float, slack: float, error: float, spread: float) -> float:
+    """The highest score of a centre that is within `distance`: the inverse of `lower_bound`."""
+    return (distance + error) * (distance + error) / (1 - spread) + slack

@@ -1,0 +1,185 @@
+"""Vector loads and stores.
+
+An index, one integer per axis of a C-ordered array, names the first lane. With
+NUMBA_BOUNDSCHECK=1 every access is checked, as Numba's own are.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.np.arrayobj import populate_array
+
+from .vector import LANES, Vector, call_llvm, instruction, spread
+
+CACHE_LINE = 64
+
+
+def round_up(count: int, step: int = LANES) -> int:
+    return -(-count // step) * step
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    count = math.prod(shape)
+    if count < 4096:  # Too small to repay the microseconds that this takes.
+        return np.zeros(shape, dtype)
+    raw = np.zeros(count + CACHE_LINE, dtype)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
+
+def check_index(context: Any, builder: Any, index: Any, size: Any) -> None:
+    if config.BOUNDSCHECK:
+        with builder.if_then(builder.icmp_unsigned(">=", index, size), likely=False):
+            context.call_conv.return_user_exc(builder, IndexError, ("vector access out of bounds",))
+
+
+def _indices(context: Any, builder: Any, kind: Any, value: Any) -> list:
+    if not isinstance(kind, types.BaseTuple):
+        return [context.cast(builder, value, kind, types.intp)]
+    parts = zip(cgutils.unpack_tuple(builder, value), kind, strict=True)
+    return [context.cast(builder, part, part_kind, types.intp) for part, part_kind in parts]
+
+
+def _element(context: Any, builder: Any, kind: Any, value: Any, indices: list, lanes: int = 1) -> Any:
+    """A pointer to the first of `lanes` elements."""
+    assert kind.layout == "C" and kind.ndim == len(indices)
+    position = context.data_model_manager[kind].get_field_position
+    shape = cgutils.unpack_tuple(builder, builder.extract_value(value, position("shape")))
+    offset = indices[0]
+    for index, size in zip(indices[1:], shape[1:], strict=True):
+        offset = builder.add(builder.mul(offset, size), index)
+    if config.BOUNDSCHECK:
+        last = builder.add(indices[-1], cgutils.intp_t(lanes - 1))
+        for index, size in zip([*indices, last], [*shape, shape[-1]], strict=True):
+            check_index(context, builder, index, size)
+    return builder.gep(builder.extract_value(value, position("data")), [offset])
+
+
+def _members(context: Any, builder: Any, kinds: tuple, values: tuple, vector: Vector) -> list:
+    """Pointers to the members of a batch, which follow each other along the last axis but one."""
+    indices = _indices(context, builder, kinds[1], values[1])
+    places = [indices]
+    for i in range(1, vector.batch):
+        places.append([*indices[:-2], builder.add(indices[-2], cgutils.intp_t(i)), indices[-1]])
+    firsts = [_element(context, builder, kinds[0], values[0], place, vector.lanes) for place in places]
+    return [builder.bitcast(p, ir.VectorType(p.type.pointee, vector.lanes).as_pointer()) for p in firsts]
+
+
+@instruction
+def load(array: Any, index: Any, *shape: Any) -> Any:
+    """load(array, index, lanes=LANES, batch=0)"""
+    vector = Vector(array.dtype, *([size.literal_value for size in shape] or [LANES]))
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        members = [builder.load(p, align=1) for p in _members(context, builder, (array, index), values, vector)]
+        return cgutils.pack_array(builder, members) if vector.batch else members[0]
+
+    return vector, emit
+
+
+@instruction
+def store(array: Any, index: Any, vector: Any) -> Any:
+    assert array.dtype == vector.dtype
+
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        members = cgutils.unpack_tuple(builder, values[2], vector.batch) if vector.batch else [values[2]]
+        pointers = _members(context, builder, (array, index), values, vector)
+        for member, pointer in zip(members, pointers, strict=True):
+            builder.store(member, pointer, align=1)
+
+    return types.none, emit
+
+
+@instruction
+def at(array: Any, index: Any) -> Any:
+    """array[index], without Numba's test for a negative index, which slows a tight loop."""
+
+    def emit(context: Any, builder: Any, values: Any, place: Any) -> Any:
+        return builder.load(_element(context, builder, array, values, _indices(context, builder, index, place)))
+
+    return array.dtype, emit
+
+
+@instruction
+def load_tuple(array: Any, index: Any, count: Any) -> Any:
+    """array[index : index + count] as a tuple of integers, which stays in registers."""
+
+    def emit(context: Any, builder: Any, values: Any, first: Any, _: Any) -> Any:
+        (start,) = _indices(context, builder, index, first)
+        places = [builder.add(start, cgutils.intp_t(i)) for i in range(count.literal_value)]
+        items = [builder.load(_element(context, builder, array, values, [place])) for place in places]
+        return cgutils.pack_array(builder, [context.cast(builder, i, array.dtype, types.intp) for i in items])
+
+    return types.UniTuple(types.intp, count.literal_value), emit
+
+
+@instruction
+def splat_rows(array: Any, rows: Any, column: Any) -> Any:
+    """A batch whose member i has array[rows[i], column] in every lane."""
+
+    def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
+        (j,) = _indices(context, builder, column, column_value)
+        items = [_element(context, builder, array, values, [i, j]) for i in cgutils.unpack_tuple(builder, row_values)]
+        return cgutils.pack_array(builder, [spread(builder, builder.load(item), LANES) for item in items])
+
+    return Vector(array.dtype, LANES, rows.count), emit
+
+
+@instruction
+def gather(array: Any, indices: Any) -> Any:
+    """array[indices], for a vector of indices."""
+    vector = indices.of(array.dtype)
+
+    def emit(context: Any, builder: Any, values: Any, places: Any) -> Any:
+        result = context.get_value_type(vector)(None)
+        for lane in map(cgutils.int32_t, range(vector.lanes)):
+            place = builder.sext(builder.extract_element(places, lane), cgutils.intp_t)
+            item = builder.load(_element(context, builder, array, values, [place]))
+            result = builder.insert_element(result, item, lane)
+        return result
+
+    return vector, emit
+
+
+@instruction
+def prefetch(_: Any) -> Any:
+    """Ask for the cache line at an address, which need not be valid."""
+
+    def emit(_: Any, builder: Any, address: Any) -> None:
+        read, keep_in_l2, data = map(cgutils.int32_t, (0, 2, 1))
+        pointer = builder.inttoptr(address, cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_in_l2, data)
+
+    return types.none, emit
+
+
+@instruction
+def address_of(array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, values: Any, place: Any) -> Any:
+        pointer = _element(context, builder, array, values, _indices(context, builder, index, place))
+        return builder.ptrtoint(pointer, ir.IntType(64))
+
+    return types.int64, emit
+
+
+def emit_stack_array(context: Any, builder: Any, kind: Any, sizes: list[int]) -> Any:
+    item, itemsize = context.get_data_type(kind.dtype), kind.dtype.bitwidth // 8
+    space = cgutils.alloca_once(builder, ir.ArrayType(item, math.prod(sizes)))
+    space.align = CACHE_LINE
+    strides = [itemsize * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    array = context.make_array(kind)(context, builder)
+    shape_values, stride_values = ([cgutils.intp_t(n) for n in numbers] for numbers in (sizes, strides))
+    populate_array(array, builder.bitcast(space, item.as_pointer()), shape_values, stride_values, itemsize, None)
+    return array._getvalue()
+
+
+@instruction
+def on_stack(like: Any, *shape: Any) -> Any:
+    """on_stack(dtype or array, *shape): scratch space that lives as long as the calling function."""
+    sizes = [size.literal_value for size in shape]
+    kind = types.Array(like.dtype, len(sizes), "C")
+    return kind, lambda context, builder, *_: emit_stack_array(context, builder, kind, sizes)

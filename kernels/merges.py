@@ -1,0 +1,33 @@
+"""What it costs to merge two clusters (Ward, 1963)."""
+
+import numpy as np
+
+from .distance import squared_distance
+from .jit import kernel
+from .rows import locate_center
+from .tasks import fork, share
+
+
+@kernel
+def cheapest_merges(
+    team: np.ndarray,
+    centers: np.ndarray,
+    d: int,
+    weights: np.ndarray,
+    masses: np.ndarray,
+    clusters: np.ndarray,
+    partners: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    """For each of `clusters`, the partner that raises the RSS least, and by how much. Negative masses are out."""
+    crew = fork(team)
+    for task in share(crew, len(clusters)):
+        a = clusters[task]
+        least, partner = np.inf, a
+        for b in range(len(centers)):
+            if b != a and masses[b] >= 0:
+                share_of_b = masses[b] / (masses[a] + masses[b]) if masses[b] else 0.0
+                cost = masses[a] * share_of_b * squared_distance(locate_center(centers, a, d), centers, b, weights)
+                if cost < least:
+                    least, partner = cost, b
+        partners[a], costs[a] = partner, least

@@ -1,0 +1,128 @@
+"""Assignment for narrow rows or few centres: one row per lane, float32 differences.
+
+With bounding boxes, each bundle of tiles and then each tile first drops the centres that are too
+far from it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .across import bits, lowest_bit
+from .boxes import keep_contenders
+from .distance import is_nearer, squared_distance
+from .frame import FAR, GAIN, ORIGIN, ROUNDOFF, UNDERFLOW
+from .host import HAS_AVX512
+from .jit import helper, kernel
+from .memory import at, load, on_stack, store
+from .rows import Rows, locate
+from .tasks import WORKER, ceil_div, fork, share
+from .tiles import BUNDLE, TILE
+from .vector import Lanes, fma, lane_numbers, maximum, minimum, splat, where, zeros
+
+# Enough independent sums to keep the pipelines full, and few enough to stay in registers.
+_WIDTH = 64 if HAS_AVX512 else 16
+_TIE = 2.0**-14
+
+
+class Tiled(NamedTuple):
+    tiles: np.ndarray
+    order: np.ndarray  # The row in each lane. Empty if rows keep their order; then there are no boxes.
+    boxes: np.ndarray  # One for each tile, then one for each bundle.
+
+
+@helper
+def _scan(
+    tiles: np.ndarray, t: int, first: int, points: np.ndarray, names: np.ndarray, source: int, count: int
+) -> tuple[Lanes, int]:
+    """Each lane's nearest centre in a list, and a bit for each lane where that is certain."""
+    d = tiles.shape[1]
+    best, second = splat(np.float32(FAR), _WIDTH), splat(np.float32(FAR), _WIDTH)
+    label = zeros(np.int32, _WIDTH)
+    for c in range(count):
+        difference = load(tiles, (t, 0, first), _WIDTH) - at(points, (source, 0, c))
+        squares = difference * difference
+        for f in range(1, d):
+            difference = load(tiles, (t, f, first), _WIDTH) - at(points, (source, f, c))
+            squares = fma(difference, difference, squares)
+        label = where(squares < best, at(names, (source, c)), label)
+        second, best = minimum(maximum(best, squares), second), minimum(squares, best)
+    # Rounding the coordinates moves the gap between two distances by e = 5 ROUNDOFF |x| at most,
+    # and (distance + e)^2 <= distance^2 (1 + _TIE) + e^2 (1 + 1 / _TIE).
+    norm = zeros(np.float32, _WIDTH)
+    for f in range(d):
+        norm = fma(load(tiles, (t, f, first), _WIDTH), load(tiles, (t, f, first), _WIDTH), norm)
+    margin = fma(norm, 26 * ROUNDOFF**2 / _TIE, UNDERFLOW**2)
+    return label, bits(second > fma(best, 1 + _TIE + (3 * d + 20) * ROUNDOFF, margin))
+
+
+@kernel
+def label_tiles(
+    team: np.ndarray,
+    rows: Rows,
+    centers: np.ndarray,
+    weights: np.ndarray,
+    frame: np.ndarray,
+    tiled: Tiled,
+    points: np.ndarray,
+    names: np.ndarray,
+    lane_labels: np.ndarray,
+    labels: np.ndarray,
+    not_finite: np.ndarray,
+    first_bundle: int,
+    end_bundle: int,
+) -> None:
+    """Set lane_labels, and where the tiles are in another order than the rows, carry changes to labels.
+
+    `points` and `names` are scratch for lists of centres: one of all, and two for each thread.
+    """
+    crew = fork(team)
+    tiles, order, boxes = tiled
+    k, n_tiles = len(centers), ceil_div(rows.n, TILE)
+    rechecked = on_stack(np.int32, _WIDTH)
+    for _ in share(crew, 1):
+        for c in range(k):
+            names[0, c] = c
+            for f in range(rows.d):
+                points[0, f, c] = (at(centers, (c, f)) - at(frame, (ORIGIN, f))) * at(frame, (GAIN, f))
+
+    for task in share(crew, end_bundle - first_bundle):
+        bundle = first_bundle + task
+        outer, n_outer = np.int64(0), k
+        if len(order):
+            outer = 1 + 2 * crew[WORKER]
+            n_outer = keep_contenders(boxes, n_tiles + bundle, points, names, np.int64(0), k, outer)
+        for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
+            source, count = outer, n_outer
+            if len(order) and count > 2:
+                source, count = outer + 1, keep_contenders(boxes, t, points, names, outer, count, outer + 1)
+            for first in range(0, TILE, _WIDTH):
+                start = t * TILE + first
+                used = bits(lane_numbers(_WIDTH) < rows.n - start)
+                label = splat(at(names, (source, 0)), _WIDTH)
+                if count > 1 or not len(order):
+                    label, certain = _scan(tiles, t, first, points, names, source, count)
+                    doubtful = used & ~certain
+                    if doubtful:
+                        store(rechecked, 0, label)
+                        while doubtful:
+                            lane = lowest_bit(doubtful)
+                            doubtful &= doubtful - 1
+                            row = locate(rows, at(order, start + lane) if len(order) else start + lane)
+                            best_distance, best = np.inf, np.int64(0)
+                            for place in range(count):
+                                c = np.int64(at(names, (source, place)))
+                                distance = squared_distance(row, centers, c, weights)
+                                if is_nearer(distance, c, best_distance, best):
+                                    best_distance, best = distance, c
+                            rechecked[lane] = best
+                            if best_distance == np.inf:
+                                not_finite[0] = 1
+                        label = load(rechecked, 0, _WIDTH)
+                changed = used & bits(label != load(lane_labels, start, _WIDTH))
+                if changed:
+                    store(lane_labels, start, label)
+                    while changed and len(order):
+                        lane = start + lowest_bit(changed)
+                        changed &= changed - 1
+                        labels[at(order, lane)] = at(lane_labels, lane)

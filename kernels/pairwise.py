@@ -1,0 +1,92 @@
+"""The distance from every row to every centre, in float64."""
+
+import numpy as np
+
+from .across import bits, lowest_bit, total
+from .distance import squared_distance
+from .frame import framed
+from .jit import helper, kernel
+from .memory import at, load, load_tuple, on_stack, store
+from .panels import BATCH, dot_products
+from .rows import Row, Rows, locate, locate_center
+from .tasks import WORKER, fork, share
+from .vector import LANES, convert, fma, lane_numbers, sqrt, zeros
+
+BLOCK = 64
+# A squared distance below this share of the norms has lost too many digits in the expanded form.
+_CANCELLATION = 1e-4
+
+
+@helper
+def _stage(row: Row, frame: np.ndarray, staged: np.ndarray, slot: int) -> float:
+    squares = zeros(np.float64, LANES)
+    for j in range(0, row[1], LANES):
+        values = framed(row, frame, j)
+        store(staged, (slot, j), values)
+        squares = fma(values, values, squares)
+    return total(squares)
+
+
+@kernel
+def all_distances(
+    team: np.ndarray,
+    rows: Rows,
+    centers: np.ndarray,
+    weights: np.ndarray,
+    frame: np.ndarray,
+    panels: np.ndarray,
+    norms: np.ndarray,
+    staged: np.ndarray,
+    root: bool,
+    scale: float,
+    out: np.ndarray,
+    not_finite: np.ndarray,
+    first_block: int,
+    end_block: int,
+) -> None:
+    """out[i, c] = scale * the squared distance, or its root. The frame's gain must be the weights' root.
+
+    The range of blocks that starts at 0 goes first, and fills panels[panel, feature, lane] and
+    `norms`. `staged` is scratch for one block a thread.
+    """
+    crew = fork(team)
+    k, base = len(centers), crew[WORKER] * BLOCK
+    slots, row_norms = on_stack(np.int32, BLOCK), on_stack(np.float64, BLOCK)
+    dots, tail = on_stack(np.float64, BATCH, LANES), on_stack(out, LANES)
+    store(slots, 0, lane_numbers(BLOCK) + base)
+    for p in share(crew, len(panels) if first_block == 0 else 0):
+        for c in range(p * LANES, min(k, (p + 1) * LANES)):
+            norms[c] = _stage(locate_center(centers, c, rows.d), frame, staged, base)
+            for f in range(rows.d):
+                panels[p, f, c % LANES] = -2 * at(staged, (base, f))
+
+    for task in share(crew, end_block - first_block):
+        start = (first_block + task) * BLOCK
+        size = min(BLOCK, rows.n - start)
+        for r in range(size):
+            row_norms[r] = _stage(locate(rows, start + r), frame, staged, base + r)
+            if not row_norms[r] < np.inf:
+                not_finite[0] = 1
+        for p in range(len(panels)):
+            width = min(LANES, k - p * LANES)
+            for first in range(0, size, BATCH):
+                store(dots, (0, 0), dot_products(staged, load_tuple(slots, first, BATCH), panels, p))
+                for member in range(min(BATCH, size - first)):
+                    i = start + first + member
+                    both = load(norms, p * LANES) + at(row_norms, first + member)
+                    squares = load(dots, (member, 0)) + both
+                    unsure = ~bits(squares > both * _CANCELLATION) & ((1 << width) - 1)
+                    if unsure:
+                        store(dots, (member, 0), squares)
+                        while unsure:
+                            lane = lowest_bit(unsure)
+                            unsure &= unsure - 1
+                            dots[member, lane] = squared_distance(locate(rows, i), centers, p * LANES + lane, weights)
+                        squares = load(dots, (member, 0))
+                    values = convert((sqrt(squares) if root else squares) * scale, out)
+                    if width == LANES:
+                        store(out, (i, p * LANES), values)
+                    else:
+                        store(tail, 0, values)
+                        for lane in range(width):
+                            store(out, (i, p * LANES + lane), load(tail, lane, 1))

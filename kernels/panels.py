@@ -1,0 +1,102 @@
+"""Panels: LANES centres, transposed, so that a vector holds one word of each.
+
+A batch of rows meets a panel with one load and one multiply-add a row for each word. The rows are
+read where they lie, so any rows that survive pruning make a full-speed batch.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .across import total
+from .codes import encode
+from .frame import FAR, GAIN, UNDERFLOW
+from .host import HAS_AVX512
+from .jit import helper
+from .memory import at, load, splat_rows, store
+from .rows import locate_center
+from .vector import LANES, Lanes, byte_dot, convert, fma, reinterpret, zeros
+
+#: Rows that meet a panel together: as many sums as the registers hold.
+BATCH = 8 if HAS_AVX512 else 4
+
+# The terms of a point, row or centre.
+NORM, SCALE, OFFSET = range(3)
+# The figures of a group.
+DRIFT, ERROR = range(2)
+
+_SIGN_BITS = np.int32(-0x7F7F7F80)
+
+
+class Panels(NamedTuple):
+    """The centres. A group is `depth` consecutive panels."""
+
+    words: np.ndarray  # [panel, word, lane]
+    terms: np.ndarray  # [panel, NORM or SCALE, lane]
+    members: np.ndarray  # The centre in each lane of each panel, or -1.
+    group_of: np.ndarray  # [centre]
+    drift: np.ndarray  # [centre]: how far it has moved since the last call.
+    groups: np.ndarray  # [DRIFT or ERROR, group]: the largest among the members.
+    previous: np.ndarray  # The centres of the last call.
+    depth: int
+    quantised: bool
+
+
+@helper
+def pack_group(
+    panels: Panels, g: int, centers: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray, s: int
+) -> None:
+    """Encode the centres of group g, using scratch[s] and scratch[s + 1]."""
+    words, terms, members, _, drifts, groups, previous, depth, quantised = panels
+    most_drift, most_error = 0.0, 0.0
+    for place in range(g * depth * LANES, (g + 1) * depth * LANES):
+        p, lane, c = place // LANES, place % LANES, np.int64(at(members, place))
+        if c < 0:
+            terms[p, NORM, lane] = FAR
+            continue
+        norm, scale, error, _ = encode(locate_center(centers, c, d), frame, quantised, scratch, s, scratch, s + 1)
+        terms[p, NORM, lane], terms[p, SCALE, lane] = norm, -2 * scale
+        for w in range(words.shape[1]):
+            word = reinterpret(load(scratch, (s + 1, w), 1), np.int32)
+            # The instruction wants one side unsigned, so centres carry level + 128.
+            store(words, (p, w, lane), reinterpret(word ^ (_SIGN_BITS if quantised else 0), np.float32))
+        squares = zeros(np.float64, LANES)
+        for j in range(0, d, LANES):
+            step = (load(centers, (c, j)) - load(previous, (c, j))) * load(frame, (GAIN, j))
+            squares = fma(step, step, squares)
+            store(previous, (c, j), load(centers, (c, j)))
+        drift = math.sqrt(total(squares)) * (1 + 1e-6) + UNDERFLOW
+        drifts[c] = drift
+        most_drift, most_error = max(most_drift, drift), max(most_error, error)
+    groups[DRIFT, g], groups[ERROR, g] = most_drift, most_error
+
+
+@helper
+def dot_products(row_words: np.ndarray, slots: tuple, words: np.ndarray, p: int) -> Lanes:
+    """A batch: each row in `slots` times each centre of panel p, in the dtype of the words."""
+    sums = zeros(words, LANES, BATCH)
+    for w in range(words.shape[1]):
+        sums = fma(splat_rows(row_words, slots, w), load(words, (p, w, 0)), sums)
+    return sums
+
+
+@helper
+def scores(
+    row_words: np.ndarray,
+    row_terms: np.ndarray,
+    slots: tuple,
+    words: np.ndarray,
+    terms: np.ndarray,
+    p: int,
+    quantised: bool,
+) -> Lanes:
+    """A batch: |x|^2 + |c|^2 - 2 x.c for each row in `slots` and each centre of panel p."""
+    if quantised:
+        sums = reinterpret(splat_rows(row_terms, slots, OFFSET), np.int32)
+        for w in range(words.shape[1]):
+            sums = byte_dot(load(words, (p, w, 0)), splat_rows(row_words, slots, w), sums)
+        dots = convert(sums, np.float32) * splat_rows(row_terms, slots, SCALE)
+    else:
+        dots = dot_products(row_words, slots, words, p)
+    return fma(dots, load(terms, (p, SCALE, 0)), load(terms, (p, NORM, 0)) + splat_rows(row_terms, slots, NORM))

@@ -1,0 +1,87 @@
+"""Greedy k-means++ on tiles: every trial of a round is scored in one pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .across import total
+from .jit import helper, kernel
+from .memory import at, load, store
+from .tasks import ceil_div, fork, share
+from .tiles import TILE
+from .vector import LANES, minimum, zeros
+
+_TILES_PER_TASK = 8
+
+
+class Trials(NamedTuple):
+    """Even rounds write half 0 of each array and read half 1; odd rounds the reverse."""
+
+    nearest: np.ndarray  # [half, trial, row]: the squared distance to the nearest centre, were this one chosen.
+    costs: np.ndarray  # [half, trial, tile]: its weighted sum.
+    rows: np.ndarray  # [round, trial]: the rows on trial.
+    winners: np.ndarray  # [round]: the trial that won.
+
+
+@helper
+def _draw(trials: Trials, half: int, winner: int, weights: np.ndarray, target: float) -> int:
+    """The row at which the running cost passes `target`. Never one that costs nothing, unless all do."""
+    tile = row = np.int64(0)
+    passed = 0.0
+    for t in range(trials.costs.shape[2]):
+        cost = at(trials.costs, (half, winner, t))
+        if cost > 0:
+            tile, target = t, target - passed
+            passed = cost
+            if target < cost:
+                break
+    for i in range(tile * TILE, (tile + 1) * TILE):
+        cost = at(trials.nearest, (half, winner, i)) * at(weights, i)
+        if cost > 0:
+            row, target = i, target - cost
+            if target < 0:
+                break
+    return row
+
+
+@kernel
+def greedy_rounds(
+    team: np.ndarray,
+    tiles: np.ndarray,
+    weights: np.ndarray,
+    draws: np.ndarray,
+    trials: Trials,
+    first: int,
+    end: int,
+) -> None:
+    """Judge the trials of each round in a range, and draw the next from draws[round, trial] in [0, 1)."""
+    crew = fork(team)
+    n_tiles, d, _ = tiles.shape
+    nearest, costs, rows, winners = trials
+    for step in range(first, end):
+        half, n_trials = step & 1, rows.shape[1] if step else 1
+        for task in share(crew, ceil_div(n_tiles, _TILES_PER_TASK)):
+            previous = winners[step - 1] if step else 0
+            for t in range(task * _TILES_PER_TASK, min(n_tiles, (task + 1) * _TILES_PER_TASK)):
+                for trial in range(n_trials):
+                    row = at(rows, (step, trial))
+                    # Not fused, so that every CPU draws the same rows.
+                    squares = zeros(tiles, TILE)
+                    for f in range(d):
+                        difference = load(tiles, (t, f, 0), TILE) - at(tiles, (row // TILE, f, row % TILE))
+                        squares += difference * difference
+                    if step:
+                        squares = minimum(squares, load(nearest, (1 - half, previous, t * TILE), TILE))
+                    store(nearest, (half, trial, t * TILE), squares)
+                    costs[half, trial, t] = total(squares * load(weights, t * TILE, TILE))
+        for _ in share(crew, 1):
+            least, winner = np.inf, np.int64(0)
+            for trial in range(n_trials):
+                sums = zeros(tiles, LANES)
+                for t in range(0, n_tiles, LANES):
+                    sums += load(costs, (half, trial, t))
+                if total(sums) < least:
+                    least, winner = total(sums), trial
+            winners[step] = winner
+            for trial in range(rows.shape[1] if step + 1 < len(rows) else 0):
+                rows[step + 1, trial] = _draw(trials, half, winner, weights, least * at(draws, (step, trial)))

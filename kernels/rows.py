@@ -1,0 +1,190 @@
+"""Reading the caller's array where it lies, whatever its dtype and strides.
+
+The element type is a number that is tested at run time, so no kernel compiles twice for it.
+Contiguous float32, float64 and uint8 rows are vector loads; the rest go through one small loop.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .host import HAS_AVX512
+from .jit import helper
+from .memory import CACHE_LINE, address_of, check_index, prefetch
+from .vector import Vector, call_llvm, instruction, spread, suffix
+
+DTYPES = [np.dtype(code) for code in ("f4", "f8", "u1", "f2", "i1", "i2", "i4", "i8", "u2", "u4", "u8", "?")]
+KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)}
+_FLOAT64 = KINDS[np.dtype(np.float64)]
+_VECTOR_KINDS = 3
+STRIDED = 16
+
+#: Lanes of a float64 vector in the exact arithmetic; the same on every CPU, so that sums are.
+EXACT_LANES = 8
+NO_VALUES = np.zeros(0)
+
+_PREFETCH_BYTES = 1024
+_INT, _DOUBLE = ir.IntType(64), ir.DoubleType()
+
+#: In annotations: what `locate` gives. Its item 1 is the row's length.
+Row = tuple[int, int, int, int, float]
+
+
+class Rows(NamedTuple):
+    """A view of a matrix, whose owner must keep it alive. Row i reads as X[i] * unit * factors[i]."""
+
+    address: int
+    n: int
+    d: int
+    row_stride: int
+    column_stride: int
+    kind: int
+    unit: float
+    factors: np.ndarray  # Empty means ones.
+
+
+def view_rows(X: np.ndarray, unit: float = 1.0, factors: np.ndarray = NO_VALUES) -> Rows:
+    kind = KINDS[X.dtype] + (0 if X.strides[1] == X.itemsize else STRIDED)
+    return Rows(X.ctypes.data, X.shape[0], X.shape[1], X.strides[0], X.strides[1], kind, unit, factors)
+
+
+def _stored_type(dtype: np.dtype) -> Any:
+    floats = {"f": ir.FloatType(), "d": _DOUBLE}
+    return floats.get(dtype.char) or ir.IntType(8 * dtype.itemsize)
+
+
+def _widen(builder: Any, value: Any, dtype: np.dtype, result: Any) -> Any:
+    if dtype == np.float16:  # By hand, because CPUs without F16C would call a missing library.
+        half = builder.zext(value, _INT)
+        magnitude, sign = builder.and_(half, _INT(0x7FFF)), builder.and_(half, _INT(0x8000))
+        finite = builder.icmp_unsigned("<", magnitude, _INT(0x7C00))
+        pattern = builder.select(finite, builder.shl(magnitude, _INT(42)), _INT(0x7FF8 << 48))
+        pattern = builder.or_(pattern, builder.shl(sign, _INT(48)))
+        return builder.fmul(builder.bitcast(pattern, _DOUBLE), _DOUBLE(2.0**1008))
+    if dtype.kind == "f":
+        return value if dtype.itemsize == 8 else builder.fpext(value, result)
+    return (builder.sitofp if dtype.kind == "i" else builder.uitofp)(value, result)
+
+
+def _element_reader(module: Any) -> Any:
+    """read_elements(address, stride, count, kind, out)"""
+    kind = ir.FunctionType(ir.VoidType(), [_INT] * 4 + [_DOUBLE.as_pointer()])
+    function = cgutils.get_or_insert_function(module, kind, "fastkm_read_elements")
+    if not function.is_declaration:
+        return function
+    function.linkage = "linkonce_odr"
+    function.attributes.add("noinline")
+    function.attributes.add("optsize")
+    builder = ir.IRBuilder(function.append_basic_block())
+    address, stride, count, code, out = function.args
+    done = function.append_basic_block()
+    switch = builder.switch(builder.and_(code, _INT(STRIDED - 1)), done)
+    for number, dtype in enumerate(DTYPES):
+        builder.position_at_end(function.append_basic_block())
+        switch.add_case(number, builder.block)
+        with cgutils.for_range(builder, count) as loop:
+            place = builder.add(address, builder.mul(loop.index, stride))
+            value = builder.load(builder.inttoptr(place, _stored_type(dtype).as_pointer()), align=1)
+            builder.store(_widen(builder, value, dtype, _DOUBLE), builder.gep(out, [loop.index]))
+        builder.branch(done)
+    builder.position_at_end(done)
+    builder.ret_void()
+    return function
+
+
+def _load_first(builder: Any, place: Any, vector: Any, count: Any) -> Any:
+    """Load `count` lanes, or all if there are more; never touch the memory behind the others."""
+    pointer, lanes = builder.inttoptr(place, vector.as_pointer()), vector.count
+
+    def masked() -> Any:
+        numbers = ir.VectorType(cgutils.int32_t, lanes)(list(range(lanes)))
+        mask = builder.icmp_signed("<", numbers, spread(builder, builder.trunc(count, cgutils.int32_t), lanes))
+        name = f"llvm.masked.load.{suffix(vector)}.p0"
+        return call_llvm(builder, name, vector, pointer, mask, vector(None))
+
+    if HAS_AVX512:
+        return masked()
+    result = cgutils.alloca_once(builder, vector)
+    with builder.if_else(builder.icmp_signed(">=", count, _INT(lanes))) as (whole, part):
+        with whole:
+            builder.store(builder.load(pointer, align=1), result)
+        with part:
+            builder.store(masked(), result)
+    return builder.load(result)
+
+
+@instruction
+def locate(rows: Any, index: Any) -> Any:
+    """A handle on row i, for `read`."""
+    handle = types.Tuple([types.int64] * 4 + [types.float64])
+
+    def emit(context: Any, builder: Any, view: Any, i: Any) -> Any:
+        address, n, d, row_stride, column_stride, kind, unit, factors = cgutils.unpack_tuple(builder, view)
+        i = context.cast(builder, i, index, types.int64)
+        check_index(context, builder, i, n)
+        factors = context.make_array(rows.types[-1])(context, builder, factors)
+        factor = cgutils.alloca_once_value(builder, unit)
+        with builder.if_then(cgutils.is_not_null(builder, factors.nitems)):
+            check_index(context, builder, i, factors.nitems)
+            builder.store(builder.fmul(unit, builder.load(builder.gep(factors.data, [i]))), factor)
+        start = builder.add(address, builder.mul(i, row_stride))
+        return context.make_tuple(builder, handle, [start, d, column_stride, kind, builder.load(factor)])
+
+    return handle, emit
+
+
+@helper
+def locate_center(centers: np.ndarray, c: int, d: int) -> Row:
+    return address_of(centers, (c, 0)), d, np.int64(8), np.int64(_FLOAT64), 1.0  # type: ignore[return-value]
+
+
+@instruction
+def read(_: Any, column: Any, lanes: Any) -> Any:
+    """read(row, j, lanes): float64 values from column j on, and zeros past the row's end."""
+    width = lanes.literal_value
+    doubles = ir.VectorType(_DOUBLE, width)
+
+    def emit(context: Any, builder: Any, row: Any, j: Any, _: Any) -> Any:
+        start, d, stride, kind, factor = cgutils.unpack_tuple(builder, row)
+        j = context.cast(builder, j, column, types.int64)
+        check_index(context, builder, j, d)
+        place, count = builder.add(start, builder.mul(j, stride)), builder.sub(d, j)
+        result, buffer = cgutils.alloca_once(builder, doubles), cgutils.alloca_once(builder, doubles)
+        other, done = builder.append_basic_block(), builder.append_basic_block()
+        switch = builder.switch(kind, other)
+        switch.set_weights([1, 1000, 500, 50])
+        for number, dtype in enumerate(DTYPES[:_VECTOR_KINDS]):
+            builder.position_at_end(builder.append_basic_block())
+            switch.add_case(number, builder.block)
+            stored = _load_first(builder, place, ir.VectorType(_stored_type(dtype), width), count)
+            builder.store(_widen(builder, stored, dtype, doubles), result)
+            builder.branch(done)
+        builder.position_at_end(other)
+        builder.store(doubles(None), buffer)
+        count = builder.select(builder.icmp_signed("<", count, _INT(width)), count, _INT(width))
+        out = builder.bitcast(buffer, _DOUBLE.as_pointer())
+        builder.call(_element_reader(builder.module), [place, stride, count, kind, out])
+        builder.store(builder.load(buffer), result)
+        builder.branch(done)
+        builder.position_at_end(done)
+        return builder.fmul(builder.load(result), spread(builder, factor, width))
+
+    return Vector(types.float64, width), emit
+
+
+@helper
+def prefetch_bytes(address: int, size: int) -> None:
+    """Ask for the start of something that is needed soon; the CPU follows a long run by itself."""
+    end = address + (size if size < _PREFETCH_BYTES else _PREFETCH_BYTES)
+    while address < end:
+        prefetch(address)
+        address += CACHE_LINE
+
+
+@helper
+def prefetch_row(row: Row) -> None:
+    if row[3] < STRIDED:
+        prefetch_bytes(row[0], row[1] * row[2])

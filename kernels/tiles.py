@@ -1,0 +1,47 @@
+"""Tiles: TILE rows in the frame, transposed, so that a vector holds one feature of many rows."""
+
+import numpy as np
+
+from .across import largest, smallest, transpose
+from .frame import framed
+from .jit import kernel
+from .memory import at, load, on_stack, store
+from .rows import Rows, locate, prefetch_row
+from .tasks import ceil_div, fork, share
+from .vector import LANES, convert
+
+TILE = 64
+#: Tiles in one task.
+BUNDLE = 16
+LOW, HIGH = range(2)
+
+
+@kernel
+def fill_tiles(
+    team: np.ndarray, rows: Rows, order: np.ndarray, frame: np.ndarray, tiles: np.ndarray, boxes: np.ndarray
+) -> None:
+    """Fill tiles[t, feature, :] with the rows in `order`, or as they come if that is empty.
+
+    The last row repeats to fill the last tile. Unless `boxes` is empty, boxes[t, LOW or HIGH]
+    gets each tile's bounding box.
+    """
+    crew = fork(team)
+    square = on_stack(tiles, LANES, LANES)
+    n_tiles = ceil_div(rows.n, TILE)
+    for bundle in share(crew, ceil_div(n_tiles, BUNDLE)):
+        for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
+            for i in range(t * TILE + TILE, min(t * TILE + 2 * TILE, len(order))):
+                prefetch_row(locate(rows, at(order, i)))
+            for first in range(0, TILE, LANES):
+                for j in range(0, rows.d, LANES):
+                    for lane in range(LANES):
+                        i = min(t * TILE + first + lane, rows.n - 1)
+                        row = locate(rows, at(order, i) if len(order) else i)
+                        store(square, (lane, 0), convert(framed(row, frame, j), tiles))
+                    store(square, (0, 0), transpose(load(square, (0, 0), LANES, LANES)))
+                    for f in range(j, min(j + LANES, rows.d)):
+                        store(tiles, (t, f, first), load(square, (f - j, 0)))
+            if len(boxes):
+                for f in range(rows.d):
+                    values = load(tiles, (t, f, 0), TILE)
+                    boxes[t, LOW, f], boxes[t, HIGH, f] = smallest(values), largest(values)
