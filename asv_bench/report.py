@@ -64,9 +64,7 @@ def leads(seconds: Grid, name: str, rivals: Sequence[str] | None = None) -> list
     """How many times faster `name` is than the fastest rival (by default any peer), where both ran."""
     ratios = []
     for row in seconds.values():
-        others = [
-            value for other, value in row.items() if (other in rivals if rivals else not is_ours(other))
-        ]
+        others = [value for other, value in row.items() if (other in rivals if rivals else not is_ours(other))]
         if name in row and others:
             ratios.append(min(others) / row[name])
     return ratios

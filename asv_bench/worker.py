@@ -19,9 +19,7 @@ class WorkerError(RuntimeError):
 class Worker:
     def __init__(self, env: dict[str, str]) -> None:
         command = [sys.executable, "-m", "asv_bench.worker"]
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, cwd=ROOT
-        )
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, cwd=ROOT)
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         try:

@@ -7,9 +7,7 @@ from . import ROOT
 
 FIND = f"import sys; sys.path.append({ROOT!r})"
 IMPORT = f"{FIND}; import numpy, fastkm; X = numpy.random.default_rng(0).random((150, 4))"
-EMPTY_CACHE = (
-    "import os, tempfile; cache = tempfile.TemporaryDirectory(); os.environ['NUMBA_CACHE_DIR'] = cache.name"
-)
+EMPTY_CACHE = "import os, tempfile; cache = tempfile.TemporaryDirectory(); os.environ['NUMBA_CACHE_DIR'] = cache.name"
 FIT = "fastkm.kmeans(X, 3, random_state=0)"
 
 

@@ -52,8 +52,6 @@ def run(arena: Arena) -> None:
             fixed = arena.time(name, case, peak, repeat=1, inner=jobs.fixed_fit, max_iter=ITERATIONS).result
             default = arena.time(name, case, peak, repeat=1, inner=jobs.default_fit).result
             shares.append(max(fixed, default) / allowance)
-            lines.append(
-                [case.name, *(f"{size / 1e6:.0f} MB" for size in (X.nbytes, fixed, default, allowance))]
-            )
+            lines.append([case.name, *(f"{size / 1e6:.0f} MB" for size in (X.nbytes, fixed, default, allowance))])
     report.table(["Workload", "X", "Same-work call", "Default call", "Allowance"], lines)
     report.limit_verdict("share of the allowance", shares, 1, "{:.0%}".format)

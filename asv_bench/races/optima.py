@@ -23,9 +23,7 @@ BEST_KNOWN = {"glass": 72.9647, "liver": 80044.73, "skin": 1.0228e8}
 
 def add_arguments(parser: ArgumentParser) -> None:
     default = ROOT.parent / "shared" / "data"
-    parser.add_argument(
-        "--data", type=Path, default=default, metavar="FOLDER", help="default: ../shared/data"
-    )
+    parser.add_argument("--data", type=Path, default=default, metavar="FOLDER", help="default: ../shared/data")
 
 
 def read(folder: Path, name: str) -> np.ndarray:
@@ -45,9 +43,7 @@ def draw(path: Path, results: report.Grid) -> None:
         for axes, (case, row) in zip(panels, results.items(), strict=True):
             lowest = min(result.rss for result in row.values())
             for name, (seconds, rss, _) in row.items():
-                axes.scatter(
-                    seconds, 100 * (rss / lowest - 1), label=name, marker="o" if is_ours(name) else "x"
-                )
+                axes.scatter(seconds, 100 * (rss / lowest - 1), label=name, marker="o" if is_ours(name) else "x")
             axes.set(title=f"{case}, k={CLUSTERS[case]}", xscale="log")
             axes.set(xlabel="median seconds", ylabel="mean RSS above the lowest, %")
             axes.tick_params(which="minor", labelbottom=False)
@@ -69,9 +65,7 @@ def run(arena: Arena) -> None:
     report.rss_table(rss, "bkmeans")
     report.grid_table("Time", seconds, report.duration)
     report.rss_verdict(rss, "fastkm", "bkmeans", 1e-3)
-    report.lead_verdict(
-        "fastkm against bkmeans", report.leads(seconds, "fastkm", ["bkmeans"]), each=3, mean=5
-    )
+    report.lead_verdict("fastkm against bkmeans", report.leads(seconds, "fastkm", ["bkmeans"]), each=3, mean=5)
     report.rss_verdict(rss, "fastkm-best", "best known", 1e-3)
     if arena.options.charts and names and cases:
         draw(arena.options.charts / "optima.png", results)

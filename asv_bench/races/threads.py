@@ -20,9 +20,7 @@ def run(arena: Arena) -> None:
     lines, gains = [], []
     for case in arena.cases():
         for name in arena.contestants("fastkm"):
-            one, two = (
-                arena.fit(name, case, jobs.fixed_fit, max_iter=ITERATIONS, n_threads=n) for n in (1, 2)
-            )
+            one, two = (arena.fit(name, case, jobs.fixed_fit, max_iter=ITERATIONS, n_threads=n) for n in (1, 2))
             arena.check(one.rss == two.rss, f"{case.name}: RSS {one.rss} on one thread, {two.rss} on two")
             gain = one.seconds / two.seconds
             durations = map(report.duration, (one.seconds, two.seconds))

@@ -21,8 +21,7 @@ def describe_columns(table: Table) -> dict[str, Column]:
     samples = [table.sample(name) for name in table.columns]
     table_mark = decimal_mark(samples)
     return {
-        name: _describe(table, name, sample, table_mark)
-        for name, sample in zip(table.columns, samples, strict=True)
+        name: _describe(table, name, sample, table_mark) for name, sample in zip(table.columns, samples, strict=True)
     }
 
 

@@ -113,9 +113,7 @@ def _checked_rows(label: str, text: str, dialect: Dialect, top: int, width: int)
         for number, row in enumerate(islice(dialect.rows(text, strict=True), top, None), top + 1):
             # Between aligned columns there is no telling which cell of a short row is the missing one.
             if count_filled(row[width:]) or (dialect.aligned and 0 < count_filled(row) < width):
-                raise ValueError(
-                    f"{label}: row {number} has {len(row)} cells, but the table has {width} columns"
-                )
+                raise ValueError(f"{label}: row {number} has {len(row)} cells, but the table has {width} columns")
             yield row[:width]
     except csv.Error as error:
         raise ValueError(f"{label}: row {number + 1} has an unmatched quote ({error})") from error

@@ -40,23 +40,17 @@ def select_features(
         names = [name for name in dict.fromkeys(map(table.find, columns)) if name not in excluded]
         reasons = dict.fromkeys(described.keys() - set(names), "not chosen") | excluded
     else:
-        reasons = {
-            name: column.objection for name, column in described.items() if column.objection
-        } | excluded
+        reasons = {name: column.objection for name, column in described.items() if column.objection} | excluded
         names = [name for name in described if name not in reasons]
     left_out = {name: reasons[name] for name in described if name in reasons}
     if not names:
         found = ", ".join(f"{quoted(name)} ({reason})" for name, reason in list(left_out.items())[:12])
-        raise ValueError(
-            f"{table.label} has no numeric column to cluster, only {found}; see --columns and --text"
-        )
+        raise ValueError(f"{table.label} has no numeric column to cluster, only {found}; see --columns and --text")
     matrix = feature_matrix(table, [described[name] for name in names], memory_limit)
     return Features(matrix, names, left_out, None if truth is None else _classes(table, truth))
 
 
-def select_model_features(
-    table: Table, names: Sequence[str], *, memory_limit: int = MEMORY_LIMIT
-) -> Features:
+def select_model_features(table: Table, names: Sequence[str], *, memory_limit: int = MEMORY_LIMIT) -> Features:
     """The columns that a saved model was fitted on, in its order. A name is never taken for a position."""
     found = [find_column(name, table.columns, table.label, by_position=False) for name in names]
     if len(set(found)) < len(found):

@@ -60,9 +60,7 @@ def table_below(source: str, cells: pl.DataFrame, top: int, has_header: bool) ->
     else:
         notes.append("found no header, so the columns are named column_1, column_2, ...")
     row_numbers = keep.arg_true() + (top + 1)
-    cells = (
-        cells.tail(len(row_numbers)) if keep.is_sorted() else cells.filter(keep)
-    )  # A slice copies nothing.
+    cells = cells.tail(len(row_numbers)) if keep.is_sorted() else cells.filter(keep)  # A slice copies nothing.
     if _ends_in_total(cells):
         notes.append(f"skipped the totals in row {row_numbers[-1]}")
         cells = cells.head(-1)
@@ -80,9 +78,7 @@ def table_below(source: str, cells: pl.DataFrame, top: int, has_header: bool) ->
 
 def text_frame(rows: Sequence[Row]) -> pl.DataFrame:
     columns = zip_longest(*rows, fillvalue="")
-    return pl.DataFrame(
-        [pl.Series(str(at), cells, pl.String).replace("", None) for at, cells in enumerate(columns)]
-    )
+    return pl.DataFrame([pl.Series(str(at), cells, pl.String).replace("", None) for at, cells in enumerate(columns)])
 
 
 def _numeric_columns(rows: Sequence[Row]) -> list[int]:

@@ -4,9 +4,7 @@ import re
 
 import numpy as np
 
-_ID_NAME = re.compile(
-    r"(^|[\W_])(id|uid|uuid|zip|zipcode|postcode)$|^id[\W_]|(编号|序号|学号|工号|编码|邮编)$"
-)
+_ID_NAME = re.compile(r"(^|[\W_])(id|uid|uuid|zip|zipcode|postcode)$|^id[\W_]|(编号|序号|学号|工号|编码|邮编)$")
 _SERIAL_NAME = re.compile(
     r"^(#|row|rowid|index|idx|unnamed\W*_?\d+|__index_level_\d+__)$"
     r"|(^|[\W_])(no|nr|num|number|key|code|phone)\.?$|(user|customer|order|item|product)id$"

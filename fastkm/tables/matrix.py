@@ -47,9 +47,7 @@ def _is_usable_as_stored(table: ArrayTable, columns: Sequence[Column]) -> bool:
     )
 
 
-def _checked_blocks(
-    table: Table, columns: Sequence[Column], dtype: np.dtype
-) -> Iterator[tuple[int, np.ndarray]]:
+def _checked_blocks(table: Table, columns: Sequence[Column], dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:
     start = 0
     for batch in table.batches([column.name for column in columns]):
         with explained(f"{table.label}: a chosen column does not hold numbers"):

@@ -34,9 +34,7 @@ class NumberStyle:
         other = _OTHER_MARK[self.decimal]
         group = f"[ '’{other if self.grouped else ''}]"
         text = _bare(cells)
-        in_groups = text.str.contains(
-            rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}([{self.decimal}]\d*)?$"
-        )
+        in_groups = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}([{self.decimal}]\d*)?$")
         text = text.str.replace_all(group, "").zip_with(in_groups, text)
         values = text.str.replace_many([self.decimal, other], [".", "?"]).cast(pl.Float64, strict=False)
         return (values / 100).zip_with(cells.str.contains(r"[%％]\s*$"), values)
@@ -92,9 +90,7 @@ def number_style(sample: pl.Series, table_mark: str | None) -> NumberStyle:
     cells, other = sample.cast(pl.String), _OTHER_MARK[mark]
     # 5,763 among 5.554 and 5.291 is more likely a slip than five thousand, so ask for proof.
     proven = cells.str.contains(rf"[{other}]\d{{2,3}}[.,]\d").any()
-    only_groups = (
-        cells.str.contains(other, literal=True).any() and not cells.str.contains(mark, literal=True).any()
-    )
+    only_groups = cells.str.contains(other, literal=True).any() and not cells.str.contains(mark, literal=True).any()
     return NumberStyle(mark, grouped=bool(proven or only_groups))
 
 

@@ -41,9 +41,7 @@ class ArrayTable(Table):
         except ValueError as error:
             raise ValueError(f"{source} is not a complete .npy file of numbers: {error}") from error
         if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
-            raise ValueError(
-                f"{source} holds {array.dtype} of shape {array.shape}; rows of real numbers are needed"
-            )
+            raise ValueError(f"{source} holds {array.dtype} of shape {array.shape}; rows of real numbers are needed")
         self.array = array[:, np.newaxis] if array.ndim == 1 else array
         self._names = positional_names(self.array.shape[1])
         super().__init__(source, self._rows(0, SAMPLE_ROWS))

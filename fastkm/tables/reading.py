@@ -93,9 +93,7 @@ def _read_text(source: str, encoding: str | None) -> tuple[str, str]:
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"{label}: {error}; name its encoding with --encoding, such as gbk or cp1252"
-        ) from error
+        raise ValueError(f"{label}: {error}; name its encoding with --encoding, such as gbk or cp1252") from error
     if not text or text.isspace():
         raise ValueError(f"{label} is empty")
     return text, encoding

@@ -44,9 +44,7 @@ def check_output(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]
     refuse_overwrite(target, *inputs)
     suffix = format_suffix(target)
     if suffix not in ("", ".csv", ".tsv", ".txt") and not target.lower().endswith(PARQUET):
-        raise ValueError(
-            f"cannot write {target}: the name must end in .csv, .tsv, .csv.gz, .tsv.gz or .parquet"
-        )
+        raise ValueError(f"cannot write {target}: the name must end in .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
     if Path(target).is_dir():
         raise IsADirectoryError(f"cannot write {target}: it is a folder")
     if not Path(target).parent.is_dir():
@@ -85,17 +83,13 @@ def _joined_batches(table: Table, results: Mapping[str, np.ndarray]) -> Iterator
     start = 0
     for batch in table.batches(table.columns):
         stop = start + batch.height
-        yield batch.hstack(
-            [pl.Series(name, np.asarray(values[start:stop])) for name, values in results.items()]
-        )
+        yield batch.hstack([pl.Series(name, np.asarray(values[start:stop])) for name, values in results.items()])
         start = stop
 
 
 def _write_parquet(table: Table, results: Mapping[str, np.ndarray], file: IO[bytes]) -> None:
     if table.row_numbers is not None:  # The formats without column types, all held in memory.
-        typed = {
-            name: _as_numbers(table.cells(name), column) for name, column in describe_columns(table).items()
-        }
+        typed = {name: _as_numbers(table.cells(name), column) for name, column in describe_columns(table).items()}
         table = Table(table.source, pl.DataFrame(typed))
     schema = next(_joined_batches(table, results)).schema
     rows = register_io_source(lambda *_: _joined_batches(table, results), schema=schema)

@@ -33,9 +33,7 @@ def test_parquet_gets_numbers_as_numbers(saved, tmp_path):
 
 def test_a_spreadsheets_dialect_is_kept(saved, tmp_path):
     write_table(read_table(saved("\ufeff名;x\na;1,5\nb;2\n")), ADDED, tmp_path / "out.csv")
-    assert (
-        (tmp_path / "out.csv").read_bytes().decode().startswith("\ufeff名;x;cluster;distance\na;1,5;1;0,5\n")
-    )
+    assert (tmp_path / "out.csv").read_bytes().decode().startswith("\ufeff名;x;cluster;distance\na;1,5;1;0,5\n")
 
 
 def test_clashing_names_lose_nothing(saved, tmp_path):

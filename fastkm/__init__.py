@@ -1,0 +1,38 @@
+"""Exact, feature-weighted k-means for large data on multicore CPUs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import dispersion_weights as dispersion_weights
+    from .api import kmeans as kmeans
+    from .api import kmeans_plusplus as kmeans_plusplus
+    from .estimator import KMeans as KMeans
+    from .model import Model as Model
+
+__version__ = "0.1.0"
+
+# Imported at first use, so that `import fastkm` pays for neither Numba nor scikit-learn.
+_HOMES = {
+    "KMeans": "estimator",
+    "Model": "model",
+    "dispersion_weights": "api",
+    "kmeans": "api",
+    "kmeans_plusplus": "api",
+}
+_MODULES = ("kernels", "metrics")
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f".{name}", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_MODULES, "__version__"]

@@ -1,0 +1,58 @@
+"""The public functions. None of them imports scikit-learn."""
+
+from typing import Any
+
+import numpy as np
+
+from .data import open_source
+from .kernels.threads import limit_threads
+from .model import Model
+from .moments import settled_moments
+from .options import Options
+from .problem import Problem
+from .seeding.plusplus import plusplus_rows
+from .seeding.sample import importance_sample, sample_size
+from .validation import check_choice, check_count
+from .weighting import DISPERSIONS, SCALES, dispersion
+
+
+def kmeans(X: Any, n_clusters: int = 8, *, sample_weight: Any = None, **options: Any) -> Model:
+    """Cluster the rows of X. The options are those of `fastkm.KMeans`; X is never modified."""
+    settings = Options.parse(options)
+    with limit_threads(settings.n_threads):
+        return Problem(X, sample_weight, settings).fit(n_clusters)
+
+
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    x_squared_norms: Any = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Greedy k-means++ seeds and their row numbers, called as scikit-learn's is.
+
+    `x_squared_norms` is not needed, because distances come from differences.
+    """
+    if n_local_trials is not None:
+        check_count("n_local_trials", n_local_trials, " or None")
+    problem = Problem(X, sample_weight, Options(random_state=random_state))
+    problem.check_n_clusters(n_clusters)
+    if x_squared_norms is not None and len(x_squared_norms) != problem.points.n:
+        raise ValueError(
+            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of "
+            f"n_samples {problem.points.n}."
+        )
+    sample = importance_sample(problem.points, n_clusters, sample_size(n_clusters), problem.rng)
+    rows = plusplus_rows(sample.points, n_clusters, problem.rng, n_local_trials)
+    return problem.space.external(sample.points.values(rows)), sample.indices[rows]
+
+
+def dispersion_weights(X: Any, method: str, *, sample_weight: Any = None, scale: str | None = None) -> np.ndarray:
+    """A weight for each column in proportion to its "std", "var", "cv" or "mad", with mean 1."""
+    check_choice("method", method, DISPERSIONS)
+    check_choice("scale", scale, SCALES)
+    source = open_source(X, sample_weight)
+    return dispersion(settled_moments(source.moments, about_mean=method == "mad"), method, scale, source.names)

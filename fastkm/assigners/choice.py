@@ -1,0 +1,42 @@
+"""Which labeller suits a shape. All of them give the same labels."""
+
+from typing import Protocol
+
+import numpy as np
+
+from .layout import Layout
+from .narrow import NarrowLabeller, scan_cycles
+from .wide import WideLabeller
+
+ALGORITHMS = ("auto", "lloyd", "elkan")
+
+# Boxes stop separating centres as the dimension grows.
+_BOX_WIDTH = 4
+# Cycles a row that the wide kernel spends before it scores anything.
+_WIDE_OVERHEAD = 30
+# Cycles of scanning a row above which sorting the rows repays itself in a few iterations.
+_SORT_PAYS = 4
+# A scan of this many cycles is over before a cleverer labeller has been set up.
+_TINY_WORK = 100_000
+
+
+class Labeller(Protocol):
+    #: Padded with -1 to a multiple of LANES or more.
+    labels: np.ndarray
+
+    def label(self, centers: np.ndarray) -> bool:
+        """Bring `labels` up to date. False if some row had no finite distance."""
+
+
+def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) -> Labeller:
+    """`once` promises a single call, so that nothing is worth keeping."""
+    n, d = layout.n, layout.d
+    scan = scan_cycles(d, k)
+    prune = algorithm != "lloyd" and not once
+    eager = algorithm == "elkan"
+    if d <= _BOX_WIDTH:
+        boxes = prune and (eager or (scan > _SORT_PAYS and n * scan > _TINY_WORK))
+        return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
+    if not (prune and eager) and (scan < _WIDE_OVERHEAD + d / 4 or n * scan < _TINY_WORK) and d <= 64:
+        return NarrowLabeller(layout, k, keep=not once, boxes=False)
+    return WideLabeller(layout, k, keep=not once, prune=prune)

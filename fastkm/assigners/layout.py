@@ -1,0 +1,89 @@
+"""Dense rows in a space, and the forms of them that assigners share between restarts."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ..kernels import curve, frame, tiles
+from ..kernels.memory import aligned, round_up
+from ..kernels.narrow import Tiled
+from ..kernels.rows import NO_VALUES, Rows, view_rows
+from ..kernels.threads import team_for
+from ..space import Space
+
+NO_ORDER = np.zeros(0, np.int32)
+NO_BOXES = np.zeros((0, 2, 0), np.float32)
+
+_FRAME_ROWS = 64
+
+
+class Layout:
+    def __init__(self, X: np.ndarray, space: Space, factors: np.ndarray = NO_VALUES) -> None:
+        self.X, self.space, self.factors = X, space, factors
+        self.n, self.d = X.shape
+        self.rows = view_rows(X, space.unit, factors)
+        #: Bytes that an assigner may keep, beside the labels: a fit promises 0.6 X + 40 a row + 64 MB.
+        self.budget = int(0.52 * X.size * X.itemsize) + 16 * self.n + (24 << 20)
+        self.shared: dict[Any, Any] = {}
+
+    def values(self, indices: Any) -> np.ndarray:
+        """Some rows in internal units."""
+        values = np.multiply(self.X[indices], self.space.unit, dtype=np.float64)
+        return values * self.factors[indices, None] if len(self.factors) else values
+
+    def part(self, start: int, end: int) -> Rows:
+        return view_rows(self.X[start:end], self.space.unit, self.factors[start:end])
+
+    def frame_with(self, zoom: float | None) -> np.ndarray:
+        """A frame about the bulk of the rows. It affects speed only, so a few rows can choose it."""
+        gains = np.sqrt(self.space.weights[: self.d])
+        sample = self.values(slice(None, None, -(-self.n // _FRAME_ROWS)))
+        sample.sort(axis=0)
+        bulk = sample[len(sample) // 8 : len(sample) - len(sample) // 8]
+        result = np.zeros((2, len(self.space.weights)))
+        with np.errstate(all="ignore"):  # The kernels report values that are not finite.
+            result[frame.ORIGIN, : self.d] = bulk.sum(axis=0) / len(bulk)
+            if zoom is None:
+                spread = ((bulk[-1] - bulk[0]) * gains).max() or (np.abs(sample[[0, -1]]) * gains).max()
+                zoom = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
+        result[frame.GAIN, : self.d] = gains * zoom
+        return result
+
+    @functools.cached_property
+    def frame(self) -> np.ndarray:
+        return self.frame_with(None)
+
+    def new_tiles(self, n_rows: int, dtype: Any = np.float32) -> np.ndarray:
+        return aligned((-(-n_rows // tiles.TILE), self.d, tiles.TILE), dtype)
+
+    def fill(self, out: np.ndarray, rows: Rows, order: np.ndarray = NO_ORDER, boxes: np.ndarray = NO_BOXES) -> Tiled:
+        boxes = boxes.astype(out.dtype, copy=False)
+        tiles.fill_tiles(team_for(rows.n * round_up(self.d)), rows, order, self.frame, out, boxes)
+        return Tiled(out, order, boxes)
+
+    @functools.cached_property
+    def tiled(self) -> Tiled:
+        return self.fill(self.new_tiles(self.n), self.rows)
+
+    @functools.cached_property
+    def sorted_tiles(self) -> Tiled:
+        """Tiles along a space-filling curve, with their bounding boxes."""
+        values = self.fill(self.new_tiles(self.n), self.rows).tiles
+        n_tiles = len(values)
+        # The curve spans the bulk of the rows, so that an outlier cannot squeeze them into one cell.
+        sample = np.sort(values[:: -(-n_tiles // 512), :, ::16].transpose(1, 0, 2).reshape(self.d, -1))
+        low, high = sample[:, sample.shape[1] // 200], sample[:, -1 - sample.shape[1] // 200]
+        keys = np.empty(n_tiles * tiles.TILE, np.int64)
+        with np.errstate(all="ignore"):
+            side = float((high - low).max()) or 1.0
+            curve.curve_keys(team_for(8 * self.n), values, low - np.float32(side / 2), 2 * side, keys)
+        keys = keys[: self.n]
+        keys.sort()
+        firsts = np.arange(0, n_tiles, tiles.BUNDLE)
+        boxes = np.empty((n_tiles + len(firsts), 2, self.d), np.float32)
+        tiled = self.fill(values, self.rows, keys.astype(np.int32), boxes)
+        boxes[n_tiles:, tiles.LOW] = np.minimum.reduceat(boxes[:n_tiles, tiles.LOW], firsts)
+        boxes[n_tiles:, tiles.HIGH] = np.maximum.reduceat(boxes[:n_tiles, tiles.HIGH], firsts)
+        return tiled

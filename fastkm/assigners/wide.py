@@ -1,0 +1,130 @@
+"""The labeller for wide rows: group bounds, and the 8-bit screen while it pays."""
+
+import numpy as np
+
+from ..kernels import frame, wide
+from ..kernels.host import BYTE_DOT_LANES
+from ..kernels.memory import aligned, round_up
+from ..kernels.panels import Panels
+from ..kernels.tasks import SIZE
+from ..kernels.threads import spans, team_for
+from ..kernels.vector import LANES
+from .grouping import group_centers
+from .layout import Layout
+
+# Below this width the screen saves less than its rechecks cost. Above the other, int32 sums could overflow.
+_SCREEN_WIDTHS = range(24, 1 << 15)
+# A group should cost enough to score that its bound is worth keeping.
+_LEAST_GROUP_WORDS = 16
+_MOST_GROUPS = 128
+_BLOCK_BYTES = 1 << 19
+_CODE_EXTRA_BYTES = 20
+
+
+def _words(d: int, quantised: bool) -> int:
+    return -(-d // 4) if quantised else d
+
+
+class WideLabeller:
+    """Keeps encoded rows between calls if `keep` and they fit, and bounds too if `prune`."""
+
+    def __init__(self, layout: Layout, k: int, keep: bool, prune: bool) -> None:
+        self._layout, self._k, self._keep, self._prune = layout, k, keep, prune
+        self._n_panels = -(-k // LANES)
+        self.labels = np.full(round_up(layout.n), -1, np.int32)
+        # Quantising a row costs about as much as scoring one panel in float32.
+        fits = keep and layout.n * (round_up(layout.d) + _CODE_EXTRA_BYTES) <= layout.budget
+        pays = layout.d in _SCREEN_WIDTHS and (fits or self._n_panels > 2)
+        self.quantised = bool(BYTE_DOT_LANES) and pays and not layout.shared.get(("quantises badly", k))
+        self.bounds: wide.Bounds | None = None
+
+    def _work(self) -> int:
+        return self._layout.n * (self._layout.d + 30 + self._n_panels * (_words(self._layout.d, self.quantised) + 8))
+
+    def _start(self, centers: np.ndarray) -> None:
+        layout, k = self._layout, self._k
+        self._team = team_for(self._work())
+        n_threads, n_words = int(self._team[SIZE]), _words(layout.d, self.quantised)
+        block = min(wide.MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads)))
+        self._block = round_up(block)
+        self._n_blocks = -(-layout.n // self._block)
+        self._scratch = aligned((2 * n_threads, round_up(layout.d)), np.float32)
+        self._counts = np.zeros((n_threads, wide.N_COUNTS), np.int64)
+        self._encode_rows()
+
+        n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-_LEAST_GROUP_WORDS // n_words)))
+        if self._prune:
+            spare = layout.budget - (self._codes.words.nbytes + _CODE_EXTRA_BYTES * layout.n) * self._codes.kept
+            n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
+        depth = -(-self._n_panels // n_groups)
+        n_groups = -(-self._n_panels // depth)
+        members = np.full(n_groups * depth * LANES, -1, np.int32)
+        members[:k] = np.arange(k)
+        if self._prune and n_groups > 1 and layout.n > 8 * k:
+            with np.errstate(all="ignore"):
+                points = ((centers - layout.frame[frame.ORIGIN]) * layout.frame[frame.GAIN]).astype(np.float32)
+                members[:k] = group_centers(points, depth * LANES)
+        group_of = np.empty(k, np.int32)
+        group_of[members[:k]] = np.arange(k) // (depth * LANES)
+        self.panels = Panels(
+            words=aligned((n_groups * depth, n_words, LANES), np.float32),
+            terms=aligned((n_groups * depth, 2, LANES), np.float32),
+            members=members,
+            group_of=group_of,
+            drift=np.zeros(k, np.float32),
+            groups=np.zeros((2, n_groups), np.float32),
+            previous=centers.copy(),
+            depth=depth,
+            quantised=self.quantised,
+        )
+        n_sets = self._n_blocks if self._prune else n_threads
+        upper, lower = (
+            aligned((n_sets, self._block), np.float32),
+            aligned((n_sets, n_groups, self._block), np.float32),
+        )
+        self.bounds = wide.Bounds(upper, lower, kept=self._prune, ready=False)
+
+    def _encode_rows(self) -> None:
+        """Reuse the encoded rows of an earlier restart, or make room for the next call to fill."""
+        layout = self._layout
+        self._codes = layout.shared.get(("codes", self.quantised))
+        if self._codes is None:
+            width = _words(round_up(layout.d), self.quantised)
+            width += LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
+            kept = self._keep and layout.n * (4 * width + _CODE_EXTRA_BYTES + 8) <= layout.budget
+            n_slots = layout.n + wide.MAX_BLOCK if kept else len(self._counts) * self._block
+            arrays = (aligned(shape, np.float32) for shape in [(n_slots, width), (n_slots, 3), (2, n_slots)])
+            self._codes = wide.Codes(*arrays, kept=kept, ready=False)
+
+    def label(self, centers: np.ndarray) -> bool:
+        layout = self._layout
+        if self.bounds is None:
+            self._start(centers)
+        assert self.bounds is not None
+        counts = np.zeros(wide.N_COUNTS, np.int64)
+        for first, end in spans(self._n_blocks, self._work(), self._team):
+            self._counts[:] = 0
+            wide.label_by_groups(
+                self._team, layout.rows, centers, layout.space.weights, layout.frame, self.panels,
+                self._codes, self.bounds, self._scratch, self.labels, self._counts, first, end,
+            )  # fmt: skip
+            counts += self._counts.sum(axis=0)
+            if self.quantised and self._screen_loses(counts):
+                layout.shared["quantises badly", self._k] = True
+                layout.shared.pop(("codes", True), None)
+                self.quantised = False
+                self.bounds = self._codes = None
+                return self.label(centers)
+        self.counts = counts
+        if self._codes.kept and not self._codes.ready:
+            self._codes = layout.shared["codes", self.quantised] = self._codes._replace(ready=True)
+        if self._prune and not self.bounds.ready:
+            self.bounds = self.bounds._replace(ready=True)
+        return not counts[wide.NOT_FINITE]
+
+    def _screen_loses(self, counts: np.ndarray) -> bool:
+        """Whether the work just done would clearly have taken fewer cycles in float32."""
+        d, panels_scored = self._layout.d, counts[wide.PAIRS] * self.panels.depth
+        screened = panels_scored * (d / 4 + 8) + counts[wide.RECHECKS] * (0.6 * d + 60)
+        plain = panels_scored * (d + 8) + counts[wide.ACTIVE] * (d + 20)
+        return screened > 1.2 * plain + 0.05 * self._work()

@@ -1,0 +1,153 @@
+"""A dense array in memory, read where it lies."""
+
+from typing import Any
+
+import numpy as np
+
+from ..assigners.choice import choose_labeller
+from ..assigners.layout import Layout
+from ..assigners.local import LocalAssigner, distances_to
+from ..kernels import moments, pairwise, plusplus
+from ..kernels.distance import label_directly
+from ..kernels.memory import aligned, round_up
+from ..kernels.rows import view_rows
+from ..kernels.tasks import SIZE
+from ..kernels.threads import spans, team_for
+from ..kernels.tiles import TILE
+from ..kernels.vector import LANES
+from ..moments import Moments
+from ..space import Space
+from ..validation import as_matrix, as_sample_weight, check_finite, column_names
+from .base import LocalPoints, Source
+
+_MOST_SLABS = 64
+_SLAB_CELLS = 1 << 16
+# Cycles of exact distances that cost less than setting up a labeller.
+_DIRECT_WORK = 200_000
+# Once rows lie within this share of their norm from a seed, float32 no longer tells them apart.
+_FLOAT32_RESOLUTION = 1e-5
+
+
+class DenseSource(Source):
+    def __init__(self, X: Any, sample_weight: Any = None, first_row: int = 0) -> None:
+        """Errors count rows from `first_row`."""
+        self.X, self.first_row = as_matrix(X), first_row
+        self.names = None if self.X is X else column_names(X)
+        self.shape = self.X.shape  # type: ignore[assignment]
+        self.dtype = np.dtype(np.float32 if self.X.dtype == np.float32 else np.float64)
+        self.sample_weight = as_sample_weight(sample_weight, len(self.X))
+
+    def check_finite(self) -> None:
+        check_finite(self.X, self.names, self.first_row)
+
+    def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
+        X, weights, (n, d) = self.X, self.sample_weight, self.shape
+        padded = np.zeros(round_up(d))
+        padded[:d] = X[np.argmax(weights > 0) if len(weights) else 0] if origin is None else origin
+        if origin is None:
+            padded *= unit
+        n_slabs = max(1, min(_MOST_SLABS, n // 64, X.size // _SLAB_CELLS))
+        slabs = aligned((n_slabs, moments.N_MOMENTS, len(padded)), np.float64)
+        slabs[:, moments.LOW], slabs[:, moments.HIGH] = np.inf, -np.inf
+        moments.column_moments(team_for(n * (d + 8)), view_rows(X, unit), weights, padded, slabs)
+        low, high, sums, squares, absolute = slabs[0, :, :d]
+        if n_slabs > 1:
+            low, high = slabs[:, moments.LOW, :d].min(axis=0), slabs[:, moments.HIGH, :d].max(axis=0)
+            with np.errstate(all="ignore"):
+                sums, squares, absolute = slabs[:, moments.SUM :, :d].sum(axis=0)
+        if not np.isfinite(sums).all():
+            self.check_finite()
+        return Moments(unit, padded[:d], weights.sum() if len(weights) else n, low, high, sums, squares, absolute)
+
+    def place(self, space: Space, algorithm: str = "auto") -> "DensePoints":
+        return DensePoints(self, space, algorithm)
+
+
+class DensePoints(LocalPoints):
+    def __init__(self, source: DenseSource, space: Space, algorithm: str) -> None:
+        self.source, self.space, self.algorithm = source, space, algorithm
+        self.n, self.sample_weight = source.shape[0], source.sample_weight
+        self.layout = Layout(source.X, space)
+        if space.is_cosine:
+            self.layout = Layout(source.X, space, self._inverse_lengths())
+            self.set_aside(np.flatnonzero(self.layout.factors == 0))
+        self.n_positive = np.count_nonzero(self.sample_weight) if len(self.sample_weight) else self.n
+        self.row_cost = space.d / LANES
+
+    def _inverse_lengths(self) -> np.ndarray:
+        squares = distances_to(self.layout, self.space.pad(np.zeros((1, 1))), np.zeros(self.n, np.int32))
+        lengths = np.sqrt(squares)
+        extreme = np.flatnonzero(~((squares > 1e-280) & (squares < np.inf)))
+        if not np.isfinite(squares[extreme]).all():
+            self.source.check_finite()
+        for part in np.array_split(extreme, 1 + len(extreme) * self.space.d // _SLAB_CELLS):
+            lengths[part] = np.hypot.reduce(
+                self.layout.values(part) * np.sqrt(self.space.feature_weights), 1, initial=0
+            )
+        return np.divide(1, lengths, out=np.zeros(self.n), where=lengths > 1e-300)
+
+    def assigner(self, k: int) -> LocalAssigner:
+        return LocalAssigner(self.layout, self.sample_weight, choose_labeller(self.layout, k, self.algorithm), k)
+
+    def nearest(self, centers: np.ndarray) -> np.ndarray:
+        if self.n <= 4 or self.n * len(centers) * (self.space.d / 2 + 16) < _DIRECT_WORK:
+            labels = np.empty(self.n, np.int32)
+            finite = label_directly(self.layout.rows, centers, self.space.weights, labels)
+        else:
+            labeller = choose_labeller(self.layout, len(centers), self.algorithm, once=True)
+            finite, labels = labeller.label(centers), labeller.labels[: self.n]
+        if not finite:
+            self.source.check_finite()
+        return self.settle(labels)
+
+    def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
+        space, k = self.space, len(centers)
+        work = 2 * self.n * round_up(k) * (space.d + 16) / LANES
+        team, not_finite = team_for(work), np.zeros(1, np.int64)
+        panels, norms = aligned((-(-k // LANES), space.d, LANES), np.float64), np.zeros(round_up(k))
+        staged = aligned((int(team[SIZE]) * pairwise.BLOCK, len(space.weights) + 8), np.float64)
+        frame, out = self.layout.frame_with(1.0), np.empty((self.n, k), dtype)
+        scale = 0.5 if space.is_cosine else 2.0**space.exponent
+        for span in spans(-(-self.n // pairwise.BLOCK), work, team):
+            pairwise.all_distances(
+                team, self.layout.rows, centers, space.weights, frame, panels, norms, staged,
+                not space.is_cosine, scale, out, not_finite, *span,
+            )  # fmt: skip
+        if not_finite[0]:
+            self.source.check_finite()
+        out[self.directionless] = 1
+        return out
+
+    def subset(self, indices: np.ndarray, weights: np.ndarray) -> "DensePoints":
+        source = DenseSource(np.ascontiguousarray(self.source.X[indices]), weights if len(weights) else None)
+        return source.place(self.space, self.algorithm)
+
+    def values(self, indices: np.ndarray) -> np.ndarray:
+        return self.space.pad(self.layout.values(indices))
+
+    def own_distances(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return distances_to(self.layout, centers, labels)
+
+    def plusplus(self, first: int, draws: np.ndarray) -> np.ndarray:
+        tiles = self.layout.tiled.tiles
+        chosen, mean_cost = self._plusplus(tiles, first, draws)
+        if not _FLOAT32_RESOLUTION**2 * float(np.square(tiles[:, :, 0]).sum()) / len(tiles) < mean_cost < np.inf:
+            tiles = self.layout.fill(self.layout.new_tiles(self.n, np.float64), self.layout.rows).tiles
+            chosen, _ = self._plusplus(tiles, first, draws)
+        return chosen
+
+    def _plusplus(self, tiles: np.ndarray, first: int, draws: np.ndarray) -> tuple[np.ndarray, float]:
+        (k, n_trials), n_tiles = draws.shape, len(tiles)
+        weights = np.zeros(n_tiles * TILE, tiles.dtype)
+        weights[: self.n] = self.sample_weight / self.sample_weight.sum() if len(self.sample_weight) else 1 / self.n
+        trials = plusplus.Trials(
+            nearest=aligned((2, n_trials, len(weights)), tiles.dtype),
+            costs=np.zeros((2, n_trials, round_up(n_tiles)), tiles.dtype),
+            rows=np.full((k, n_trials), first),
+            winners=np.zeros(k, np.int64),
+        )
+        round_work = self.n * n_trials * (self.space.d + 2) / 8
+        team = team_for(8 * round_work)
+        for span in spans(k, k * round_work, team):
+            plusplus.greedy_rounds(team, tiles, weights, draws, trials, *span)
+        return trials.rows[np.arange(k), trials.winners], float(trials.costs[(k - 1) & 1, trials.winners[-1]].sum())

@@ -1,0 +1,92 @@
+"""The one convergence loop. It sees totals, never rows, so it serves every kind of data."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .assigners.totals import Assigner, Totals
+from .space import Space
+
+# Far rows are often copies of each other, so repair looks at more than it needs.
+_CANDIDATES_PER_REPAIR = 16
+
+
+class Rules(NamedTuple):
+    """When a run ends. `shift` is in internal units, `inertia` as users see it."""
+
+    max_iter: int
+    shift: float
+    inertia: float = -np.inf
+
+
+class Iteration(NamedTuple):
+    """One assignment and the update that follows it."""
+
+    #: The RSS of the assignment, before the centres move.
+    inertia: float
+    #: Rows of positive weight that changed cluster. The first assignment moves them all.
+    moved: int
+    #: The sum of the squared distances that the centres moved.
+    shift: float
+
+
+class Run(NamedTuple):
+    """`totals` and the assigner's labels belong to `centers`, until the assigner's next step."""
+
+    centers: np.ndarray
+    rss: float
+    totals: Totals
+    assigner: Assigner
+    history: list[Iteration]
+    stop_reason: str
+
+
+#: Told each iteration's history and new centres; returns whether to stop.
+Observer = Callable[[list[Iteration], np.ndarray], bool]
+
+
+def converge(
+    assigner: Assigner, centers: np.ndarray, space: Space, rules: Rules, observe: Observer | None = None
+) -> Run:
+    history: list[Iteration] = []
+    totals = assigner.step(centers)
+    while True:
+        means, (rss, moved, n_empty, shift) = totals.means(centers, space)
+        repaired = n_empty > 0 and rss > 0
+        if repaired:
+            means = _repair(assigner, totals, means, space)
+            shift = float(space.squared_norms(means - centers).sum())
+        history.append(Iteration(space.inertia(rss), int(moved), space.inertia(shift)))
+
+        reason = None
+        if observe is not None and observe(history, means):
+            reason = "callback"
+        elif history[-1].inertia <= rules.inertia:
+            reason = "inertia"
+        elif moved == 0 and len(history) > 1 and not repaired:
+            reason = "labels"
+        elif shift <= rules.shift and not repaired:
+            reason = "centers"
+
+        if shift > 0 or (means != centers).any():
+            centers, totals = means, assigner.step(means)
+            if reason == "centers" and not totals.counts.all():
+                reason = None  # The last small move emptied a cluster, which the next iteration repairs.
+        if reason or len(history) >= rules.max_iter:
+            return Run(centers, float(totals.rss.sum()), totals, assigner, history, reason or "max_iter")
+
+
+def _repair(assigner: Assigner, totals: Totals, means: np.ndarray, space: Space) -> np.ndarray:
+    """Give each empty cluster one of the rows that lie farthest from their centres."""
+    counts, weights = totals.counts.copy(), totals.weights
+    empty = list(np.flatnonzero(counts == 0))
+    far, taken = assigner.farthest(_CANDIDATES_PER_REPAIR * len(empty)), set()
+    for values, weight, donor in zip(far.values, far.weights, far.labels, strict=True):
+        if empty and counts[donor] > 1 and values.tobytes() not in taken:
+            taken.add(values.tobytes())
+            means[empty.pop(0)] = values
+            counts[donor], weights[donor] = counts[donor] - 1, weights[donor] - weight
+            if weights[donor] > 1e-6 * weight and not space.is_cosine:
+                means[donor] += (means[donor] - values) * (weight / weights[donor])
+    return space.admissible(means)

@@ -1,0 +1,18 @@
+"""Agreement between clusters and known classes."""
+
+from typing import Any
+
+import numpy as np
+
+
+def accuracy(y_true: Any, labels: Any) -> float:
+    """The share of rows that are right under the best one-to-one matching of clusters to classes."""
+    from scipy.optimize import linear_sum_assignment
+
+    y_true, labels = np.asarray(y_true), np.asarray(labels)
+    if y_true.ndim != 1 or y_true.shape != labels.shape or not len(labels):
+        raise ValueError(f"Expected one class for each label, got shapes {y_true.shape} and {labels.shape}.")
+    classes, clusters = (np.unique(values, return_inverse=True)[1] for values in (y_true, labels))
+    overlap = np.zeros((classes.max() + 1, clusters.max() + 1), np.int64)
+    np.add.at(overlap, (classes, clusters), 1)
+    return float(overlap[linear_sum_assignment(overlap, maximize=True)].sum() / len(labels))

@@ -1,0 +1,92 @@
+"""A fitted model: centres in a space, and what can be asked of them."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from .data import Points, open_source
+from .driver import Iteration
+from .kernels.threads import limit_threads
+from .space import Space
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Model:
+    """The result of `kmeans`."""
+
+    #: In the units of X.
+    centers: np.ndarray
+    space: Space
+    feature_names: list[str] | None
+    #: The residual sum of squares (RSS) in the model's distance, over all rows and for each cluster.
+    inertia: float
+    cluster_inertia: np.ndarray
+    cluster_sizes: np.ndarray
+    #: The iterations of the winning run.
+    history: list[Iteration]
+    stop_reason: str
+    #: Of the rows that were fitted. A saved model has none.
+    labels: Any = None
+    n_threads: int | None = None
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.centers)
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history)
+
+    @property
+    def feature_weights(self) -> np.ndarray:
+        return self.space.feature_weights
+
+    def __repr__(self) -> str:
+        return f"Model(n_clusters={self.n_clusters}, n_features={self.space.d}, inertia={self.inertia:.7g})"
+
+    def place(self, X: Any, sample_weight: Any = None) -> Points:
+        """X in the model's space, once it is known to have the model's columns."""
+        source = open_source(X, sample_weight)
+        if source.shape[1] != self.space.d:
+            raise ValueError(
+                f"X has {source.shape[1]} features, but KMeans is expecting {self.space.d} features as input."
+            )
+        if source.names and self.feature_names and source.names != self.feature_names:
+            raise ValueError(f"Expected the columns {self.feature_names}, in that order; got {source.names}.")
+        return source.place(self.space)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's nearest centre, the lowest index on a tie."""
+        with limit_threads(self.n_threads):
+            return self.place(X).nearest(self.space.internal(self.centers))
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to each centre; for cosine, 1 - cos. float32 for float32 rows."""
+        with limit_threads(self.n_threads):
+            source = open_source(X)
+            return self.place(source).distances(self.space.internal(self.centers), source.dtype)
+
+    def score(self, X: Any, sample_weight: Any = None) -> float:
+        """Minus the RSS of X."""
+        with limit_threads(self.n_threads):
+            return -self.space.inertia(self.place(X, sample_weight).rss(self.space.internal(self.centers)))
+
+    def membership(self, X: Any) -> np.ndarray:
+        """A weight for each row and cluster, inverse to the squared distance, that sums to 1 for each row.
+
+        This is the membership of fuzzy c-means with exponent 2.
+        """
+        source = open_source(X)
+        labels, distances = np.asarray(self.predict(source)), np.asarray(self.transform(source))
+        own = np.arange(len(labels)), labels
+        nearest = distances[own][:, None]
+        on_center = distances <= nearest
+        weights = np.divide(nearest, distances, out=distances, where=~on_center)
+        weights[on_center] = 1
+        if not self.space.is_cosine:  # 1 - cos is a squared distance already.
+            weights *= weights
+        weights /= weights.sum(axis=1, keepdims=True)
+        # Rounding must not let another cluster tie with the label.
+        weights[own] = np.where(on_center.sum(axis=1) > 1, np.nextafter(weights[own], 1), weights[own])
+        return weights

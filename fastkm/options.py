@@ -1,0 +1,62 @@
+"""The options of a fit, and their checks."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from .assigners.choice import ALGORITHMS
+from .seeding import METHODS
+from .space import METRICS
+from .validation import check_amount, check_choice, check_count
+from .weighting import SCALES
+
+EFFORTS = ("auto", "draft", "plain", "best")
+
+
+@dataclasses.dataclass
+class Options:
+    """docs/reference.md says what each means."""
+
+    init: Any = "k-means++"
+    n_init: int | str = "auto"
+    max_iter: int = 300
+    tol: float = 1e-4
+    target_inertia: float | None = None
+    feature_weights: Any = None
+    scale: str | None = None
+    metric: str = "euclidean"
+    effort: str = "auto"
+    algorithm: str = "auto"
+    n_threads: int | None = None
+    verbose: int = 0
+    callback: Callable | None = None
+    random_state: Any = None
+    copy_x: bool = True
+
+    @classmethod
+    def parse(cls, options: dict[str, Any]) -> "Options":
+        for name in options:
+            if name not in cls.__dataclass_fields__:
+                check_choice("an option", name, cls.__dataclass_fields__)
+        return cls(**options)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.init, str) or not (callable(self.init) or hasattr(self.init, "__len__")):
+            check_choice("init", self.init, METHODS, ", an array or a callable")
+        if not (isinstance(self.n_init, str) and self.n_init == "auto"):
+            check_count("n_init", self.n_init, ' or "auto"')
+        check_count("max_iter", self.max_iter)
+        check_amount("tol", self.tol)
+        if self.target_inertia is not None:
+            check_amount("target_inertia", self.target_inertia)
+        check_choice("scale", self.scale, SCALES)
+        check_choice("metric", self.metric, METRICS)
+        check_choice("effort", self.effort, EFFORTS)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        if self.n_threads is not None:
+            check_count("n_threads", self.n_threads, " or None")
+        check_amount("verbose", self.verbose)
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError(f"Expected callback to be callable or None; got {self.callback!r}.")
+        if self.metric == "cosine" and self.scale is not None:
+            raise ValueError('Expected scale=None with metric="cosine": shifting a row would change its direction.')

@@ -1,0 +1,117 @@
+"""Data and options, checked and prepared once for any number of fits."""
+
+import contextlib
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .data import Points, open_source
+from .driver import Rules, Run
+from .model import Model
+from .moments import Moments, settled_moments
+from .options import Options
+from .progress import Reporter
+from .search.restarts import best_run
+from .space import Space
+from .validation import as_generator, as_matrix, check_count, check_finite
+
+_RANDOM_RESTARTS = 10
+
+
+class Problem:
+    """Use it inside `limit_threads(options.n_threads)`."""
+
+    def __init__(self, X: Any, sample_weight: Any, options: Options) -> None:
+        self.options, self.rng = options, as_generator(options.random_state)
+        self.source = source = open_source(X, sample_weight)
+        self._X = getattr(source, "X", X)
+        request = options.feature_weights
+        self.moments = settled_moments(source.moments, about_mean=isinstance(request, str) and request == "mad")
+        self.space = Space.fit(self.moments, source.dtype, source.names, request, options.scale, options.metric)
+        self.points = source.place(self.space, options.algorithm)
+        if not self.points.n_positive:
+            raise ValueError("Expected a row with a direction, but every row of positive weight is all zeros.")
+        shift = options.tol and options.tol * _mean_variance(self.points, self.moments)
+        target = -np.inf if options.target_inertia is None else options.target_inertia
+        self.rules = Rules(options.max_iter, shift, target)
+
+    def check_n_clusters(self, k: Any) -> None:
+        check_count("n_clusters", k)
+        if k > self.points.n:
+            raise ValueError(f"n_samples={self.points.n} should be >= n_clusters={k}.")
+
+    def fit(self, k: int) -> Model:
+        self.check_n_clusters(k)
+        options, starts = self.options, self._starts(k)
+        is_array = not (isinstance(options.init, str) or callable(options.init))
+        effort = "plain" if is_array and options.effort == "auto" else options.effort
+        with contextlib.closing(Reporter(self.space, options.callback, options.verbose, len(starts))) as reporter:
+            run = best_run(self.points, int(k), starts, self.rules, effort, self.rng, reporter)
+        n_found = np.count_nonzero(run.totals.counts)
+        if n_found < k:
+            from sklearn.exceptions import ConvergenceWarning  # Slow to import, and what users filter by.
+
+            message = (
+                f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({k}). "
+                "X may have fewer distinct rows than that."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self.model(run)
+
+    def model(self, run: Run) -> Model:
+        """The result of a run on all rows."""
+        space, labels = self.space, self.points.settle(run.assigner.labels)
+        with np.errstate(over="ignore"):
+            cluster_inertia = space.inertia(run.totals.rss)
+        return Model(
+            centers=space.external(run.centers),
+            space=space,
+            feature_names=self.source.names,
+            inertia=space.inertia(run.rss),
+            cluster_inertia=cluster_inertia,
+            cluster_sizes=self.points.sizes(labels, len(run.centers)),
+            history=run.history,
+            stop_reason=run.stop_reason,
+            labels=labels,
+            n_threads=self.options.n_threads,
+        )
+
+    def _starts(self, k: int) -> list[str | Callable[[], np.ndarray]]:
+        init, n_init = self.options.init, self.options.n_init
+        if isinstance(init, str):
+            default = _RANDOM_RESTARTS if init == "random" else 1
+            return [init] * (default if isinstance(n_init, str) else n_init)
+        if callable(init):
+            state = np.random.RandomState(self.rng.integers(2**32))
+            count = _RANDOM_RESTARTS if isinstance(n_init, str) else n_init
+            return [lambda: self._given_centers(init(self._X, k, random_state=state), k)] * count
+        if n_init not in ("auto", 1):
+            message = f"Explicit initial center position passed: performing only one init instead of n_init={n_init}."
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return [lambda: self._given_centers(init, k)]
+
+    def _given_centers(self, centers: Any, k: int) -> np.ndarray:
+        centers = as_matrix(centers.toarray() if hasattr(centers, "toarray") else centers, "init")
+        for size, expected, unit in zip(
+            centers.shape, (k, self.space.d), ("clusters", "features of the data"), strict=True
+        ):
+            if size != expected:
+                raise ValueError(
+                    f"The shape of the initial centers {centers.shape} does not match the number of {unit} {expected}."
+                )
+        with np.errstate(over="ignore"):
+            centers = self.space.admissible(self.space.internal(centers))
+        check_finite(centers, name="init")
+        return centers
+
+
+def _mean_variance(points: Points, moments: Moments) -> float:
+    """The columns' mean variance in the space, which `tol` is relative to."""
+    space = points.space
+    if not space.is_cosine:
+        return float((space.weights[: space.d] * moments.variance).sum()) / space.d
+    totals = points.assigner(1).step(space.pad(np.zeros((1, 1))))
+    mean = space.pad(totals.sums.sum(axis=1)[:, : space.d] / totals.weights[0])
+    return max(0.0, 1 - float(space.squared_norms(mean)[0])) / space.d

@@ -1,0 +1,47 @@
+"""A weighted sample that stands in for the data while centres are chosen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.base import LocalPoints, Points
+from .plusplus import plusplus_rows
+
+_LEAST_ROWS = 16_384
+_ROWS_PER_CLUSTER = 32
+# The sketch that finds the rare, far rows uses this share of a sample's size.
+_PILOT_SHARE = 4
+
+
+class Sample(NamedTuple):
+    points: LocalPoints
+    #: Where each of its rows is in the data.
+    indices: np.ndarray
+    #: Whether it has every row of positive weight, with its own weight.
+    is_whole: bool
+
+
+def sample_size(k: int) -> int:
+    return max(_LEAST_ROWS, _ROWS_PER_CLUSTER * k)
+
+
+def draw_sample(points: Points, size: int, rng: np.random.Generator, centers: np.ndarray | None = None) -> Sample:
+    """About `size` rows, weighted so that any RSS on them estimates that of all rows."""
+    if points.n_positive <= 1.5 * size:
+        if isinstance(points, LocalPoints) and points.n_positive == points.n:
+            return Sample(points, np.arange(points.n), True)
+        indices, weights = points.positive()
+        return Sample(points.subset(indices, weights), indices, True)
+    # One draw from each of `size` strata covers sorted data evenly, and periodic data too.
+    drawn, shares = points.draw((np.arange(size) + rng.random(size)) / (size + 1e-6), centers)
+    indices, firsts, repeats = np.unique(drawn, return_index=True, return_counts=True)
+    return Sample(points.subset(indices, repeats / (size * shares[firsts])), indices, False)
+
+
+def importance_sample(points: Points, k: int, size: int, rng: np.random.Generator) -> Sample:
+    """A sample that favours rows far from a rough solution, so that it misses no small, remote cluster."""
+    if points.n_positive <= 1.5 * size:
+        return draw_sample(points, size, rng)
+    pilot = draw_sample(points, size // _PILOT_SHARE, rng).points
+    rough = pilot.values(plusplus_rows(pilot, k, rng, n_trials=2))
+    return draw_sample(points, size, rng, rough)

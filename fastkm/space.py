@@ -1,0 +1,90 @@
+"""The space that distances are measured in, and the numbers that the kernels use for it.
+
+No scaled or weighted copy of X is ever made. Distances ignore a shift, so scaling is one more
+weight for each column. *Internal* values are X's own times `unit`, a power of two that is 1 unless
+squares would leave float64's range. Internal centres are float64 and padded for the kernels.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .kernels.memory import aligned, round_up
+from .moments import Moments
+from .weighting import column_scaling, feature_weights_of
+
+METRICS = ("euclidean", "cosine")
+
+
+class Space:
+    """`feature_weights`, `offsets` and `divisors` define the distance as users know it."""
+
+    def __init__(
+        self,
+        feature_weights: np.ndarray,
+        offsets: np.ndarray | None = None,
+        divisors: np.ndarray | None = None,
+        *,
+        unit: float = 1.0,
+        metric: str = "euclidean",
+        dtype: Any = np.float64,
+    ) -> None:
+        self.feature_weights, self.offsets, self.divisors = feature_weights, offsets, divisors
+        self.unit, self.metric, self.dtype = unit, metric, np.dtype(dtype)
+        self.d = len(feature_weights)
+        self.is_cosine = metric == "cosine"
+        weights = feature_weights if divisors is None else feature_weights / (divisors * unit) ** 2
+        # A true distance is an internal one times 2 ** exponent. Powers of two keep ties tied.
+        self.exponent = 0 if self.is_cosine else (math.frexp(weights.max())[1] - 1) // 2
+        self.weights = np.zeros(round_up(self.d))
+        self.weights[: self.d] = np.ldexp(weights, -2 * self.exponent) if self.exponent else weights
+        if divisors is None:
+            self.exponent -= math.frexp(unit)[1] - 1
+
+    @classmethod
+    def fit(
+        cls,
+        moments: Moments,
+        dtype: Any,
+        names: Sequence[str] | None,
+        feature_weights: Any,
+        scale: Any,
+        metric: str,
+    ) -> "Space":
+        weights = feature_weights_of(feature_weights, moments, scale, names)
+        scaling = [part / moments.unit for part in column_scaling(moments, scale)] if scale else []
+        unit = 1.0 if metric == "cosine" else moments.unit  # Each row has its own factor then.
+        return cls(weights, *scaling, unit=unit, metric=metric, dtype=dtype)
+
+    def pad(self, values: np.ndarray) -> np.ndarray:
+        padded = aligned((len(values), len(self.weights)), np.float64)
+        padded[:, : self.d] = values
+        return padded
+
+    def internal(self, centers: np.ndarray) -> np.ndarray:
+        """Centres in X's units, exactly as they are, for the kernels."""
+        padded = self.pad(centers)
+        if self.unit != 1:
+            padded *= self.unit
+        return padded
+
+    def admissible(self, centers: np.ndarray) -> np.ndarray:
+        """The nearest internal centres that a model can report: of its dtype, and of unit length for cosine."""
+        if self.is_cosine:
+            centers = centers / np.where(centers.any(axis=1), np.abs(centers).max(axis=1), 1)[:, None]
+            lengths = np.sqrt(self.squared_norms(centers))
+            centers /= np.where(lengths > 0, lengths, 1)[:, None]
+        return self.pad(centers[:, : self.d].astype(self.dtype, copy=False))
+
+    def external(self, centers: np.ndarray) -> np.ndarray:
+        return (centers[:, : self.d] / self.unit).astype(self.dtype, copy=False)
+
+    def squared_norms(self, vectors: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij,j->i", vectors, vectors, self.weights)
+
+    def inertia(self, internal: Any) -> Any:
+        """Internal squared distances as users see them. For unit vectors, 1 - cos is half of one."""
+        scale = 2.0**self.exponent
+        return internal * (0.5 if self.is_cosine else scale) * scale

@@ -1,0 +1,149 @@
+"""Turning what users pass into arrays, with errors that name the cause."""
+
+import numbers
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from .kernels.rows import KINDS, NO_VALUES
+
+_CHECK_CELLS = 1 << 22
+
+
+class NotANumberError(ValueError, TypeError):
+    """A cell that holds no real number. scikit-learn's users catch either base class."""
+
+
+def column_names(X: Any) -> list[str] | None:
+    """The names of a dataframe's columns, if all of them are text."""
+    names = list(getattr(X, "column_names", None) or getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def describe_column(j: int, names: Sequence[str] | None) -> str:
+    return f"column {j}" + (f" ({names[j]!r})" if names else "")
+
+
+def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected {name} to be a 2D array of rows by features, got shape {shape}. Reshape your data with "
+            f"{name}.reshape(-1, 1) if it has one feature, or {name}.reshape(1, -1) if it is one row."
+        )
+    for size, unit in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(f"{name} has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def as_matrix(X: Any, name: str = "X") -> np.ndarray:
+    """X as a 2-D array that the kernels can read; the caller's own memory where that is possible."""
+    if type(X) is np.ndarray and X.dtype in KINDS:
+        check_shape(X.shape, name)
+        return X
+    try:
+        matrix = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"Expected the rows of {name} to be equally long: {error}") from None
+    check_shape(matrix.shape, name)
+    if np.ma.is_masked(X):
+        row, column = np.argwhere(X.mask)[0]
+        raise ValueError(f"{name} has a masked value at row {row}, column {column}.")
+    if matrix.dtype in KINDS:
+        return matrix
+    if matrix.dtype.kind in "fiu":
+        native = matrix.dtype.newbyteorder("=")
+        return matrix.astype(native if native in KINDS else np.float64)
+    return _parse_cells(matrix, name, column_names(X))
+
+
+def _parse_cells(matrix: np.ndarray, name: str, names: Sequence[str] | None) -> np.ndarray:
+    def refuse(i: int, j: int, cause: str) -> NotANumberError:
+        return NotANumberError(f"{name} has {matrix[i, j]!r} at row {i}, {describe_column(j, names)}: {cause}.")
+
+    if matrix.dtype.kind == "c":
+        raise refuse(*divmod(int(np.argmax(matrix.imag != 0)), matrix.shape[1]), "Complex data not supported")
+    if matrix.dtype.kind not in "OUST":
+        raise refuse(0, 0, "expected a number")
+    try:
+        return matrix.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        for (i, j), cell in np.ndenumerate(matrix):
+            try:
+                float(cell)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise refuse(i, j, str(error)) from None
+        raise
+
+
+def check_finite(X: np.ndarray, names: Sequence[str] | None = None, first_row: int = 0, name: str = "X") -> None:
+    """Name the first NaN or infinity, if there is one. The kernels say when it is worth a look."""
+    step = max(1, _CHECK_CELLS // X.shape[1])
+    for start in range(0, len(X), step):
+        finite = np.isfinite(X[start : start + step])
+        if not finite.all():
+            i, j = divmod(int(np.argmin(finite)), X.shape[1])
+            raise not_finite_error(X[start + i, j], first_row + start + i, j, names, name)
+
+
+def not_finite_error(value: float, i: int, j: int, names: Sequence[str] | None, name: str = "X") -> ValueError:
+    what = "NaN" if np.isnan(value) else "infinity"
+    return ValueError(f"{name} contains {what} at row {i}, {describe_column(j, names)}; expected finite numbers.")
+
+
+def as_weights(values: Any, count: int, name: str, unit: str) -> np.ndarray:
+    """A fresh array of `count` finite weights, none negative."""
+    try:
+        weights = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Expected {name} to hold numbers: {error}") from None
+    if weights.shape != (count,):
+        raise ValueError(f"{name}.shape == {weights.shape}, expected ({count},): one weight for each {unit}.")
+    valid = (weights >= 0) & (weights < np.inf)
+    if not valid.all():
+        place = np.argmin(valid)
+        raise ValueError(f"Expected {name} to be finite and not negative, got {weights[place]} for {unit} {place}.")
+    if not weights.any():
+        raise ValueError(f"Expected {name} to have a positive weight, but all weights are zero.")
+    return weights
+
+
+def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Weights for the kernels, to whom an empty array means ones."""
+    if sample_weight is None:
+        return NO_VALUES
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = as_weights(sample_weight, n_rows, "sample_weight", "row")
+    return NO_VALUES if weights[0] == 1 and (weights == 1).all() else weights
+
+
+def check_choice(name: str, value: Any, choices: Collection, other: str = "") -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"Expected {name} to be one of {', '.join(map(repr, choices))}{other}; got {value!r}.")
+
+
+def _is_integer(value: Any, least: int) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool) and bool(value >= least)
+
+
+def check_count(name: str, value: Any, other: str = "") -> None:
+    if not _is_integer(value, least=1):
+        raise ValueError(f"Expected {name} to be an integer of at least 1{other}; got {value!r}.")
+
+
+def check_amount(name: str, value: Any) -> None:
+    if not isinstance(value, int | float | np.integer | np.floating) or not value >= 0:
+        raise ValueError(f"Expected {name} to be a number of at least 0; got {value!r}.")
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """As in scikit-learn, None follows `np.random.seed`, and a given generator is advanced."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = (random_state or np.random).randint(2**31 - 1, size=2)
+    elif not (isinstance(random_state, np.random.Generator) or _is_integer(random_state, least=0)):
+        raise ValueError(
+            "Expected random_state to be None, an integer of at least 0, a RandomState or a Generator; "
+            f"got {random_state!r}."
+        )
+    return np.random.default_rng(random_state)
