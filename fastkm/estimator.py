@@ -1,6 +1,7 @@
 """scikit-learn's face on `kmeans`."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -36,7 +37,7 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if "model_" not in vars(self):
             check_is_fitted(self, "model_")
         model = self.model_
-        if model.feature_names or hasattr(X, "columns"):
+        if hasattr(X, "columns") or (model.feature_names and X is not None):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         if self.cluster_centers_ is not model.centers or self.n_threads != model.n_threads:
             return dataclasses.replace(model, centers=np.asarray(self.cluster_centers_), n_threads=self.n_threads)
@@ -58,6 +59,10 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """The soft counterpart of `predict`: weights that sum to 1 for each row, largest at its label."""
         return self._model_for(X).membership(X)
 
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model to a file that `fastkm.load` reads."""
+        self._model_for(None).save(path)
+
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         return self.fit(X, sample_weight=sample_weight).labels_
 
@@ -66,6 +71,7 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -12,5 +12,7 @@ def open_source(X: Any, sample_weight: Any = None) -> Source:
     if isinstance(X, Source):
         return X
     if hasattr(X, "tocsr"):
-        raise TypeError("Sparse input is not supported; pass X.toarray().")
+        from .sparse import SparseSource
+
+        return SparseSource(X, sample_weight)
     return DenseSource(X, sample_weight)
