@@ -1,19 +1,28 @@
 """A fitted model: centres in a space, and what can be asked of them."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .data import Points, open_source
 from .driver import Iteration
 from .kernels.threads import limit_threads
+from .saving import Destination, write_fields
 from .space import Space
+
+_ESTIMATOR_ATTRIBUTES = {"cluster_centers_": "centers", "n_features_in_": "n_features"} | {
+    f"{name}_": name
+    for name in (
+        "labels", "inertia", "cluster_inertia", "cluster_sizes", "feature_weights",
+        "n_clusters", "n_iter", "history", "stop_reason",
+    )
+}  # fmt: skip
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Model:
-    """The result of `kmeans`."""
+    """The result of `kmeans`. It also answers to the estimator's names, such as `cluster_centers_`."""
 
     #: In the units of X.
     centers: np.ndarray
@@ -35,12 +44,21 @@ class Model:
         return len(self.centers)
 
     @property
+    def n_features(self) -> int:
+        return self.space.d
+
+    @property
     def n_iter(self) -> int:
         return len(self.history)
 
     @property
     def feature_weights(self) -> np.ndarray:
         return self.space.feature_weights
+
+    if not TYPE_CHECKING:  # Type checkers would take any misspelt attribute for one of these.
+
+        def __getattr__(self, name: str) -> Any:
+            return object.__getattribute__(self, _ESTIMATOR_ATTRIBUTES.get(name, name))
 
     def __repr__(self) -> str:
         return f"Model(n_clusters={self.n_clusters}, n_features={self.space.d}, inertia={self.inertia:.7g})"
@@ -90,3 +108,21 @@ class Model:
         # Rounding must not let another cluster tie with the label.
         weights[own] = np.where(on_center.sum(axis=1) > 1, np.nextafter(weights[own], 1), weights[own])
         return weights
+
+    def save(self, path: Destination, **attached: Any) -> None:
+        """Write a file that `fastkm.load` reads. `attached` are the fields of the object that holds this model."""
+        space = self.space
+        fields = {
+            "metric": space.metric,
+            "columns": self.feature_names,
+            "unit": space.unit,
+            "stop_reason": self.stop_reason,
+            "centers": self.centers.astype(space.dtype, copy=False),
+            "feature_weights": space.feature_weights,
+            "inertia": np.array([self.inertia], np.float64),  # JSON has no number for one that overflowed.
+            "cluster_inertia": np.asarray(self.cluster_inertia, np.float64),
+            "cluster_sizes": np.asarray(self.cluster_sizes, np.int64),
+            "history": np.array(self.history, np.float64).reshape(-1, len(Iteration._fields)),
+        }
+        scaling = {} if space.divisors is None else {"offsets": space.offsets, "divisors": space.divisors}
+        write_fields(path, fields | scaling | attached)

@@ -1,0 +1,74 @@
+"""The model file: a ZIP archive of one JSON header and .npy arrays. docs/model-format.md describes it."""
+
+import contextlib
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .files import atomic_write
+
+FORMAT, VERSION = "fastkm-model", 1
+_HEADER = "model.json"
+# What zipfile, json and NumPy raise for bytes that they cannot read.
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError)
+
+Destination = str | os.PathLike[str] | BinaryIO
+
+
+def write_fields(destination: Destination, fields: Mapping[str, Any]) -> None:
+    """Arrays become members of their own, and the rest the header. The same fields give the same bytes."""
+    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+    header = {"format": FORMAT, "version": VERSION} | {name: fields[name] for name in fields if name not in arrays}
+    is_path = isinstance(destination, str | os.PathLike)
+    opened: Any = atomic_write(destination) if is_path else contextlib.nullcontext(destination)  # type: ignore[arg-type]
+    with opened as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1, allow_nan=False))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def estimator_field(class_name: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """An estimator for the header. Parameters that JSON cannot hold, such as a callback, are left out."""
+    plain = {}
+    for name, value in parameters.items():
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            plain[name] = json.loads(json.dumps(value, allow_nan=False, default=lambda array: array.tolist()))
+    return {"class": class_name, "parameters": plain}
+
+
+def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The header's fields and the arrays, by name."""
+    with open(path, "rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{path} is {'not a fastkm model file' if file.tell() else 'empty'}")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                fields = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
+                is_model = isinstance(fields, dict) and fields.get("format") == FORMAT
+                if is_model and fields["version"] == VERSION:
+                    return fields | _read_arrays(archive)
+        except _UNREADABLE as error:
+            raise ValueError(f"{path} is truncated or damaged ({error})") from error
+    if not is_model:
+        raise ValueError(f"{path} is not a fastkm model file")
+    version = fields["version"]
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(f"{path} has the newer format version {version}; this fastkm reads {VERSION}, so upgrade it")
+    raise ValueError(f"{path} is damaged: {version!r} is not a format version")
+
+
+def _read_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name in archive.namelist():
+        if name.endswith(".npy"):
+            with archive.open(name) as member:
+                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+                if member.read(1):  # Reaching the end also makes zipfile verify the checksum.
+                    raise ValueError(f"{name} is longer than its array")
+    return arrays
