@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .api import kmeans as kmeans
     from .api import kmeans_plusplus as kmeans_plusplus
     from .estimator import KMeans as KMeans
+    from .loading import load as load
     from .model import Model as Model
 
 __version__ = "0.1.0"
@@ -19,6 +20,7 @@ _HOMES = {
     "dispersion_weights": "api",
     "kmeans": "api",
     "kmeans_plusplus": "api",
+    "load": "loading",
 }
 _MODULES = ("kernels", "metrics")
 
