@@ -1,0 +1,66 @@
+"""Rows and their labels, checked for the metrics."""
+
+from typing import Any
+
+import numpy as np
+
+from ..data.base import LocalPoints, Points
+from ..options import Options
+from ..problem import Problem
+
+
+def as_codes(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Labels or classes of any type as numbers from 0."""
+    values = np.asarray(values)
+    if values.shape != (n_rows,):
+        raise ValueError(f"{name}.shape == {values.shape}, expected ({n_rows},): one for each row of X.")
+    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < n_rows:
+        return (np.cumsum(np.bincount(values.astype(np.intp, copy=False)) > 0) - 1)[values]
+    try:
+        distinct, codes = np.unique(values, return_inverse=True)
+    except TypeError:
+        raise ValueError(f"Expected {name} to be all numbers or all text, with none missing.") from None
+    if distinct[-1] != distinct[-1]:
+        raise ValueError(f"{name} has a missing value at row {np.argmax(values != values)}.")
+    return codes
+
+
+def place_labelled(
+    X: Any, labels: Any, sample_weight: Any, feature_weights: Any, scale: str | None, metric: str
+) -> tuple[Points, np.ndarray]:
+    options = Options(feature_weights=feature_weights, scale=scale, metric=metric, tol=0, random_state=0)
+    points = Problem(X, sample_weight, options).points
+    return points, as_codes(labels, points.n, "labels")
+
+
+def weighty_rows(points: Points, codes: np.ndarray) -> tuple[LocalPoints, np.ndarray]:
+    """The rows of positive weight, and their labels numbered afresh."""
+    if not isinstance(points, LocalPoints):
+        raise ValueError(
+            "Expected X in memory. For rows on disk or in Dask, use silhouette(..., sample_size=10_000), "
+            "or the table of choose_k."
+        )
+    if points.n_positive < points.n:
+        indices, weights = points.positive()
+        points, codes = points.subset(indices, weights), np.unique(codes[indices], return_inverse=True)[1]
+    check_cluster_count(codes, row_count(points.weights.sum(), points.n))
+    return points, codes
+
+
+def row_count(total_weight: float, n_positive: int) -> float:
+    """Whole weights count as repeated rows; weights that average under 1 only say which rows matter more."""
+    return max(float(total_weight), n_positive)
+
+
+def check_cluster_count(codes: np.ndarray, n_rows: float) -> None:
+    k = codes.max() + 1
+    if not 1 < k < n_rows:
+        raise ValueError(f"Expected at least 2 clusters, and fewer clusters than rows; got {k} for {n_rows:g} rows.")
+
+
+def membership_matrix(codes: np.ndarray, weights: np.ndarray) -> Any:
+    """A sparse [cluster, row] matrix that turns values by row into weighted means by cluster."""
+    from scipy.sparse import csc_array
+
+    shares = weights / np.bincount(codes, weights)[codes]
+    return csc_array((shares, codes, np.arange(len(codes) + 1)))

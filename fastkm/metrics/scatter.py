@@ -1,0 +1,83 @@
+"""Indices that compare the scatter within clusters to that between their means."""
+
+from typing import Any
+
+import numpy as np
+
+from ..assigners.local import LocalAssigner
+from ..data.base import LocalPoints
+from ..data.dense import DensePoints, DenseSource
+from ..kernels.memory import round_up
+from ..projection import coordinates
+from ..space import Space
+from .labelled import membership_matrix, place_labelled, row_count, weighty_rows
+
+_BLOCK_CELLS = 1 << 22
+
+
+class _GivenLabels:
+    """A labeller whose mind is made up."""
+
+    def __init__(self, codes: np.ndarray) -> None:
+        self.labels = np.full(round_up(len(codes)), -1, np.int32)
+        self.labels[: len(codes)] = codes
+
+    def label(self, centers: np.ndarray) -> bool:
+        return True
+
+
+def _scatter(points: LocalPoints, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The clusters' means, as internal centres, and each row's squared distance to its own."""
+    space, k = points.space, int(codes.max()) + 1
+    if isinstance(points, DensePoints):
+        start = points.values(np.zeros(k, np.intp))
+        totals = LocalAssigner(points.layout, points.sample_weight, _GivenLabels(codes), k).step(start)
+        means = totals.sums.sum(axis=1)[:, : space.d] / totals.weights[:, None]
+    else:
+        gains = np.sqrt(space.weights[: space.d])
+        means = (membership_matrix(codes, points.weights) @ coordinates(points)).toarray() / np.where(gains, gains, 1)
+    means = space.pad(means)
+    return means, points.own_distances(means, codes.astype(np.int32))
+
+
+def variance_ratio(between: Any, within: Any, n_rows: float, k: Any) -> Any:
+    return between / within * (n_rows - k) / (k - 1)
+
+
+def calinski_harabasz(
+    X: Any,
+    labels: Any,
+    *,
+    sample_weight: Any = None,
+    feature_weights: Any = None,
+    scale: str | None = None,
+    metric: str = "euclidean",
+) -> float:
+    """The variance between clusters over that within them. Higher is better; 1 if nothing varies within."""
+    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric))
+    means, squares = _scatter(points, codes)
+    masses, within = np.bincount(codes, points.weights), (squares * points.weights).sum()
+    means = means - means[0]
+    between = masses @ points.space.squared_norms(means - np.average(means, axis=0, weights=masses))
+    return float(variance_ratio(between, within, row_count(masses.sum(), points.n), len(means))) if within else 1.0
+
+
+def davies_bouldin(
+    X: Any,
+    labels: Any,
+    *,
+    sample_weight: Any = None,
+    feature_weights: Any = None,
+    scale: str | None = None,
+    metric: str = "euclidean",
+) -> float:
+    """The mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better."""
+    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric))
+    means, squares = _scatter(points, codes)
+    radii = np.bincount(codes, np.sqrt(squares) * points.weights) / np.bincount(codes, points.weights)
+    k, d = len(means), points.space.d
+    internal, worst = Space(points.space.weights[:d]), np.empty(k)
+    for block in np.array_split(np.arange(k), 1 + k * k // _BLOCK_CELLS):
+        apart = DenseSource(means[block, :d]).place(internal).distances(internal.internal(means[:, :d]), np.float64)
+        worst[block] = ((radii[block, None] + radii) / np.where(apart > 0, apart, np.inf)).max(axis=1)
+    return float(worst.mean())

@@ -1,0 +1,137 @@
+"""The silhouette (Rousseeuw, 1987): how much nearer a row is to its own cluster than to the next."""
+
+from typing import Any
+
+import numpy as np
+
+from ..data.base import LocalPoints, Points
+from ..data.dense import DensePoints
+from ..kernels.memory import aligned
+from ..kernels.silhouette import BLOCK, cluster_distances
+from ..kernels.threads import spans, team_for
+from ..kernels.vector import LANES
+from ..projection import coordinates
+from ..seeding.sample import Sample, draw_sample
+from ..validation import as_generator, check_count
+from .labelled import check_cluster_count, membership_matrix, place_labelled, weighty_rows
+
+_BLOCK_CELLS = 1 << 22
+
+
+def silhouette(
+    X: Any,
+    labels: Any,
+    *,
+    sample_size: int | None = None,
+    random_state: Any = None,
+    sample_weight: Any = None,
+    feature_weights: Any = None,
+    scale: str | None = None,
+    metric: str = "euclidean",
+) -> float:
+    """The rows' mean silhouette, from -1 to 1. Higher is better.
+
+    It is exact, in time proportional to n², unless `sample_size` asks for an estimate from about that many rows.
+    """
+    points, codes = place_labelled(X, labels, sample_weight, feature_weights, scale, metric)
+    if sample_size is None:
+        local, codes = weighty_rows(points, codes)
+        sample = Sample(local, np.arange(local.n), True)
+    else:
+        check_count("sample_size", sample_size, " or None")
+        sample = draw_sample(points, sample_size, as_generator(random_state))
+        codes = np.unique(codes[sample.indices], return_inverse=True)[1]
+        check_cluster_count(codes, sample.points.n)
+    return _mean_silhouette(sample, codes, *_mean_distances(sample.points, codes))
+
+
+def silhouette_samples(
+    X: Any, labels: Any, *, feature_weights: Any = None, scale: str | None = None, metric: str = "euclidean"
+) -> np.ndarray:
+    """Each row's exact silhouette. It is 0 for a cluster's only row, and for cosine, for a row of zeros."""
+    points, codes = place_labelled(X, labels, None, feature_weights, scale, metric)
+    local, codes = weighty_rows(points, codes)
+    result = np.zeros(points.n)
+    result[points.positive()[0]] = _silhouettes(codes, local.weights, local.weights, *_mean_distances(local, codes))
+    return result
+
+
+class SampledSilhouette:
+    """The silhouette of many clusterings of the same rows, from one sample's distances."""
+
+    def __init__(self, points: Points, size: int, rng: np.random.Generator) -> None:
+        self._sample = draw_sample(points, size, rng)
+        local = self._sample.points
+        self._distances = np.hstack([_distances_to_rows(local, block) for block in _blocks(local)])
+
+    def __call__(self, centers: np.ndarray) -> float:
+        """NaN where the sample has only one cluster."""
+        codes = np.unique(self._sample.points.nearest(centers), return_inverse=True)[1]
+        if not codes.any():
+            return np.nan
+        means = membership_matrix(codes, self._sample.points.weights) @ self._distances
+        return _mean_silhouette(self._sample, codes, *_own_and_other(means, codes))
+
+
+def _mean_silhouette(sample: Sample, codes: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:
+    weights = sample.points.weights
+    # A row of weight 3 has two copies at distance 0. A sampled row stands for other rows, not for copies.
+    selves = np.minimum(weights, 1) if sample.is_whole else weights
+    return float(np.average(_silhouettes(codes, weights, selves, own, other), weights=weights))
+
+
+def _silhouettes(
+    codes: np.ndarray, weights: np.ndarray, selves: np.ndarray, own: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    """`own` still counts each row's distance to itself, with the weight in `selves`."""
+    masses = np.bincount(codes, weights)[codes]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own = own * (masses / (masses - selves))
+        return np.nan_to_num((other - own) / np.maximum(own, other))
+
+
+def _mean_distances(points: LocalPoints, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mean distance to its own cluster, and the least to another, in any one unit."""
+    if isinstance(points, DensePoints):
+        return _dense_mean_distances(points, codes)
+    members = membership_matrix(codes, points.weights)
+    parts = [_own_and_other(members @ _distances_to_rows(points, block), codes[block]) for block in _blocks(points)]
+    own, other = np.hstack(parts)
+    return own, other
+
+
+def _blocks(points: LocalPoints) -> list[np.ndarray]:
+    return np.array_split(
+        np.arange(points.n), min(points.n, 1 + points.n * max(points.n, points.space.d) // _BLOCK_CELLS)
+    )
+
+
+def _distances_to_rows(points: LocalPoints, rows: np.ndarray) -> np.ndarray:
+    return points.distances(points.values(rows), np.float64)
+
+
+def _own_and_other(means: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From means[cluster, row], which this overwrites."""
+    places = codes, np.arange(len(codes))
+    own = means[places]
+    means[places] = np.inf
+    return own, means.min(axis=0)
+
+
+def _dense_mean_distances(points: LocalPoints, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows, weights, sizes = coordinates(points), points.weights, np.bincount(codes)
+    n, d = rows.shape
+    starts = np.concatenate([[0], np.cumsum(-(-sizes // LANES))])
+    places = np.empty(n, np.intp)
+    places[np.argsort(codes, kind="stable")] = np.arange(n) + np.repeat(
+        LANES * starts[:-1] - (np.cumsum(sizes) - sizes), sizes
+    )
+    panel, lane = np.divmod(places, LANES)
+    panels, shares = aligned((starts[-1], d, LANES), np.float64), aligned((starts[-1], LANES), np.float64)
+    panels[panel, :, lane], shares[panel, lane] = rows, weights / np.bincount(codes, weights)[codes]
+    own, other = np.empty(n), np.full(n, np.inf)
+    work = n * shares.size * (d + 16) / 8
+    team, root = team_for(work), not points.space.is_cosine
+    for span in spans(-(-n // BLOCK), work, team):
+        cluster_distances(team, rows, codes, panels, shares, starts, root, own, other, *span)
+    return own, other

@@ -1,0 +1,190 @@
+"""Pictures of a fit. Each function draws on `ax`, or on a new figure, and returns the axes."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .data import open_source
+from .display import printable
+from .kernels.threads import limit_threads
+from .model import Model
+from .projection import coordinates, project
+from .seeding.sample import Sample, draw_sample
+from .summary import as_model, names_of, summarize
+
+try:
+    from matplotlib import colormaps, font_manager, rcParams, ticker
+    from matplotlib.axes import Axes
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError('Plots need matplotlib: pip install "fastkm[plot]"', name=error.name) from None
+
+# More dots than this only cover each other.
+_MOST_DOTS = 20_000
+_MOST_NUMBERED = 60
+_MOST_PROFILE_FEATURES = 24
+_MOST_PROFILE_CLUSTERS = 40
+_MOST_WRITTEN_CELLS = 160
+_MOST_CANDIDATES = 5
+_LONGEST_NAME = 28
+_LINE, _ACCENT, _GREY = "#1f77b4", "#d62728", "#777777"
+
+
+def rss_curve(choice: Any, ax: Axes | None = None) -> Axes:
+    """RSS against k from `choose_k`, with its candidates and the curve of data without clusters."""
+    ax, table = _axes(ax), choice.table
+    ax.plot(table.k, table.reference_rss, "--", color=_GREY, linewidth=1, label="without clusters")
+    ax.plot(table.k, table.rss, "o-", color=_LINE, markersize=3, label="the data")
+    for k in choice.candidates[:_MOST_CANDIDATES]:
+        for rss in table.rss[table.k == k]:
+            ax.plot(k, rss, "o", color=_ACCENT, markersize=9, fillstyle="full" if k == choice.best else "none")
+            ax.annotate(f"k = {k}", (k, rss), xytext=(5, 7), textcoords="offset points", color=_ACCENT)
+    _rss_axis(ax, table.rss)
+    ax.set(xlabel="clusters, k", title=f"Best k: {choice.best}" if choice.best > 1 else "No clusters found")
+    ax.legend(frameon=False)
+    return ax
+
+
+def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Sequence[str] | None = None) -> Axes:
+    """The rows, coloured by cluster, and the centres.
+
+    Over two columns are shown on their first two principal axes in the model's distance. Many rows are
+    represented by a sample that keeps small, remote clusters.
+    """
+    model, source = as_model(model), open_source(X)
+    names, centers = names_of(model, source, feature_names), model.space.internal(model.centers)
+    with limit_threads(model.n_threads):
+        sample = draw_sample(model.place(source), _MOST_DOTS, np.random.default_rng(0), centers)
+        labels = sample.points.nearest(centers)
+        dots, marks, titles = _plane(model, sample, labels, names)
+    ax, palette = _axes(ax), _palette(model.n_clusters)
+    area = float(np.clip(12_000 / len(dots), 2, 30))
+    ax.scatter(*dots.T, c=palette[labels], s=area, alpha=0.7, linewidths=0, rasterized=len(dots) > 2000)
+    if model.n_clusters > _MOST_NUMBERED:
+        ax.scatter(*marks.T, c="black", s=6, linewidths=0)
+    else:
+        for c, mark in enumerate(marks):
+            ring = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": palette[c], "alpha": 0.85}
+            ax.text(mark[0], mark[1], str(c), ha="center", va="center", fontsize=7, bbox=ring)
+        ax.update_datalim(marks)
+    ax.set_xlabel(_shorten(titles[0]), **_as_text(titles))
+    ax.set_ylabel(_shorten(titles[1]), **_as_text(titles))
+    if model.space.d == 1:
+        ax.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    shown = "" if sample.is_whole else f", {len(dots):,} of {source.shape[0]:,} rows"
+    ax.set_title(f"{model.n_clusters} cluster{'s' * (model.n_clusters > 1)}{shown}")
+    return ax
+
+
+def profiles(
+    model: Any,
+    X: Any,
+    ax: Axes | None = None,
+    *,
+    sample_weight: Any = None,
+    feature_names: Sequence[str] | None = None,
+) -> Axes:
+    """A grid of the centres' values, coloured by how far each is from the overall mean.
+
+    Of many clusters it shows the largest, and of many features those that differ most between them.
+    """
+    summary = summarize(model, X, sample_weight=sample_weight, feature_names=feature_names, n_rows=1)
+    rows = np.sort(np.argsort(-summary.shares, kind="stable")[:_MOST_PROFILE_CLUSTERS])
+    strengths = np.abs(summary.contrasts[rows]).max(axis=0)
+    columns = np.sort(np.argsort(-strengths, kind="stable")[:_MOST_PROFILE_FEATURES])
+    ax, contrasts = _axes(ax), summary.contrasts[np.ix_(rows, columns)]
+    limit = strengths.max() or 1.0
+    image = ax.imshow(contrasts, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    if contrasts.size <= _MOST_WRITTEN_CELLS and len(columns) <= 10:
+        for (i, j), contrast in np.ndenumerate(contrasts):
+            colour = "white" if abs(contrast) > 0.6 * limit else "black"
+            value = summary.centers[rows[i], columns[j]]
+            text = f"{value:,.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
+            ax.text(j, i, text, ha="center", va="center", fontsize=8, color=colour)
+    names = [_shorten(summary.feature_names[j]) for j in columns]
+    ax.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor", **_as_text(names))
+    ax.set_yticks(range(len(rows)), [f"{c} ({summary.sizes[c]:,})" for c in rows], fontsize=min(10, 240 / len(rows)))
+    parts = zip(contrasts.shape, summary.contrasts.shape, ("clusters", "features"), strict=True)
+    cuts = [f"{shown} of {whole:,} {unit}" for shown, whole, unit in parts if shown < whole]
+    ax.set(ylabel="cluster (rows)", title=", ".join(["Centres", *cuts]))
+    unit = "difference" if as_model(model).space.is_cosine else "standard deviations"
+    ax.figure.colorbar(image, ax=ax, label=f"{unit} from the mean")
+    return ax
+
+
+def convergence(model: Any, ax: Axes | None = None) -> Axes:
+    """The RSS at each iteration of the winning run, over bars for the rows that changed cluster."""
+    model = as_model(model)
+    if not model.history:
+        raise ValueError("Expected a model with a history of iterations, but this one has none.")
+    ax, steps = _axes(ax), np.arange(1, model.n_iter + 1)
+    rss, moved = np.array([(step.inertia, step.moved) for step in model.history]).T
+    ax.plot(steps, rss, "o-", color=_LINE, markersize=3)
+    _rss_axis(ax, rss)
+    ax.set(xlabel="iteration", xlim=(0.4, model.n_iter + 0.6), title=f'Stopped by "{model.stop_reason}"')
+    bars = ax.twinx()
+    bars.bar(steps, moved, color=_GREY, alpha=0.25)
+    bars.set_yscale("symlog", linthresh=1, linscale=0.3)
+    bars.set_ylabel("rows that moved (bars)", color=_GREY)
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # Picks a backend, which a caller with its own axes may not want.
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _rss_axis(ax: Axes, rss: np.ndarray) -> None:
+    ax.set(ylabel="RSS", yscale="log" if 0 < 10 * rss.min() < rss.max() else "linear")
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -> tuple[Any, Any, list[str]]:
+    """Where the sample's rows and the centres are drawn, and the titles of the two axes."""
+    space, points = model.space, sample.points
+    if space.d <= 2:
+        dots = space.external(points.values(np.arange(points.n)))
+        if space.d == 2:
+            return dots, model.centers, names
+        heights = labels + np.random.default_rng(0).uniform(-0.3, 0.3, len(labels))
+        return np.c_[dots, heights], np.c_[model.centers, np.arange(model.n_clusters)], [names[0], "cluster"]
+    scores, axes, _ = project(coordinates(points), points.weights, 2)
+    offsets = (space.internal(model.centers) - points.values(np.zeros(1, np.intp))) * np.sqrt(space.weights)
+    marks = offsets[:, : space.d] @ axes + scores[0]
+    dots, marks = (np.pad(part, [(0, 0), (0, 2 - part.shape[1])]) * 2.0**space.exponent for part in (scores, marks))
+    return dots, marks, ["first principal axis", "second principal axis"]
+
+
+def _palette(k: int) -> np.ndarray:
+    pairs = colormaps["tab20"](np.arange(20))
+    return np.resize(np.concatenate([pairs[::2], pairs[1::2]]), (k, 4))
+
+
+def _shorten(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+
+
+def _as_text(names: Iterable[str]) -> dict[str, Any]:
+    """Text properties that show names as they are, with installed fonts for what the default one lacks."""
+    missing = {ord(c) for name in names for c in printable(name)}
+    missing -= _characters(font_manager.findfont(font_manager.FontProperties()))
+    families = list(rcParams["font.family"])
+    for font in font_manager.fontManager.ttflist:
+        # The last-resort font claims every character, and draws boxes.
+        if missing and not font.name.startswith("Last Resort") and missing & _characters(font.fname):
+            families.append(font.name)
+            missing -= _characters(font.fname)
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+@functools.lru_cache(maxsize=8)
+def _characters(path: str) -> frozenset[int]:
+    try:
+        return frozenset(font_manager.get_font(path).get_charmap())
+    except (OSError, RuntimeError):  # matplotlib's list of fonts outlives their files.
+        return frozenset()

@@ -1,0 +1,96 @@
+"""The result of `choose_k`."""
+
+from typing import Any
+
+import numpy as np
+
+from ..display import format_table
+from ..driver import Run
+from ..kernels.threads import limit_threads
+from ..metrics.labelled import row_count
+from ..metrics.scatter import variance_ratio
+from ..metrics.silhouettes import SampledSilhouette
+from ..model import Model
+from ..problem import Problem
+from .sweep import Fit
+
+_SILHOUETTE_ROWS = 1000
+_FORMATS = {
+    "k": "d",
+    "rss": ".7g",
+    "reference_rss": ".4g",
+    "calinski_harabasz": ".6g",
+    "bic": ".7g",
+    "silhouette": ".3f",
+}
+
+
+class Choice:
+    """It prints as a table. It refers to X, which must stay unchanged for `model` to be right."""
+
+    def __init__(self, problem: Problem, fits: dict[int, Fit], table: np.recarray, candidates: list[int]) -> None:
+        self._problem, self._fits = problem, fits
+        #: A record for each k: k, rss, reference_rss, calinski_harabasz, bic, silhouette.
+        self.table = table
+        #: Each level of structure, strongest first; [1] if the data has no clusters.
+        self.candidates = candidates
+        self.best = candidates[0]
+
+    def model(self, k: int | None = None) -> Model:
+        """The fit behind the table's line for k, by default the best."""
+        k = self.best if k is None else k
+        if k != 1 and k not in self.table.k.tolist():
+            raise ValueError(f"Expected a k of the table, from {self.table.k[0]} to {self.table.k[-1]}; got {k!r}.")
+        fit, problem = self._fits[k], self._problem
+        with limit_threads(problem.options.n_threads):
+            assigner = problem.points.assigner(len(fit.centers))
+            totals = assigner.step(fit.centers)
+            run = Run(fit.centers, float(totals.rss.sum()), totals, assigner, fit.history, fit.stop_reason)
+            return problem.model(run)
+
+    def plot(self, ax: Any = None) -> Any:
+        """The RSS curve with its candidates. Returns the matplotlib axes."""
+        from ..plot import rss_curve
+
+        return rss_curve(self, ax)
+
+    def __repr__(self) -> str:
+        notes = dict.fromkeys(self.candidates, "candidate") | {self.best: "best"}
+        lines = [
+            [*("" if np.isnan(line[name]) else format(line[name], spec) for name, spec in _FORMATS.items()),
+             notes.get(line["k"], "")]
+            for line in self.table
+        ]  # fmt: skip
+        verdict = f"Best k: {self.best}. Candidates: {', '.join(map(str, self.candidates))}."
+        if self.best == 1:
+            verdict = "Best k: 1. No k in this range fits better than it would on data without clusters."
+        return format_table([*_FORMATS, ""], lines, left=[len(_FORMATS)]) + "\n" + verdict
+
+
+def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, gaps: np.ndarray) -> np.recarray:
+    space, chosen = problem.space, [fits[k] for k in ks]
+    mass, d = fits[1].masses[0], np.count_nonzero(space.weights)
+    n = row_count(mass, problem.points.n_positive)
+    within, total = np.array([_scatter(fit, space.is_cosine) for fit in chosen]), _scatter(fits[1], space.is_cosine)
+    silhouette = SampledSilhouette(problem.points, _SILHOUETTE_ROWS, problem.rng)
+    with np.errstate(all="ignore"):
+        rss = space.inertia(np.array([fit.rss for fit in chosen]))
+        # Round Gaussians of one variance, each row in its own cluster, as in X-means (Pelleg and Moore, 2000).
+        entropy = np.array([-np.nansum(fit.masses / mass * np.log(fit.masses / mass)) for fit in chosen])
+        log_variance = np.log(within / (mass * d)) + np.log(4) * space.exponent
+        columns = [
+            ks,
+            rss,
+            np.where(rss > 0, rss * np.exp(gaps), np.nan),
+            np.where(ks > 1, variance_ratio(total - within, within, n, ks), np.nan),
+            n * (2 * entropy + d * (np.log(2 * np.pi) + log_variance + 1)) + ks * (d + 1) * np.log(n),
+            [silhouette(fit.centers) for fit in chosen],
+        ]
+    return np.rec.fromarrays(columns, names=list(_FORMATS))  # type: ignore[call-overload]
+
+
+def _scatter(fit: Fit, is_cosine: bool) -> float:
+    """The RSS about the clusters' means. Cosine's centres are those stretched to unit length."""
+    if not is_cosine:
+        return fit.rss
+    return float(fit.cluster_rss @ (1 - fit.cluster_rss / (4 * np.where(fit.masses > 0, fit.masses, 1))))
