@@ -1,0 +1,123 @@
+"""One block of rows in memory, and the jobs that are done on it.
+
+A job takes its arguments first and the block last, and may run in another process.
+"""
+
+import copy
+import uuid
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..moments import Moments
+from ..space import Space
+from ..validation import NotANumberError
+from .dense import DensePoints, DenseSource
+
+
+class Placement(NamedTuple):
+    """How to place a block. `key` tells equal placements apart after they have been pickled."""
+
+    space: Space
+    algorithm: str
+    key: str
+
+    @classmethod
+    def new(cls, space: Space, algorithm: str) -> "Placement":
+        return cls(space, algorithm, uuid.uuid4().hex)
+
+
+class Block:
+    """Unlike a whole data set, a block may have no weight at all."""
+
+    points: DensePoints
+
+    def __init__(self, rows: Any, weights: Any, first_row: int, names: list[str] | None) -> None:
+        try:
+            self.source = DenseSource(rows, None, first_row)
+        except NotANumberError as error:
+            raise NotANumberError(f"Counting from row {first_row}: {error}") from None
+        self.source.names = names
+        if weights is not None:
+            self.source.sample_weight = _checked_weights(weights, first_row)
+        self.rows = slice(first_row, first_row + self.source.shape[0])
+        self._placed_as: str | None = None
+
+    def place(self, placement: Placement) -> None:
+        if placement.key != self._placed_as:
+            space = copy.copy(placement.space)
+            space.weights = space.weights.copy()  # A read-only array would compile the kernels anew.
+            self.points, self._placed_as = self.source.place(space, placement.algorithm), placement.key
+
+    def own(self, centers: np.ndarray) -> np.ndarray:
+        """Centres that may have crossed a network, aligned and writable again."""
+        return self.points.space.pad(centers[:, : self.points.space.d])
+
+
+def _checked_weights(values: Any, first_row: int) -> np.ndarray:
+    try:
+        weights = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Expected sample_weight to hold numbers: {error}") from None
+    invalid = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))
+    if len(invalid):
+        place = f"{weights[invalid[0]]} for row {first_row + invalid[0]}"
+        raise ValueError(f"Expected sample_weight to be finite and not negative, got {place}.")
+    return weights
+
+
+def when_placed(placement: Placement, job: Any, block: Block) -> Any:
+    block.place(placement)
+    return job(block)
+
+
+def first_weighty_row(block: Block) -> np.ndarray | None:
+    weights = block.source.sample_weight
+    if not len(weights):
+        return block.source.X[0].astype(np.float64)
+    return block.source.X[np.argmax(weights > 0)].astype(np.float64) if weights.any() else None
+
+
+def moments(unit: float, origin: np.ndarray, block: Block) -> Moments:
+    return block.source.moments(unit, origin)
+
+
+def n_positive(block: Block) -> int:
+    return block.points.n_positive
+
+
+def positive(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    indices, weights = block.points.positive()
+    return indices + block.rows.start, weights
+
+
+def nearest(centers: np.ndarray, block: Block) -> np.ndarray:
+    return block.points.nearest(block.own(centers))
+
+
+def distances(centers: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
+    return block.points.distances(block.own(centers), dtype)
+
+
+def rss(centers: np.ndarray, block: Block) -> float:
+    return block.points.rss(block.own(centers))
+
+
+def weight_and_rss(centers: np.ndarray | None, block: Block) -> tuple[float, float]:
+    return block.points.weights.sum(), 0.0 if centers is None else rss(centers, block)
+
+
+def draw(centers: np.ndarray | None, floor: float, quantiles: np.ndarray, block: Block) -> tuple[np.ndarray, ...]:
+    """The rows at `quantiles` of the block's mass, and their masses for each unit of weight."""
+    points, weights = block.points, block.points.weights
+    mass = np.full(points.n, floor)
+    if centers is not None:
+        centers = block.own(centers)
+        mass += np.where(weights > 0, points.own_distances(centers, points.nearest(centers)), 0)
+    running = np.cumsum(mass * weights)
+    indices = np.searchsorted(running, np.clip(quantiles * running[-1], 0, np.nextafter(running[-1], 0)), "right")
+    return indices + block.rows.start, mass[indices]
+
+
+def take(indices: np.ndarray, block: Block) -> np.ndarray:
+    return block.source.X[indices - block.rows.start]

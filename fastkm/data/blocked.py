@@ -1,0 +1,142 @@
+"""Rows that are reached one block at a time. A store says where the blocks are and where jobs run."""
+
+import functools
+import numbers
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..assigners.blocks import BlockAssigner, Tracker
+from ..kernels.vector import LANES
+from ..moments import Moments
+from ..space import Space
+from . import block
+from .base import LocalPoints, Points, Source
+from .block import Block, Placement
+from .dense import DenseSource
+
+Job = Callable[[Block], Any]
+
+
+class BlockSource(Source):
+    #: Block b holds the rows from starts[b] to starts[b + 1]. None is empty.
+    starts: np.ndarray
+    is_weighted: bool
+
+    @abstractmethod
+    def run(self, jobs: Mapping[int, Job]) -> Iterable[Any]:
+        """Do each job on the block of its number. Results, and the first error, come in the jobs' order."""
+
+    @abstractmethod
+    def stack(self, job: Job, row_shape: tuple[int, ...], dtype: Any) -> Any:
+        """An array of the results of a job that gives something for each row."""
+
+    @abstractmethod
+    def place(self, space: Space, algorithm: str = "auto") -> "BlockPoints": ...
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self.starts) - 1
+
+    def run_on_all(self, job: Job) -> Iterable[Any]:
+        return self.run(dict.fromkeys(range(self.n_blocks), job))
+
+    def fold(self, job: Job, merge: Callable[[Any, Any], Any]) -> Any:
+        return functools.reduce(merge, self.run_on_all(job))
+
+    def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
+        if origin is None:
+            origin = self._first_weighty_row * unit
+        with np.errstate(all="ignore"):  # The caller measures again in another unit if sums overflow.
+            return self.fold(partial(block.moments, unit, origin), Moments.merge)
+
+    @functools.cached_property
+    def _first_weighty_row(self) -> np.ndarray:
+        for candidates in self.run({0: block.first_weighty_row}), self.run_on_all(block.first_weighty_row):
+            for row in candidates:
+                if row is not None:
+                    return row
+        raise ValueError("Expected sample_weight to have a positive weight, but all weights are zero.")
+
+
+def as_sliceable_weights(sample_weight: Any, n_rows: int) -> Any:
+    """Weights that slice as the rows do, unread: each block checks its own values."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        return np.broadcast_to(np.float64(sample_weight), n_rows)
+    if hasattr(sample_weight, "iloc") or not hasattr(sample_weight, "shape"):
+        sample_weight = np.asarray(sample_weight)
+    if tuple(sample_weight.shape) != (n_rows,):
+        raise ValueError(
+            f"sample_weight.shape == {sample_weight.shape}, expected ({n_rows},): one weight for each row."
+        )
+    return sample_weight
+
+
+class BlockPoints(Points):
+    def __init__(self, source: BlockSource, space: Space, algorithm: str) -> None:
+        self.source, self.space, self.placement = source, space, Placement.new(space, algorithm)
+        self.n, self.row_cost = source.shape[0], space.d / LANES
+        self._is_uniform = not (source.is_weighted or space.is_cosine)
+
+    @abstractmethod
+    def tracker(self, k: int) -> Tracker: ...
+
+    def placed(self, job: Callable, *arguments: Any) -> Job:
+        return partial(block.when_placed, self.placement, partial(job, *arguments))
+
+    def fold(self, job: Job, merge: Callable[[Any, Any], Any]) -> Any:
+        return self.source.fold(self.placed(job), merge)
+
+    @functools.cached_property
+    def n_positive(self) -> int:  # type: ignore[override]
+        return self.n if self._is_uniform else self.fold(block.n_positive, operator.add)
+
+    def assigner(self, k: int) -> BlockAssigner:
+        return BlockAssigner(self.fold, self.tracker(k))
+
+    def nearest(self, centers: np.ndarray) -> Any:
+        return self.source.stack(self.placed(block.nearest, centers), (), np.int32)
+
+    def distances(self, centers: np.ndarray, dtype: Any) -> Any:
+        return self.source.stack(self.placed(block.distances, centers, dtype), (len(centers),), dtype)
+
+    def rss(self, centers: np.ndarray) -> float:
+        return self.fold(partial(block.rss, centers), operator.add)
+
+    def positive(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._is_uniform:
+            return np.arange(self.n), np.ones(self.n)
+        indices, weights = zip(*self.source.run_on_all(self.placed(block.positive)), strict=True)
+        return np.concatenate(indices), np.concatenate(weights)
+
+    def draw(self, quantiles: np.ndarray, centers: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        if centers is None and self._is_uniform:
+            return (quantiles * self.n).astype(np.intp), np.full(len(quantiles), 1 / self.n)
+        weights, rss = np.array(list(self.source.run_on_all(self.placed(block.weight_and_rss, centers)))).T
+        floor = rss.sum() / weights.sum() or 1.0
+        masses = rss + floor * weights
+        ends = np.cumsum(masses)
+        targets = np.minimum(quantiles * ends[-1], np.nextafter(ends[-1], 0))
+        jobs = {
+            b: self.placed(block.draw, centers, floor, 1 - (ends[b] - within) / masses[b])
+            for b, within in _by_block(targets, ends).items()
+        }
+        indices, mass = map(np.concatenate, zip(*self.source.run(jobs), strict=True))
+        return indices, mass / ends[-1]
+
+    def subset(self, indices: np.ndarray, weights: np.ndarray) -> LocalPoints:
+        jobs = {b: partial(block.take, within) for b, within in _by_block(indices, self.source.starts[1:]).items()}
+        rows = np.concatenate(list(self.source.run(jobs)))
+        return DenseSource(rows, weights if len(weights) else None).place(self.space, self.placement.algorithm)
+
+
+def _by_block(places: np.ndarray, ends: np.ndarray) -> dict[int, np.ndarray]:
+    """Ascending places, split among the blocks that have some."""
+    parts = np.split(places, np.searchsorted(places, ends[:-1]))
+    return {b: part for b, part in enumerate(parts) if len(part)}

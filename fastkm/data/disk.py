@@ -1,0 +1,142 @@
+"""Rows on disk: a memmap, or anything that slices by rows. One block is worked on while the next is read."""
+
+import math
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ..assigners.blocks import Step
+from ..assigners.choice import choose_labeller
+from ..assigners.local import new_ledger
+from ..assigners.totals import Totals
+from ..kernels import reduce
+from ..kernels.memory import round_up
+from ..kernels.rows import KINDS
+from ..kernels.threads import team_for
+from ..space import Space
+from ..validation import as_matrix, check_shape, column_names
+from .block import Block
+from .blocked import BlockPoints, BlockSource, Job, as_sliceable_weights
+from .room import file_behind, fits, release, roomy_array
+
+# Blocks depend on the array alone, never on the free memory, so that sums do not either.
+MAPPED_BLOCK_BYTES = 1 << 26
+READ_BLOCK_BYTES = 1 << 24
+# Some jobs need a few numbers for each row.
+MOST_BLOCK_ROWS = 1 << 19
+# Touching one byte in this many is enough for the system's read-ahead to bring the rest.
+_TOUCH_BYTES = 1 << 17
+
+
+def _block_rows(X: Any, row_bytes: int) -> int:
+    is_read_in_place = isinstance(X, np.ndarray) and X.dtype in KINDS
+    size = MAPPED_BLOCK_BYTES if is_read_in_place else READ_BLOCK_BYTES
+    rows = min(MOST_BLOCK_ROWS, max(1, size // row_bytes))
+    # Zarr and HDF5 decode whole chunks, so a block should not end inside one.
+    chunks = getattr(X, "chunks", None)
+    chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
+    return max(1, rows // chunk) * chunk if chunk <= 4 * rows else math.ceil(chunk / math.ceil(chunk / (4 * rows)))
+
+
+class DiskSource(BlockSource):
+    def __init__(self, X: Any, sample_weight: Any = None) -> None:
+        self.shape = tuple(X.shape)
+        check_shape(self.shape)
+        (n, d), first_row = self.shape, as_matrix(X[0:1])
+        self._X, self.names = X, column_names(X)
+        self.dtype = np.dtype(np.float32 if first_row.dtype == np.float32 else np.float64)
+        self._weights = as_sliceable_weights(sample_weight, n)
+        self.is_weighted = self._weights is not None
+        self.starts = np.append(np.arange(0, n, _block_rows(X, d * first_row.itemsize)), n)
+
+    def _read(self, b: int) -> Block:
+        start, end = self.starts[b : b + 2].tolist()
+        rows, weights = self._X[start:end], self._weights[start:end] if self.is_weighted else None
+        block = Block(rows, weights, start, self.names)
+        if block.source.shape != (end - start, self.shape[1]):
+            raise ValueError(f"X has shape {self.shape}, but X[{start}:{end}] has shape {block.source.shape}.")
+        release(weights)
+        if file_behind(block.source.X) is None:
+            release(rows)
+        else:
+            block.source.X[:: 1 + _TOUCH_BYTES // max(1, abs(rows.strides[0]))].copy()
+        return block
+
+    def run(self, jobs: Mapping[int, Job]) -> Iterator[Any]:
+        numbers = list(jobs)
+        with ThreadPoolExecutor(1, "fastkm-reader") as reader:
+            coming = reader.submit(self._read, numbers[0])
+            for b, following in zip(numbers, [*numbers[1:], None], strict=True):
+                block = coming.result()
+                if following is not None:
+                    coming = reader.submit(self._read, following)
+                result = jobs[b](block)
+                release(block.source.X)
+                del block
+                yield result
+
+    def stack(self, job: Job, row_shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        out = roomy_array((self.shape[0], *row_shape), dtype)
+        for part, result in zip(self.parts(out), self.run_on_all(job), strict=True):
+            part[:] = result
+        return out
+
+    def parts(self, array: np.ndarray) -> Iterator[np.ndarray]:
+        """An array's rows block by block, each part released after its turn."""
+        for part in np.split(array, self.starts[1:-1]):
+            yield part
+            release(part)
+
+    def place(self, space: Space, algorithm: str = "auto") -> "DiskPoints":
+        return DiskPoints(self, space, algorithm)
+
+
+class DiskPoints(BlockPoints):
+    source: DiskSource
+
+    def tracker(self, k: int) -> "DiskTracker":
+        return DiskTracker(self.source, k)
+
+    def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
+        return np.sum([np.bincount(part, minlength=k) for part in self.source.parts(labels)], axis=0)
+
+
+class DiskTracker:
+    """Keeps the labels. If there is room it keeps each block's totals too, and updates them from the moved rows."""
+
+    def __init__(self, source: DiskSource, k: int) -> None:
+        self._labels = roomy_array(source.shape[:1], np.int32)
+        self._ledgers: dict[int, reduce.Ledger] = {}
+        one = new_ledger(int(source.starts[1]), source.shape[1], k)
+        self._keeps_ledgers = fits(source.n_blocks * (one.sums.nbytes + one.figures.nbytes + one.anchors.nbytes), 1 / 8)
+
+    def labels(self, step: Step) -> np.ndarray:
+        return self._labels
+
+    def totals(self, step: Step, block: Block) -> Totals:
+        points, layout, k = block.points, block.points.layout, len(step.centers)
+        centers, before = block.own(step.centers), self._labels[block.rows]
+        labeller = choose_labeller(layout, k, points.algorithm, once=True)
+        labeller.label(centers)
+        labels = labeller.labels[: points.n]
+
+        kept = self._ledgers.get(block.rows.start)
+        if kept is None:
+            ledger = new_ledger(points.n, layout.d, k)
+        else:
+            ledger = kept._replace(counted=np.empty(round_up(points.n), np.int32))
+            ledger.counted[: points.n], ledger.counted[points.n :] = before, -1
+        team = team_for(points.n * (layout.d + 20) / 8)
+        reduce.update_ledger(
+            team, layout.rows, points.sample_weight, centers, points.space.weights, labeller.labels, ledger
+        )
+        if kept is None and step.serial:  # To a fresh ledger, every row has arrived.
+            moved = (labels != before) & (points.weights > 0)
+            ledger.figures[0, :, reduce.ARRIVED] = np.bincount(labels[moved], minlength=k)
+        if self._keeps_ledgers:
+            self._ledgers[block.rows.start] = ledger._replace(counted=np.zeros(0, np.int32))
+        before[:] = points.settle(labels)
+        release(before)
+        return Totals(ledger.sums[0], ledger.figures[0])

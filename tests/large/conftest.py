@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from fastkm.data import disk, room
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Blocks of 700 rows. Tests that use it see no free memory either, unless they undo that."""
+    monkeypatch.setattr(disk, "MOST_BLOCK_ROWS", 700)
+    monkeypatch.setattr(room, "_TRIFLE", 0)
+    monkeypatch.setattr(room, "free_bytes", lambda: 0)
+
+
+@pytest.fixture
+def blobs():
+    def make(n=3000, d=5, dtype=np.float64, n_blobs=6, spread=2.0):
+        rng = np.random.default_rng(0)
+        means = rng.normal(scale=spread, size=(n_blobs, d))
+        return (means[rng.integers(n_blobs, size=n)] + rng.normal(size=(n, d))).astype(dtype)
+
+    return make
+
+
+@pytest.fixture
+def assert_same_fit():
+    def check(model, expected):
+        np.testing.assert_array_equal(np.asarray(model.labels), expected.labels)
+        assert model.centers.dtype == expected.centers.dtype
+        np.testing.assert_allclose(model.centers, expected.centers, rtol=1e-12)
+        np.testing.assert_array_equal(model.cluster_sizes, expected.cluster_sizes)
+        np.testing.assert_allclose(model.cluster_inertia, expected.cluster_inertia, rtol=1e-9)
+        np.testing.assert_allclose(model.feature_weights, expected.feature_weights, rtol=1e-12)
+        assert [step.moved for step in model.history] == [step.moved for step in expected.history]
+        assert model.stop_reason == expected.stop_reason
+
+    return check
