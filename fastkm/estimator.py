@@ -10,8 +10,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .api import kmeans
+from .kernels.threads import limit_threads
 from .model import Model
 from .options import Options
+from .streaming import Stream
+
+# Below this share of the largest weight, a centre has in effect never won a row.
+_UNUSED_SHARE = 1e-15
 
 
 class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -38,10 +43,22 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             check_is_fitted(self, "model_")
         model = self.model_
         if hasattr(X, "columns") or (model.feature_names and X is not None):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            # scikit-learn finds a Dask dataframe's names in the empty frame that describes it.
+            validate_data(self, X._meta if hasattr(X, "npartitions") else X, reset=False, skip_check_array=True, ensure_2d=False)
         if self.cluster_centers_ is not model.centers or self.n_threads != model.n_threads:
             return dataclasses.replace(model, centers=np.asarray(self.cluster_centers_), n_threads=self.n_threads)
         return model
+
+    def _feed(self, X: Any, sample_weight: Any, reassignment_ratio: float, label: bool) -> Self:
+        """Move the fitted centres by one more batch."""
+        model, stream = self._model_for(X), vars(self).get("_stream")
+        if stream is None or stream.model is not self.model_:
+            stream = Stream.after(model)
+        elif not np.array_equal(model.centers, model.space.external(stream.centers)):
+            stream = stream._replace(centers=model.space.internal(model.centers))
+        with limit_threads(self.n_threads):
+            self._stream = stream._replace(model=model).feed(X, sample_weight, reassignment_ratio, label)
+        return self._adopt(self._stream.model)
 
     def predict(self, X: Any) -> Any:
         """Each row's nearest centre, the lowest index on a tie."""
@@ -151,3 +168,13 @@ class KMeans(ModelFace):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X."""
         return self._adopt(kmeans(X, self.n_clusters, sample_weight=sample_weight, **self._options()))
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one batch of a stream. `labels_` and `inertia_` are then those of the batch.
+
+        The first batch is fitted in full, and fixes the scaling and the feature weights. After that,
+        or after `fit`, each centre is the running mean of the rows that it has won.
+        """
+        if "model_" not in vars(self):
+            return self.fit(X, sample_weight=sample_weight)
+        return self._feed(X, sample_weight, _UNUSED_SHARE, label=True)

@@ -1,0 +1,135 @@
+"""Mini-batch k-means on batches that grow.
+
+A batch of fixed size leaves noise in the centres, and costs a call for little work. So the driver
+iterates on one random batch while that pays, and then moves on to a larger one.
+"""
+
+import contextlib
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .data import Points
+from .driver import Iteration, Run, converge
+from .model import Model
+from .problem import Problem
+from .progress import Reporter
+from .search.restarts import best_run
+from .search.starved import reassign_starved
+from .seeding.sample import draw_sample
+from .streaming import Stream
+
+_GROWTH = 4
+# With m rows a cluster, a batch's centres have about 1/m more RSS than those of all rows.
+_FULL_ROWS_PER_CLUSTER = 256
+_LEAST_FULL_ROWS = 1 << 15
+# A step that lowers its batch's RSS by less than this share is no improvement.
+_LEAST_GAIN = 2e-3
+# On fewer rows a cluster than this, a search would fit the sample's noise.
+_SEARCH_ROWS_PER_CLUSTER = 24
+
+
+class Schedule(NamedTuple):
+    """`MiniBatchKMeans` says what each means."""
+
+    batch_size: int
+    init_size: int
+    max_no_improvement: int | None
+    reassignment_ratio: float
+    compute_labels: bool
+
+
+class BatchFit(NamedTuple):
+    model: Model
+    #: Steps taken, and the passes over all rows that they amount to.
+    n_steps: int
+    n_passes: int
+    masses: np.ndarray
+
+
+class BatchProblem(Problem):
+    """Its `max_iter` counts passes over all rows."""
+
+    def fit_in_batches(self, k: int, schedule: Schedule) -> BatchFit:
+        self.check_n_clusters(k)
+        with contextlib.closing(Reporter(self.space, None, self.options.verbose, 1)) as reporter:
+            run, n_rows = self._descend(self._first_centers(k, schedule.init_size), schedule, reporter)
+        if schedule.compute_labels:
+            assigner = self.points.assigner(k)
+            totals = assigner.step(run.centers)
+            run = run._replace(rss=float(totals.rss.sum()), totals=totals, assigner=assigner)
+        model = self.model(run) if schedule.compute_labels else self._estimated_model(run)
+        return BatchFit(model, len(run.history), math.ceil(n_rows / self.points.n), run.totals.weights)
+
+    def empty_stream(self, k: int, init_size: int) -> Stream:
+        """Centres chosen on these rows, with no weight behind them yet."""
+        self.check_n_clusters(k)
+        centers, zeros = self._first_centers(k, init_size), np.zeros(k)
+        model = Model(self.space.external(centers), self.space, self.source.names, 0.0, zeros, zeros, [], "max_iter")
+        model.n_threads = self.options.n_threads
+        return Stream(model, centers, zeros)
+
+    def _first_centers(self, k: int, init_size: int) -> np.ndarray:
+        starts, init = self._starts(k), self.options.init
+        if not (isinstance(init, str) or callable(init)):
+            return starts[0]()  # type: ignore[operator]
+        sample = draw_sample(self.points, init_size, self.rng).points
+        searches = sample.n >= min(_SEARCH_ROWS_PER_CLUSTER * k, self.points.n_positive)
+        rules = self.rules._replace(max_iter=30 if searches else 1)
+        silent = Reporter(self.space, None, 0, len(starts))
+        return best_run(sample, k, starts, rules, "auto" if searches else "plain", self.rng, silent).centers
+
+    def _descend(self, centers: np.ndarray, schedule: Schedule, reporter: Reporter) -> tuple[Run, int]:
+        """The run on the last batch with the history of all, and the number of rows that the steps took."""
+        k, n, patience = len(centers), self.points.n, schedule.max_no_improvement
+        full_size = n if patience is None else max(_LEAST_FULL_ROWS, _FULL_ROWS_PER_CLUSTER * k)
+        history: list[Iteration] = []
+        size, n_rows, most_rows, n_stalls = schedule.batch_size, 0, self.rules.max_iter * n, 0
+        while size < _GROWTH * k:
+            size *= _GROWTH
+        report = reporter.observer(0)
+
+        def is_done_with_batch(steps: list[Iteration], means: np.ndarray) -> bool:
+            nonlocal n_stalls
+            if report is not None:
+                report(steps, means)
+            stalls = len(steps) > 1 and steps[-1].inertia > (1 - _LEAST_GAIN) * steps[-2].inertia
+            n_stalls += stalls
+            return stalls and (not is_last or (patience is not None and n_stalls >= patience))
+
+        while True:
+            batch: Points = self.points if size >= n else draw_sample(self.points, size, self.rng).points
+            is_last = size >= full_size or batch.n >= self.points.n_positive
+            rules = self.rules._replace(max_iter=max(1, (most_rows - n_rows) // batch.n))
+            run = converge(batch.assigner(k), centers, self.space, rules, is_done_with_batch)
+            history, n_rows = history + run.history, n_rows + batch.n * len(run.history)
+            size = min(_GROWTH * size, full_size)
+            is_spent = n_rows + min(size, n) > most_rows
+            if is_last or is_spent:
+                reason = "max_iter" if not is_last else run.stop_reason.replace("callback", "inertia")
+                return run._replace(history=history, stop_reason=reason), n_rows
+            centers = self._without_starved(run, schedule.reassignment_ratio)
+
+    def _without_starved(self, run: Run, ratio: float) -> np.ndarray:
+        """A small cluster may be a real one, so its centre moves only if that lowers the batch's RSS."""
+        centers = run.centers.copy()
+        if not reassign_starved(centers, run.totals.weights, ratio, run.assigner):
+            return run.centers
+        centers = self.space.admissible(centers)
+        return centers if run.assigner.step(centers).rss.sum() < run.rss else run.centers
+
+    def _estimated_model(self, run: Run) -> Model:
+        """A batch is weighted so that its RSS estimates that of all rows."""
+        weights = run.totals.weights
+        return Model(
+                centers=self.space.external(run.centers),
+                space=self.space,
+                feature_names=self.source.names,
+                inertia=self.space.inertia(run.rss),
+                cluster_inertia=self.space.inertia(run.totals.rss),
+                cluster_sizes=np.rint(weights * (self.points.n / weights.sum())).astype(np.int64),
+                history=run.history,
+                stop_reason=run.stop_reason,
+                n_threads=self.options.n_threads,
+        )

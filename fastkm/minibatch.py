@@ -1,0 +1,140 @@
+"""scikit-learn's `MiniBatchKMeans`, as a face on `batches` and `streaming`."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from .batches import BatchProblem, Schedule
+from .estimator import ModelFace
+from .kernels.threads import limit_threads
+from .options import Options
+from .streaming import Stream
+from .validation import check_amount, check_count
+
+_RANDOM_RESTARTS = 3
+_OPTIONS = ("init", "max_iter", "tol", "feature_weights", "scale", "metric", "n_threads", "verbose", "random_state")
+
+
+class MiniBatchKMeans(ModelFace):
+    """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
+
+    `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 256
+    rows a cluster. `partial_fit` keeps running means, as scikit-learn's does.
+
+    Parameters
+    ----------
+    n_clusters, init, verbose, random_state, feature_weights, scale, metric, n_threads
+        As for `KMeans`.
+    max_iter : int
+        The steps together take at most this many times the rows of X.
+    batch_size : int
+        The size of the first batch.
+    compute_labels : bool
+        Whether to label all rows at the end. If not, `inertia_` and `cluster_sizes_` are estimates.
+    tol : float
+        A batch is left once a step moves the centres by at most this, relative to the data's variance.
+    max_no_improvement : int or None
+        On the largest batch, the fit ends once this many steps in all have gained less than 0.2% of RSS.
+        With None the batches grow to all rows, and the fit ends as that of `KMeans` does.
+    init_size : int or None
+        The rows to seed on: by default three times the larger of `batch_size` and `n_clusters`.
+    n_init : int or "auto"
+        Seedings to choose from. "auto" is 3 for "random" and callables, else 1.
+    reassignment_ratio : float
+        A centre with less than this share of the heaviest one's weight moves to a badly served row;
+        in `fit`, only if that lowers the RSS.
+    """
+
+    _saved_as = "MiniBatchKMeans"
+
+    def __init__(
+        self,
+        n_clusters: Any = 8,
+        *,
+        init: Any = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        feature_weights: Any = None,
+        scale: str | None = None,
+        metric: str = "euclidean",
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.feature_weights = feature_weights
+        self.scale = scale
+        self.metric = metric
+        self.n_threads = n_threads
+
+    def _options(self) -> Options:
+        is_random = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
+        n_init = _RANDOM_RESTARTS if is_random and self.n_init == "auto" else self.n_init
+        return Options(n_init=n_init, **{name: getattr(self, name) for name in _OPTIONS})
+
+    def _schedule(self) -> Schedule:
+        check_count("n_clusters", self.n_clusters)
+        check_count("batch_size", self.batch_size)
+        check_amount("reassignment_ratio", self.reassignment_ratio)
+        if self.max_no_improvement not in (None, 0):
+            check_count("max_no_improvement", self.max_no_improvement, ", 0 or None")
+        if not isinstance(self.compute_labels, bool | np.bool_):
+            raise ValueError(f"Expected compute_labels to be True or False; got {self.compute_labels!r}.")
+        init_size = 3 * max(self.batch_size, self.n_clusters) if self.init_size is None else self.init_size
+        check_count("init_size", init_size, " or None")
+        if init_size < self.n_clusters:
+            message = f"init_size={init_size} should be larger than n_clusters={self.n_clusters}; using 3 * n_clusters."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            init_size = 3 * self.n_clusters
+        return Schedule(
+            self.batch_size, init_size, self.max_no_improvement, self.reassignment_ratio, self.compute_labels
+        )
+
+    def _adopt_stream(self, stream: Stream, n_steps: int) -> Self:
+        self._stream, self.n_steps_ = stream, n_steps
+        return self._adopt(stream.model)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X from random batches of them."""
+        options, schedule = self._options(), self._schedule()
+        with limit_threads(self.n_threads):
+            fit = BatchProblem(X, sample_weight, options).fit_in_batches(self.n_clusters, schedule)
+        self._adopt_stream(Stream.after(fit.model)._replace(masses=fit.masses), fit.n_steps)
+        self.n_iter_ = fit.n_passes
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one batch of a stream. The first fixes the scaling and the feature weights."""
+        if "model_" in vars(self):
+            check_amount("reassignment_ratio", self.reassignment_ratio)
+            self._feed(X, sample_weight, self.reassignment_ratio, self.compute_labels)
+            self.n_steps_ = vars(self).get("n_steps_", 0) + 1
+            return self
+        options, schedule = self._options(), self._schedule()
+        with limit_threads(self.n_threads):
+            problem = BatchProblem(X, sample_weight, options)
+            stream = problem.empty_stream(self.n_clusters, schedule.init_size)
+            stream = stream.feed(problem.source, None, self.reassignment_ratio, self.compute_labels)
+        return self._adopt_stream(stream, 1)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        labels = super().fit_predict(X, y, sample_weight)
+        return self.predict(X) if labels is None else labels

@@ -1,0 +1,83 @@
+"""Centres that follow a stream of batches: each is the running mean of the rows that it has won."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .assigners.totals import Assigner, Totals
+from .data import Points, open_source
+from .driver import Iteration
+from .model import Model
+from .search.starved import reassign_starved
+from .space import Space
+
+# A starved centre waits until the clusters have had this many rows each, so that chance alone starves none.
+_ROWS_BETWEEN_REASSIGNMENTS = 10
+
+
+class Stream(NamedTuple):
+    """A value, so that a refused batch leaves no trace."""
+
+    model: Model
+    #: Internal and unrounded: late batches move a centre by less than float32 resolves.
+    centers: np.ndarray
+    #: The weight behind each centre.
+    masses: np.ndarray
+    rows_since_reassignment: int = 0
+
+    @classmethod
+    def after(cls, model: Model) -> "Stream":
+        """Go on from a fit, whose rows still count."""
+        weights = getattr(model, "cluster_weights", None)
+        masses = np.array(model.cluster_sizes if weights is None else weights, np.float64)
+        return cls(model, model.space.internal(model.centers), masses)
+
+    def feed(self, X: Any, sample_weight: Any, reassignment_ratio: float, label: bool) -> "Stream":
+        """The stream one batch later. Its model's labels, sizes and inertia are those of the batch."""
+        space, source = self.model.space, open_source(X, sample_weight)
+        points = self.model.place(source)
+        source.moments(space.unit, None)  # Refuses NaN and infinity.
+        assigner = points.assigner(len(self.centers))
+        totals = assigner.step(self.centers)
+        before = space.inertia(float(totals.rss.sum())), int(totals.counts.sum())
+        centers, masses = _running_means(self.centers, self.masses, totals, space)
+        waited = self.rows_since_reassignment + points.n
+        if waited >= _ROWS_BETWEEN_REASSIGNMENTS * len(centers) or not masses.all():
+            reassign_starved(centers, masses, reassignment_ratio, assigner)
+            waited = 0
+        iteration = Iteration(*before, space.inertia(float(space.squared_norms(centers - self.centers).sum())))
+        reported = space.external(centers)
+        if label:
+            totals = assigner.step(space.internal(reported))
+        return Stream(self._model(reported, points, assigner, totals, iteration, label), centers, masses, waited)
+
+    def _model(
+        self, centers: np.ndarray, points: Points, assigner: Assigner, totals: Totals, last: Iteration, label: bool
+    ) -> Model:
+        space, labels = points.space, points.settle(assigner.labels)
+        cluster_inertia = space.inertia(totals.rss)
+        return Model(
+            centers=centers,
+            space=space,
+            feature_names=self.model.feature_names,
+            inertia=float(cluster_inertia.sum()),
+            cluster_inertia=cluster_inertia,
+            cluster_sizes=points.sizes(labels, len(centers)),
+            history=[last],
+            stop_reason="max_iter",
+            labels=labels if label else None,
+            n_threads=self.model.n_threads,
+        )
+
+
+def _running_means(
+    centers: np.ndarray, masses: np.ndarray, totals: Totals, space: Space
+) -> tuple[np.ndarray, np.ndarray]:
+    means, masses = totals.means(centers, space)[0], masses + totals.weights
+    means -= centers
+    means *= (totals.weights / np.where(masses > 0, masses, 1))[:, None]
+    means += centers
+    if space.is_cosine:
+        lengths = np.sqrt(space.squared_norms(means))
+        means /= np.where(lengths > 0, lengths, 1)[:, None]
+    return means, masses
