@@ -123,13 +123,13 @@ class BatchProblem(Problem):
         """A batch is weighted so that its RSS estimates that of all rows."""
         weights = run.totals.weights
         return Model(
-                centers=self.space.external(run.centers),
-                space=self.space,
-                feature_names=self.source.names,
-                inertia=self.space.inertia(run.rss),
-                cluster_inertia=self.space.inertia(run.totals.rss),
-                cluster_sizes=np.rint(weights * (self.points.n / weights.sum())).astype(np.int64),
-                history=run.history,
-                stop_reason=run.stop_reason,
-                n_threads=self.options.n_threads,
+            centers=self.space.external(run.centers),
+            space=self.space,
+            feature_names=self.source.names,
+            inertia=self.space.inertia(run.rss),
+            cluster_inertia=self.space.inertia(run.totals.rss),
+            cluster_sizes=np.rint(weights * (self.points.n / weights.sum())).astype(np.int64),
+            history=run.history,
+            stop_reason=run.stop_reason,
+            n_threads=self.options.n_threads,
         )

@@ -44,7 +44,9 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         model = self.model_
         if hasattr(X, "columns") or (model.feature_names and X is not None):
             # scikit-learn finds a Dask dataframe's names in the empty frame that describes it.
-            validate_data(self, X._meta if hasattr(X, "npartitions") else X, reset=False, skip_check_array=True, ensure_2d=False)
+            validate_data(
+                self, X._meta if hasattr(X, "npartitions") else X, reset=False, skip_check_array=True, ensure_2d=False
+            )
         if self.cluster_centers_ is not model.centers or self.n_threads != model.n_threads:
             return dataclasses.replace(model, centers=np.asarray(self.cluster_centers_), n_threads=self.n_threads)
         return model
