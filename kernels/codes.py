@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from .across import largest, total
-from .frame import ROUNDOFF, UNDERFLOW, framed
+from .frame import ROUNDOFF, UNDERFLOW, stage
 from .jit import helper, subroutine
 from .memory import load, store
 from .rows import Row
-from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, rint, sqrt, zeros
+from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, rint, sqrt, where, zeros
 
 # Past this squared norm float32 products could overflow, so the exact distance decides.
 _WILD = 2.0**100
@@ -22,34 +22,40 @@ _LEVELS = 127
 
 @subroutine
 def encode(
-    row: Row, frame: np.ndarray, quantise: bool, scratch: np.ndarray, s: int, words: np.ndarray, slot: int
-) -> tuple[float, float, float, float]:
-    """Write words[slot], and give the point's squared norm, scale, error and sum of levels."""
-    floats, place = (scratch, s) if quantise else (words, slot)
-    squares, peak = zeros(np.float32, LANES), zeros(np.float32, LANES)
-    for j in range(0, row[1], LANES):
-        values = convert(framed(row, frame, j), np.float32)
-        store(floats, (place, j), values)
-        squares, peak = fma(values, values, squares), maximum(absolute(values), peak)
-    norm = total(squares)
+    row: Row, frame: np.ndarray, quantise: bool, staged: np.ndarray, s: int, words: np.ndarray, slot: int
+) -> tuple[float, float, float, float, float]:
+    """Write words[slot], by way of staged[s] if it is quantised.
+
+    Gives the encoded point's squared norm, scale, error and sum of levels, and the true squared norm.
+    """
+    norm = stage(row, frame, staged, s) if quantise else stage(row, frame, words, slot)
     if not norm < _WILD:
         for j in range(0, words.shape[1], 4):
             store(words, (slot, j), zeros(np.float32, 4))
-        return 0.0, 0.0, np.inf, 0.0
+        return 0.0, 0.0, np.inf, 0.0, 0.0
     if not quantise:
-        return np.float64(norm), 1.0, UNDERFLOW, 0.0
+        return np.float64(norm), 1.0, UNDERFLOW, 0.0, np.float64(norm)
 
+    peak = zeros(np.float32, LANES)
+    for j in range(0, row[1], LANES):
+        peak = maximum(absolute(load(staged, (s, j))), peak)
     scale = np.float32(largest(peak) / _LEVELS + UNDERFLOW)
     inverse = np.float32(1) / scale
     squares, errors, sums = zeros(np.float32, LANES), zeros(np.float32, LANES), zeros(np.float32, LANES)
     for j in range(0, row[1], LANES):
-        values = load(scratch, (s, j))
+        values = load(staged, (s, j))
         levels = rint(values * inverse)
         error = fma(levels, -scale, values)
         squares, errors, sums = fma(levels, levels, squares), fma(error, error, errors), sums + levels
         store(words, (slot, j // 4), reinterpret(convert(convert(levels, np.int32), np.int8), np.float32))
     error = 1.01 * math.sqrt(total(errors)) + UNDERFLOW
-    return np.float64(total(squares)) * scale * scale, np.float64(scale), error, np.float64(total(sums))
+    return (
+        np.float64(total(squares)) * scale * scale,
+        np.float64(scale),
+        error,
+        np.float64(total(sums)),
+        np.float64(norm),
+    )
 
 
 @helper
@@ -64,15 +70,28 @@ def rounding_rate(d: int) -> float:
 @helper
 def lower_bound(score: Lanes, slack: Lanes, error: Lanes, spread: float) -> Lanes:
     """The least distance that a score allows. slack = 3 g |x|^2, and spread >= 2 g."""
-    return sqrt(maximum((score - slack) * (1 - spread), 0.0)) - error
+    return sqrt(maximum(score * (1 - spread) - slack, 0.0)) - error
 
 
 @helper
 def upper_bound(score: Lanes, slack: Lanes, error: Lanes, spread: float) -> Lanes:
-    return sqrt((maximum(score, 0.0) + slack) * (1 / (1 - spread))) + error
+    return sqrt(maximum(maximum(score, 0.0) * (1 / (1 - spread)) + slack, 0.0)) * (1 + spread) + error
 
 
 @helper
 def score_limit(distance: float, slack: float, error: float, spread: float) -> float:
     """The highest score of a centre that is within `distance`: the inverse of `lower_bound`."""
-    return (distance + error) * (distance + error) / (1 - spread) + slack
+    return ((distance + error) * (distance + error) + slack) / (1 - spread)
+
+
+@helper
+def row_margins(slack: Lanes, error: Lanes, excess: Lanes, distance: Lanes, reach: float) -> tuple[Lanes, Lanes, Lanes]:
+    """A row's slack for lower bounds, its slack for upper bounds, and its error.
+
+    Encoding moved the row by `error` and took `excess` from its squared norm. That changes a distance
+    by at most `error`. It also changes a squared distance by `excess`, give or take 2 error |c|, which
+    is the tighter statement when every centre's norm, at most `reach`, is below the row's `distance`.
+    """
+    by_norm = distance > reach
+    widened = slack * 2.0 + error * (2 * reach)
+    return where(by_norm, widened - excess, slack), where(by_norm, widened + excess, slack), where(by_norm, 0.0, error)

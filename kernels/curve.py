@@ -8,22 +8,46 @@ from .tasks import ceil_div, fork, share
 from .tiles import BUNDLE, TILE
 from .vector import LANES, convert, lane_numbers, maximum, minimum, zeros
 
-KEY_BITS = 30
+DIGITS = 1 << 10
+_DIGIT_BITS, _PASSES = 10, 3
 
 
 @kernel
-def curve_keys(team: np.ndarray, tiles: np.ndarray, low: np.ndarray, side: float, keys: np.ndarray) -> None:
-    """keys[i] = (row i's cell in the cube at `low`) << 32 | i. Rows outside go to the nearest cell."""
+def sort_along_curve(
+    team: np.ndarray, tiles: np.ndarray, n: int, low: np.ndarray, side: float, keys: np.ndarray, counts: np.ndarray
+) -> None:
+    """Radix-sort the n rows by their cell in the cube at `low`; rows outside go to the nearest cell.
+
+    The low halves of keys[1] end up as the rows in order. counts[chunk, digit] is scratch.
+    """
     crew = fork(team)
     n_tiles, d, _ = tiles.shape
-    levels = min(KEY_BITS // d, 20)
-    cells = float(1 << levels)
+    levels = min(_DIGIT_BITS * _PASSES // d, 20)
+    cells, n_chunks = float(1 << levels), len(counts)
     for bundle in share(crew, ceil_div(n_tiles, BUNDLE)):
-        for first in range(bundle * BUNDLE * TILE, min(n_tiles, (bundle + 1) * BUNDLE) * TILE, LANES):
-            key = zeros(np.int32, LANES)
+        for first in range(bundle * BUNDLE * TILE, min(n_tiles, (bundle + 1) * BUNDLE) * TILE, TILE):
+            key = zeros(np.int32, TILE)
             for f in range(d):
-                position = (load(tiles, (first // TILE, f, first % TILE)) - at(low, f)) * (cells / side)
+                position = (load(tiles, (first // TILE, f, 0), TILE) - at(low, f)) * (cells / side)
                 cell = convert(minimum(maximum(position, 0.0), cells - 1), np.int32)
                 for level in range(levels):
                     key = key | (((cell >> level) & 1) << (level * d + f))
-            store(keys, first, (convert(key, np.int64) << 32) | convert(lane_numbers(LANES) + first, np.int64))
+            store(keys, (0, first), (convert(key, np.int64) << 32) | convert(lane_numbers(TILE) + first, np.int64))
+    for step in range(_PASSES):
+        source, shift = step & 1, 32 + step * _DIGIT_BITS
+        for chunk in share(crew, n_chunks):
+            for digit in range(0, DIGITS, LANES):
+                store(counts, (chunk, digit), zeros(counts, LANES))
+            for i in range(n * chunk // n_chunks, n * (chunk + 1) // n_chunks):
+                counts[chunk, (at(keys, (source, i)) >> shift) & (DIGITS - 1)] += 1
+        for _ in share(crew, 1):
+            place = 0
+            for digit in range(DIGITS):
+                for chunk in range(n_chunks):
+                    counts[chunk, digit], place = place, place + at(counts, (chunk, digit))
+        for chunk in share(crew, n_chunks):
+            for i in range(n * chunk // n_chunks, n * (chunk + 1) // n_chunks):
+                item = at(keys, (source, i))
+                digit = (item >> shift) & (DIGITS - 1)
+                keys[1 - source, at(counts, (chunk, digit))] = item
+                counts[chunk, digit] += 1

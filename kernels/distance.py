@@ -7,28 +7,42 @@ import numpy as np
 
 from .across import total
 from .jit import helper, kernel, subroutine
-from .memory import load
+from .memory import at, load
 from .rows import EXACT_LANES, Row, Rows, locate, read
 from .tasks import ceil_div, fork, share
-from .vector import zeros
+from .vector import Lanes, zeros
 
 _BLOCK = 256
 
 
+@helper
+def weighted_squares(x: Lanes, centers: np.ndarray, c: int, weights: np.ndarray, j: int) -> Lanes:
+    # Never fused with the add that follows, so that every CPU rounds alike and mirror images tie.
+    difference = x - load(centers, (c, j), EXACT_LANES)
+    return load(weights, j, EXACT_LANES) * difference * difference
+
+
 @subroutine
 def squared_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray) -> float:
-    # Multiply and add are not fused, so that every CPU rounds alike and mirror images tie.
     sums = zeros(np.float64, EXACT_LANES)
     for j in range(0, row[1], EXACT_LANES):
-        difference = read(row, j, EXACT_LANES) - load(centers, (c, j), EXACT_LANES)
-        sums += load(weights, j, EXACT_LANES) * difference * difference
+        sums += weighted_squares(read(row, j, EXACT_LANES), centers, c, weights, j)
     return total(sums)
 
 
-@helper
-def is_nearer(distance: float, c: int, best_distance: float, best: int) -> bool:
-    """The rule for ties: the lowest index wins."""
-    return (distance < best_distance) | ((distance == best_distance) & (c < best))
+@subroutine
+def nearest_of(row: Row, centers: np.ndarray, weights: np.ndarray, names: np.ndarray, count: int) -> tuple[int, bool]:
+    """The nearest of the centres names[:count], or of all if `count` is 0, and whether its distance is finite.
+
+    The lowest index wins a tie.
+    """
+    least, best = np.inf, np.int64(0)
+    for place in range(count if count else len(centers)):
+        c = np.int64(at(names, place) if count else place)
+        distance = squared_distance(row, centers, c, weights)
+        if distance < least or (distance == least and c < best):
+            least, best = distance, c
+    return best, least < np.inf
 
 
 @kernel
@@ -50,13 +64,8 @@ def own_distances(
 @kernel
 def label_directly(rows: Rows, centers: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> bool:
     """Label a few rows, too few to repay any set-up. Says whether every row had a finite distance."""
-    finite = True
+    all_finite = True
     for i in range(rows.n):
-        best_distance, best = np.inf, np.int64(0)
-        for c in range(len(centers)):
-            distance = squared_distance(locate(rows, i), centers, c, weights)
-            if is_nearer(distance, c, best_distance, best):
-                best_distance, best = distance, c
-        labels[i] = best
-        finite &= best_distance < np.inf
-    return finite
+        labels[i], finite = nearest_of(locate(rows, i), centers, weights, labels, np.int64(0))
+        all_finite &= finite
+    return all_finite

@@ -3,14 +3,48 @@
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba import njit
+from numba.core import codegen, compiler
 
 from .cache import KernelCache
+
+
+class _LeanLibrary(codegen.JITCodeLibrary):
+    """Kernels are vectorised by hand. LLVM's unrolling and cloning of their loops would only slow compiling."""
+
+    def add_ir_module(self, ir_module: Any) -> None:
+        for function in ir_module.functions:
+            if not function.is_declaration:
+                function.attributes.add("optsize")
+        super().add_ir_module(ir_module)
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        """One round of passes, where Numba runs three to prune reference counts."""
+        builder = self._codegen._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False)
+        tidy = llvm.create_new_module_pass_manager()
+        tidy.add_simplify_cfg_pass()
+        tidy.add_sroa_pass()
+        tidy.add_aggressive_dce_pass()
+        tidy.run(self._final_module, builder)
+        builder = self._codegen._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _LeanCompiler(compiler.Compiler):
+    def define_pipelines(self) -> list:
+        self.state.library = _LeanLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
+
 
 # No fastmath: the error bounds and compensated sums rely on IEEE arithmetic.
 _OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy"}
 # Kernels allocate nothing, so they can do without reference counts, which are atomic.
-_BARE = {"_nrt": False, "no_cfunc_wrapper": True}
+_BARE = {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _LeanCompiler}
 
 
 def cached(function: Callable, **options: Any) -> Any:

@@ -183,3 +183,17 @@ def on_stack(like: Any, *shape: Any) -> Any:
     sizes = [size.literal_value for size in shape]
     kind = types.Array(like.dtype, len(sizes), "C")
     return kind, lambda context, builder, *_: emit_stack_array(context, builder, kind, sizes)
+
+
+@instruction
+def tail(array: Any, start: Any) -> Any:
+    """array[start:], for a start within it. Numba's slicing takes far longer to compile."""
+
+    def emit(context: Any, builder: Any, values: Any, first: Any) -> Any:
+        view = context.make_array(array)(context, builder, values)
+        zero = [cgutils.intp_t(0)] * (array.ndim - 1)
+        view.data = _element(context, builder, array, values, _indices(context, builder, start, first) + zero)
+        view.shape = builder.insert_value(view.shape, builder.sub(builder.extract_value(view.shape, 0), first), 0)
+        return view._getvalue()
+
+    return array, emit

@@ -10,11 +10,11 @@ import numpy as np
 
 from .across import bits, lowest_bit
 from .boxes import keep_contenders
-from .distance import is_nearer, squared_distance
-from .frame import FAR, GAIN, ORIGIN, ROUNDOFF, UNDERFLOW
+from .distance import nearest_of
+from .frame import FAR, GAIN, ORIGIN, rival_limit
 from .host import HAS_AVX512
 from .jit import helper, kernel
-from .memory import at, load, on_stack, store
+from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .rows import Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
 from .tiles import BUNDLE, TILE
@@ -22,7 +22,6 @@ from .vector import Lanes, fma, lane_numbers, maximum, minimum, splat, where, ze
 
 # Enough independent sums to keep the pipelines full, and few enough to stay in registers.
 _WIDTH = 64 if HAS_AVX512 else 16
-_TIE = 2.0**-14
 
 
 class Tiled(NamedTuple):
@@ -39,21 +38,21 @@ def _scan(
     d = tiles.shape[1]
     best, second = splat(np.float32(FAR), _WIDTH), splat(np.float32(FAR), _WIDTH)
     label = zeros(np.int32, _WIDTH)
+    # Memory is asked for the next tile a little at a time, so that it arrives while this one is scanned.
+    ahead = address_of(tiles, (t, 0, 0)) + d * TILE * 4
     for c in range(count):
         difference = load(tiles, (t, 0, first), _WIDTH) - at(points, (source, 0, c))
         squares = difference * difference
         for f in range(1, d):
             difference = load(tiles, (t, f, first), _WIDTH) - at(points, (source, f, c))
             squares = fma(difference, difference, squares)
+            prefetch(ahead + (f * 4 + (c & 3)) * CACHE_LINE)
         label = where(squares < best, at(names, (source, c)), label)
         second, best = minimum(maximum(best, squares), second), minimum(squares, best)
-    # Rounding the coordinates moves the gap between two distances by e = 5 ROUNDOFF |x| at most,
-    # and (distance + e)^2 <= distance^2 (1 + _TIE) + e^2 (1 + 1 / _TIE).
     norm = zeros(np.float32, _WIDTH)
     for f in range(d):
         norm = fma(load(tiles, (t, f, first), _WIDTH), load(tiles, (t, f, first), _WIDTH), norm)
-    margin = fma(norm, 26 * ROUNDOFF**2 / _TIE, UNDERFLOW**2)
-    return label, bits(second > fma(best, 1 + _TIE + (3 * d + 20) * ROUNDOFF, margin))
+    return label, bits(second > rival_limit(best, norm, d))
 
 
 @kernel
@@ -109,14 +108,8 @@ def label_tiles(
                             lane = lowest_bit(doubtful)
                             doubtful &= doubtful - 1
                             row = locate(rows, at(order, start + lane) if len(order) else start + lane)
-                            best_distance, best = np.inf, np.int64(0)
-                            for place in range(count):
-                                c = np.int64(at(names, (source, place)))
-                                distance = squared_distance(row, centers, c, weights)
-                                if is_nearer(distance, c, best_distance, best):
-                                    best_distance, best = distance, c
-                            rechecked[lane] = best
-                            if best_distance == np.inf:
+                            rechecked[lane], finite = nearest_of(row, centers, weights, names[source], count)
+                            if not finite:
                                 not_finite[0] = 1
                         label = load(rechecked, 0, _WIDTH)
                 changed = used & bits(label != load(lane_labels, start, _WIDTH))

@@ -2,29 +2,19 @@
 
 import numpy as np
 
-from .across import bits, lowest_bit, total
+from .across import bits, lowest_bit
 from .distance import squared_distance
-from .frame import framed
-from .jit import helper, kernel
+from .frame import stage
+from .jit import kernel
 from .memory import at, load, load_tuple, on_stack, store
 from .panels import BATCH, dot_products
-from .rows import Row, Rows, locate, locate_center
+from .rows import Rows, locate, locate_center
 from .tasks import WORKER, fork, share
-from .vector import LANES, convert, fma, lane_numbers, sqrt, zeros
+from .vector import LANES, convert, lane_numbers, sqrt
 
 BLOCK = 64
 # A squared distance below this share of the norms has lost too many digits in the expanded form.
 _CANCELLATION = 1e-4
-
-
-@helper
-def _stage(row: Row, frame: np.ndarray, staged: np.ndarray, slot: int) -> float:
-    squares = zeros(np.float64, LANES)
-    for j in range(0, row[1], LANES):
-        values = framed(row, frame, j)
-        store(staged, (slot, j), values)
-        squares = fma(values, values, squares)
-    return total(squares)
 
 
 @kernel
@@ -56,7 +46,7 @@ def all_distances(
     store(slots, 0, lane_numbers(BLOCK) + base)
     for p in share(crew, len(panels) if first_block == 0 else 0):
         for c in range(p * LANES, min(k, (p + 1) * LANES)):
-            norms[c] = _stage(locate_center(centers, c, rows.d), frame, staged, base)
+            norms[c] = stage(locate_center(centers, c, rows.d), frame, staged, base)
             for f in range(rows.d):
                 panels[p, f, c % LANES] = -2 * at(staged, (base, f))
 
@@ -64,7 +54,7 @@ def all_distances(
         start = (first_block + task) * BLOCK
         size = min(BLOCK, rows.n - start)
         for r in range(size):
-            row_norms[r] = _stage(locate(rows, start + r), frame, staged, base + r)
+            row_norms[r] = stage(locate(rows, start + r), frame, staged, base + r)
             if not row_norms[r] < np.inf:
                 not_finite[0] = 1
         for p in range(len(panels)):

@@ -11,9 +11,9 @@ import numpy as np
 
 from .across import total
 from .codes import encode
-from .frame import FAR, GAIN, UNDERFLOW
+from .frame import FAR, GAIN, UNDERFLOW, stage
 from .host import HAS_AVX512
-from .jit import helper
+from .jit import helper, subroutine
 from .memory import at, load, splat_rows, store
 from .rows import locate_center
 from .vector import LANES, Lanes, byte_dot, convert, fma, reinterpret, zeros
@@ -24,7 +24,7 @@ BATCH = 8 if HAS_AVX512 else 4
 # The terms of a point, row or centre.
 NORM, SCALE, OFFSET = range(3)
 # The figures of a group.
-DRIFT, ERROR = range(2)
+DRIFT, ERROR, REACH = range(3)
 
 _SIGN_BITS = np.int32(-0x7F7F7F80)
 
@@ -37,28 +37,32 @@ class Panels(NamedTuple):
     members: np.ndarray  # The centre in each lane of each panel, or -1.
     group_of: np.ndarray  # [centre]
     drift: np.ndarray  # [centre]: how far it has moved since the last call.
-    groups: np.ndarray  # [DRIFT or ERROR, group]: the largest among the members.
+    groups: np.ndarray  # [DRIFT, ERROR or REACH (the norm), group]: the largest among the members.
+    points: np.ndarray  # [centre, feature]: float32, in the frame.
     previous: np.ndarray  # The centres of the last call.
     depth: int
     quantised: bool
 
 
-@helper
+@subroutine
 def pack_group(
     panels: Panels, g: int, centers: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray, s: int
 ) -> None:
-    """Encode the centres of group g, using scratch[s] and scratch[s + 1]."""
-    words, terms, members, _, drifts, groups, previous, depth, quantised = panels
-    most_drift, most_error = 0.0, 0.0
+    """Encode the centres of group g, by way of scratch[s]."""
+    words, terms, members, _, drifts, groups, points, previous, depth, quantised = panels
+    most_drift = most_error = most_norm = 0.0
     for place in range(g * depth * LANES, (g + 1) * depth * LANES):
         p, lane, c = place // LANES, place % LANES, np.int64(at(members, place))
         if c < 0:
             terms[p, NORM, lane] = FAR
             continue
-        norm, scale, error, _ = encode(locate_center(centers, c, d), frame, quantised, scratch, s, scratch, s + 1)
+        center = locate_center(centers, c, d)
+        norm, scale, error, _, _ = encode(center, frame, quantised, points, c, scratch, s)
+        if not quantised:
+            stage(center, frame, points, c)
         terms[p, NORM, lane], terms[p, SCALE, lane] = norm, -2 * scale
         for w in range(words.shape[1]):
-            word = reinterpret(load(scratch, (s + 1, w), 1), np.int32)
+            word = reinterpret(load(scratch, (s, w), 1), np.int32)
             # The instruction wants one side unsigned, so centres carry level + 128.
             store(words, (p, w, lane), reinterpret(word ^ (_SIGN_BITS if quantised else 0), np.float32))
         squares = zeros(np.float64, LANES)
@@ -68,8 +72,9 @@ def pack_group(
             store(previous, (c, j), load(centers, (c, j)))
         drift = math.sqrt(total(squares)) * (1 + 1e-6) + UNDERFLOW
         drifts[c] = drift
-        most_drift, most_error = max(most_drift, drift), max(most_error, error)
+        most_drift, most_error, most_norm = max(most_drift, drift), max(most_error, error), max(most_norm, norm)
     groups[DRIFT, g], groups[ERROR, g] = most_drift, most_error
+    groups[REACH, g] = 1.01 * math.sqrt(most_norm) + UNDERFLOW
 
 
 @helper

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .across import bits, lowest_bit, total
-from .distance import squared_distance
+from .across import bits, compress, count_bits, total
+from .distance import weighted_squares
 from .jit import helper, kernel
 from .memory import at, gather, load, on_stack, store
-from .rows import EXACT_LANES, Rows, locate, prefetch_row, read
+from .rows import EXACT_LANES, Row, Rows, locate, prefetch_row, read
 from .tasks import SIZE, ceil_div, fork, share
-from .vector import LANES, Lanes, convert, product_error, where, zeros
+from .vector import LANES, Lanes, convert, lane_numbers, product_error, splat, where, zeros
 
 VALUE, CARRY = range(2)
 # A cluster's figures. COUNT and ARRIVED are in rows of positive weight. GROSS is all that was
@@ -27,7 +27,9 @@ SHIFTS = 4
 _MOST_CANCELLATION = 1e3
 _CLUSTERS_PER_TASK = 8
 _SYNC_ROWS = 1 << 14
-_QUEUE = 80
+_BATCH_ROWS = 2048
+_LIST = _BATCH_ROWS + LANES
+_LOOK_AHEAD = 6
 
 
 class Ledger(NamedTuple):
@@ -49,32 +51,34 @@ def two_sum(value: Lanes, carry: Lanes, term: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @helper
-def _add_to_sum(sums: np.ndarray, slab: int, c: int, j: int, term: Lanes, term_carry: Lanes) -> None:
-    value, carry = load(sums, (slab, c, VALUE, j), EXACT_LANES), load(sums, (slab, c, CARRY, j), EXACT_LANES)
-    value, carry = two_sum(value, carry + term_carry, term)
+def _add_to_sum(sums: np.ndarray, slab: int, c: int, j: int, term: Lanes, carry: Lanes) -> None:
+    """`carry` replaces the sum's own, and must include it."""
+    value, carry = two_sum(load(sums, (slab, c, VALUE, j), EXACT_LANES), carry, term)
     store(sums, (slab, c, VALUE, j), value)
     store(sums, (slab, c, CARRY, j), carry)
 
 
 @helper
-def _add_figures(
-    figures: np.ndarray,
-    slab: int,
-    c: int,
-    weight: float,
-    weight_carry: float,
-    count: float,
-    rss: float,
-    gross: float,
-    arrived: float,
-) -> None:
-    own = figures[slab, c]
-    own[WEIGHT], own[WEIGHT_CARRY] = two_sum(own[WEIGHT], own[WEIGHT_CARRY] + weight_carry, weight)
-    own[COUNT] += count
-    own[RSS] += rss
-    own[GROSS] += gross
-    own[ARRIVED] += arrived
-    own[TOUCHED] = 1
+def _add_row(
+    sums: np.ndarray, slab: int, c: int, row: Row, weight: float, centers: np.ndarray, weights: np.ndarray
+) -> float:
+    """Add weight * row to cluster c's sum, and give the row's squared distance from its centre."""
+    squares = zeros(np.float64, EXACT_LANES)
+    for j in range(0, row[1], EXACT_LANES):
+        x = read(row, j, EXACT_LANES)
+        squares += weighted_squares(x, centers, c, weights, j)
+        carry = load(sums, (slab, c, CARRY, j), EXACT_LANES)
+        _add_to_sum(sums, slab, c, j, x * weight, carry if weight * weight == 1 else carry + product_error(x, weight))
+    return total(squares)
+
+
+@helper
+def _add_figures(figures: np.ndarray, slab: int, c: int, weight: float, others: Lanes) -> None:
+    """Add `weight` with a carry, and plainly every other lane of `others`."""
+    figure = lane_numbers(N_FIGURES)
+    _, carry = two_sum(at(figures, (slab, c, WEIGHT)), 0.0, weight)
+    terms = where(figure == WEIGHT, weight, others + where(figure == WEIGHT_CARRY, splat(carry, N_FIGURES), 0.0))
+    store(figures, (slab, c, 0), load(figures, (slab, c, 0), N_FIGURES) + terms)
 
 
 @helper
@@ -114,7 +118,7 @@ def update_ledger(
     # With few slabs, threads share each by cluster. That changes no sum's order.
     n_parts = min(k, ceil_div(team[SIZE], n_slabs))
     n_vectors = ceil_div(rows.n, LANES)
-    queue = on_stack(np.int64, _QUEUE)
+    lists = on_stack(np.int32, 2, _LIST)
 
     for task in share(crew, n_cluster_tasks):
         stale[k] = 0
@@ -135,64 +139,47 @@ def update_ledger(
             slab, part = task // n_parts, task % n_parts
             low, high = k * part // n_parts, k * (part + 1) // n_parts
             first, end = n_vectors * slab // n_slabs * LANES, n_vectors * (slab + 1) // n_slabs * LANES
-            while first < end:
-                queued = 0  # Rows wait in a short queue while their memory arrives.
-                while first < end and queued + LANES <= _QUEUE:
-                    new, old = load(labels, first), load(counted, first)
-                    moved = bits((new != old) & (((new >= low) & (new < high)) | ((old >= low) & (old < high))))
-                    while moved:
-                        i = first + lowest_bit(moved)
-                        moved &= moved - 1
-                        if i < rows.n:
-                            prefetch_row(locate(rows, i))
-                            queue[queued] = i
-                            queued += 1
-                    first += LANES
-                for place in range(2 * queued):
-                    i, arrives = at(queue, place >> 1), place & 1
-                    c = np.int64(at(labels, i) if arrives else at(counted, i))
-                    weight = at(sample_weight, i) if len(sample_weight) else 1.0
-                    if c < low or c >= high or weight == 0:
-                        continue
-                    row, sign = locate(rows, i), 2.0 * arrives - 1.0
-                    for j in range(0, rows.d, EXACT_LANES):
-                        x = read(row, j, EXACT_LANES)
-                        rounding = zeros(np.float64, EXACT_LANES)
-                        if weight != 1:
-                            rounding = product_error(x, sign * weight)
-                        _add_to_sum(sums, slab, c, j, x * (sign * weight), rounding)
-                    cost = weight * squared_distance(row, centers, c, weights)
-                    _add_figures(
-                        figures,
-                        slab,
-                        c,
-                        sign * weight,
-                        0.0,
-                        sign,
-                        sign * cost,
-                        arrives * cost,
-                        np.float64(arrives > recount),
-                    )
+            for start in range(first, end, _BATCH_ROWS):
+                # Rows that leave a cluster go in one list, and rows that arrive in another.
+                n_leaving = n_arriving = np.int64(0)
+                for i in range(start, min(start + _BATCH_ROWS, end), LANES):
+                    new, old, numbers = load(labels, i), load(counted, i), lane_numbers(LANES) + (i - start)
+                    moved = (new != old) & (numbers < rows.n - start)
+                    leaves, arrives = moved & (old >= low) & (old < high), moved & (new >= low) & (new < high)
+                    store(lists, (0, n_leaving), compress(numbers, leaves))
+                    store(lists, (1, n_arriving), compress(numbers, arrives))
+                    n_leaving += count_bits(bits(leaves))
+                    n_arriving += count_bits(bits(arrives))
+                for side in range(2):
+                    count, clusters = (n_arriving, labels) if side else (n_leaving, counted)
+                    # What one row adds to the figures, and what each unit of its RSS adds.
+                    sign, figure = 2.0 * side - 1.0, lane_numbers(N_FIGURES)
+                    nothing = zeros(np.float64, N_FIGURES)
+                    tally = where(figure == COUNT, sign, where(figure == TOUCHED, 1.0, nothing))
+                    tally = where(figure == ARRIVED, side > recount, tally)
+                    rates = where(figure == RSS, sign, where(figure == GROSS, side, nothing))
+                    for place in range(-_LOOK_AHEAD, count):
+                        if place + _LOOK_AHEAD < count:
+                            prefetch_row(locate(rows, start + at(lists, (side, place + _LOOK_AHEAD))))
+                        if place < 0:
+                            continue
+                        i = start + at(lists, (side, place))
+                        weight = at(sample_weight, i) if len(sample_weight) else 1.0
+                        if weight:
+                            c = np.int64(at(clusters, i))
+                            cost = _add_row(sums, slab, c, locate(rows, i), sign * weight, centers, weights)
+                            _add_figures(figures, slab, c, sign * weight, tally + rates * (weight * cost))
 
         for task in share(crew, n_cluster_tasks):
             for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):
                 for slab in range(1, n_slabs):
                     if at(figures, (slab, c, TOUCHED)):
                         for j in range(0, rows.d, EXACT_LANES):
-                            value = load(sums, (slab, c, VALUE, j), EXACT_LANES)
-                            _add_to_sum(sums, np.int64(0), c, j, value, load(sums, (slab, c, CARRY, j), EXACT_LANES))
-                        more = figures[slab, c]
-                        _add_figures(
-                            figures,
-                            np.int64(0),
-                            c,
-                            more[WEIGHT],
-                            more[WEIGHT_CARRY],
-                            more[COUNT],
-                            more[RSS],
-                            more[GROSS],
-                            more[ARRIVED],
-                        )
+                            carry = load(sums, (0, c, CARRY, j), EXACT_LANES)
+                            carry += load(sums, (slab, c, CARRY, j), EXACT_LANES)
+                            _add_to_sum(sums, np.int64(0), c, j, load(sums, (slab, c, VALUE, j), EXACT_LANES), carry)
+                        more = load(figures, (slab, c, 0), N_FIGURES)
+                        _add_figures(figures, np.int64(0), c, at(figures, (slab, c, WEIGHT)), more)
                         _clear(sums, figures, slab, c)
                 is_empty, arrived = figures[0, c, COUNT] == 0, figures[0, c, ARRIVED]
                 is_stale = recount == 0 and figures[0, c, GROSS] > _MOST_CANCELLATION * figures[0, c, RSS]

@@ -5,7 +5,7 @@ A block of rows goes through four stages:
 1. Loosen its bounds by the centres' drift. Rows whose bounds still separate are done.
 2. Score each remaining row against its own group, which tightens its upper bound.
 3. Score it against every other group that the bounds leave open.
-4. Where the error bounds leave more than one centre, let the exact distance decide.
+4. Where the error bounds leave more than one centre, list those and recheck them.
 
 Without bounds from an earlier call, stage 3 scores everything: that is the plain scan.
 """
@@ -14,27 +14,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .across import bits, compress, count_bits, lowest_bit, two_smallest
-from .codes import encode, lower_bound, rounding_rate, score_limit, upper_bound
-from .distance import is_nearer, squared_distance
-from .frame import FAR, ROUNDOFF
-from .jit import helper, kernel, subroutine
-from .memory import address_of, at, gather, load, load_tuple, on_stack, store
-from .panels import BATCH, DRIFT, ERROR, NORM, OFFSET, SCALE, Panels, pack_group, scores
+from .across import bits, compress, count_bits, two_smallest
+from .bounds import Bounds, append, loosen
+from .codes import encode, lower_bound, rounding_rate, row_margins, score_limit, upper_bound
+from .frame import ROUNDOFF
+from .jit import kernel, subroutine
+from .memory import address_of, at, gather, load, load_tuple, on_stack, store, tail
+from .panels import BATCH, DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, pack_group, scores
+from .recheck import MOST_CONTENDERS, recheck
 from .rows import Rows, locate, prefetch_bytes, prefetch_row
 from .tasks import WORKER, fork, share
-from .vector import LANES, lane_numbers, maximum, minimum, reinterpret, splat, where, zeros
+from .vector import LANES, lane_numbers, maximum, minimum, reinterpret, splat, sqrt, where, zeros
 
 MAX_BLOCK = 512
 # What a call counts, for each thread.
-PAIRS, ACTIVE, RECHECKS, NOT_FINITE, N_COUNTS = 0, 1, 2, 3, 16
+PAIRS, ACTIVE, DOUBTFUL, CONTENDERS, NOT_FINITE, N_COUNTS = 0, 1, 2, 3, 4, 16
 # The margins of a row.
-SLACK, ROW_ERROR = range(2)
-# Floats and integers that a block keeps for each of its rows. Scores come in pairs: best, second.
-_OWN_SCORES, _NEW_SCORES, _BEST_SCORES, _LIMIT, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8, 9
-_OWN_GROUP, _BEST_GROUP, _WINNER, _N_INTEGERS = range(4)
+SLACK, ROW_ERROR, EXCESS = range(3)
+#: A row's list of contenders has room for one more vector.
+CONTENDER_SLOTS = MOST_CONTENDERS + LANES
+
+# Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
+_OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
 _LIST = MAX_BLOCK + LANES
 _NO_SCORE = np.iinfo(np.int32).max
+_LOOK_AHEAD = 3
 
 
 class Codes(NamedTuple):
@@ -42,65 +46,44 @@ class Codes(NamedTuple):
 
     words: np.ndarray  # [slot, word]
     terms: np.ndarray  # [slot, NORM, SCALE or OFFSET]
-    margins: np.ndarray  # [SLACK or ROW_ERROR, slot]
+    margins: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]
     kept: bool
     ready: bool  # Whether an earlier call has encoded every row.
 
 
-class Bounds(NamedTuple):
-    """Distances in the frame: for every block if `kept`, else one block for each thread."""
-
-    upper: np.ndarray  # [block, row]: to the row's own centre.
-    lower: np.ndarray  # [block, group, row]: to the group's centres, the row's own left out.
-    kept: bool
-    ready: bool  # Whether an earlier call has set them.
-
-
-@helper
-def _append(slots: np.ndarray, count: int, first_slot: int, mask: object) -> int:
-    store(slots, count, compress(lane_numbers(LANES) + first_slot, mask))
-    return count + count_bits(bits(mask))
-
-
-@helper
-def _pad(slots: np.ndarray, count: int) -> None:
-    """Repeat the last row, to fill the last batch."""
-    if count:
-        store(slots, count, splat(at(slots, count - 1), LANES))
-
-
 @subroutine
 def _score_group(
-    codes: Codes,
-    panels: Panels,
-    g: int,
-    slots: np.ndarray,
-    count: int,
-    base: int,
+    row_words: np.ndarray,
+    row_terms: np.ndarray,
+    words: np.ndarray,
+    terms: np.ndarray,
+    quantised: bool,
+    first_panel: int,
+    depth: int,
     place_mask: int,
-    floats: np.ndarray,
+    listed: np.ndarray,
+    count: int,
+    out: np.ndarray,
     into: int,
 ) -> None:
-    """The two lowest scores in group g of each listed row, with the centre's place in the low bits."""
+    """Each listed row's two lowest scores in a group, with the centre's place in the low bits."""
     lowest = on_stack(np.float32, 2, LANES)
-    _pad(slots, count)
+    store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))  # The last row fills the last batch.
     for first in range(0, count, BATCH):
-        batch = load_tuple(slots, first, BATCH)
+        batch = load_tuple(listed, first, BATCH)
         # Floats of one sign order as their bits do, and a negative score only ever means "about zero".
-        best = zeros(np.int32, LANES, BATCH) + _NO_SCORE
-        second = best
-        for step in range(panels.depth):
-            p = g * panels.depth + step
-            score = scores(codes.words, codes.terms, batch, panels.words, panels.terms, p, panels.quantised)
+        best = second = zeros(np.int32, LANES, BATCH) + _NO_SCORE
+        for step in range(depth):
+            score = scores(row_words, row_terms, batch, words, terms, first_panel + step, quantised)
             marked = (reinterpret(score, np.int32) & ~place_mask) | (lane_numbers(LANES) + step * LANES)
             second, best = minimum(maximum(best, marked), second), minimum(best, marked)
         first_scores, second_scores = two_smallest(best, second)
         store(lowest, (0, 0), reinterpret(first_scores, np.float32))
         store(lowest, (1, 0), reinterpret(second_scores, np.float32))
         for member in range(BATCH):
-            r = at(slots, first + member) - base
-            store(floats, (into, r), load(lowest, (0, member), 1))
-            store(floats, (into + 1, r), load(lowest, (1, member), 1))
+            r = at(listed, first + member)
+            store(out, (into, r), load(lowest, (0, member), 1))
+            store(out, (into + 1, r), load(lowest, (1, member), 1))
 
 
 @kernel
@@ -114,181 +97,166 @@ def label_by_groups(
     codes: Codes,
     bounds: Bounds,
     scratch: np.ndarray,
-    labels: np.ndarray,
-    counts: np.ndarray,
+    all_contenders: np.ndarray,
+    all_labels: np.ndarray,
+    all_counts: np.ndarray,
     first_block: int,
     end_block: int,
 ) -> None:
     """Bring labels and bounds up to date for a range of blocks. The range that starts at 0 goes first."""
     crew = fork(team)
     worker = crew[WORKER]
-    upper, lower, margins, groups = bounds.upper, bounds.lower, codes.margins, panels.groups
-    _, n_groups, block_rows = lower.shape
-    floats, integers = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.int32, _N_INTEGERS, _LIST)
-    slots, active = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
-    exact, batch_scores = on_stack(np.float64, _LIST), on_stack(np.float32, BATCH, LANES)
+    _, n_groups, block_rows = bounds.lower.shape
+    for g in share(crew, n_groups if first_block == 0 else 0):
+        pack_group(panels, g, centers, rows.d, frame, scratch, worker)
+
+    words, terms, members, group_of, drifts, groups, points, _, depth, quantised = panels
+    all_words, all_terms, margins, codes_kept, codes_ready = codes
+    all_upper, all_lower, bounds_kept, bounds_ready = bounds
+    contenders, counts, group_errors = all_contenders[worker], all_counts[worker], groups[ERROR]
+    floats, limits = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.float32, _LIST)
+    own_groups, best_groups, winners = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
+    listed, active, doubtful = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
+    slacks, upper_slacks = on_stack(np.float32, _LIST), on_stack(np.float32, _LIST)
+    errors = on_stack(np.float32, _LIST)
+    batch_scores = on_stack(np.float32, BATCH, LANES)
     place_mask = LANES - 1
-    while place_mask < panels.depth * LANES - 1:
+    while place_mask < depth * LANES - 1:
         place_mask = 2 * place_mask + 1
+    reach = np.float32(0)
+    for g in range(n_groups):
+        reach = max(reach, at(groups, (REACH, g)))
     rate = rounding_rate(rows.d)
     spread = 2 * rate + (2 * place_mask + 18) * ROUNDOFF  # The place in the low bits costs precision too.
 
-    for g in share(crew, n_groups if first_block == 0 else 0):
-        pack_group(panels, g, centers, rows.d, frame, scratch, 2 * worker)
-
     for task in share(crew, end_block - first_block):
         start = (first_block + task) * block_rows
-        size = min(block_rows, rows.n - start)
-        b = first_block + task if bounds.kept else worker
-        base = start if codes.kept else worker * block_rows
+        size, labels = min(block_rows, rows.n - start), tail(all_labels, start)
+        b, base = first_block + task if bounds_kept else worker, start if codes_kept else worker * block_rows
+        upper, lower = all_upper[b], all_lower[b]
+        row_words, row_terms = tail(all_words, base), tail(all_terms, base)
 
-        # Stage 1. _LIMIT is the distance within which a row still looks; -inf once it is done.
-        n_active = 0
-        for r in range(0, size, LANES):
-            own, limit = splat(np.int32(-1), LANES), splat(np.float32(np.inf), LANES)
-            if bounds.ready:
-                label = maximum(load(labels, start + r), 0)
-                own = gather(panels.group_of, label) if n_groups > 1 else zeros(np.int32, LANES)
-                limit = (load(upper, (b, r)) + gather(panels.drift, label)) * (1 + 4 * ROUNDOFF)
-                store(upper, (b, r), limit)
-            store(integers, (_OWN_GROUP, r), own)
-            store(floats, (_LIMIT, r), limit)
-            store(floats, (_LEAST, r), splat(np.float32(FAR), LANES))
-        for g in range(n_groups):
-            for r in range(0, size, LANES):
-                bound = zeros(np.float32, LANES)
-                if bounds.ready:
-                    bound = (load(lower, (b, g, r)) - at(groups, (DRIFT, g))) * (1 - 4 * ROUNDOFF)
-                bound = maximum(bound, 0.0)
-                store(lower, (b, g, r), bound)
-                store(floats, (_LEAST, r), minimum(bound, load(floats, (_LEAST, r))))
-        for r in range(0, size, LANES):
-            limit = load(floats, (_LIMIT, r))
-            is_open = (load(floats, (_LEAST, r)) <= limit) & (lane_numbers(LANES) < size - r)
-            store(floats, (_LIMIT, r), where(is_open, limit, -np.inf))
-            store(integers, (_OWN_GROUP, r), where(is_open, load(integers, (_OWN_GROUP, r)), -1))
-            store(integers, (_BEST_GROUP, r), zeros(np.int32, LANES))
-            store(floats, (_BEST_SCORES, r), splat(np.float32(np.inf), LANES))
-            store(floats, (_LEAST, r), splat(np.float32(np.inf), LANES))
-            store(floats, (_NEXT_LEAST, r), splat(np.float32(np.inf), LANES))
-            n_active = _append(active, n_active, r, is_open)
-        counts[worker, ACTIVE] += n_active
+        # Stage 1.
+        n_active = loosen(
+            upper, lower, bounds_ready, size, labels, group_of, drifts, groups[DRIFT], limits, own_groups, active
+        )
+        counts[ACTIVE] += n_active
         if n_active == 0:
             continue
-
         for place in range(n_active):
-            slot = base + at(active, place)
-            if codes.ready:
-                prefetch_bytes(address_of(codes.words, (slot, 0)), 4 * codes.words.shape[1])
+            r = np.int64(at(active, place))
+            if codes_ready:
+                prefetch_bytes(address_of(row_words, (r, 0)), 4 * row_words.shape[1])
                 continue
-            prefetch_row(locate(rows, start + at(active, min(place + 4, n_active - 1))))
-            row = locate(rows, start + at(active, place))
-            norm, scale, error, levels = encode(row, frame, panels.quantised, scratch, 2 * worker, codes.words, slot)
-            codes.terms[slot, NORM], codes.terms[slot, SCALE] = norm, scale
-            store(codes.terms, (slot, OFFSET), reinterpret(splat(np.int32(-128 * levels), 1), np.float32))
-            margins[SLACK, slot], margins[ROW_ERROR, slot] = 3 * rate * norm, error
+            prefetch_row(locate(rows, start + at(active, min(place + _LOOK_AHEAD, n_active - 1))))
+            row = locate(rows, start + r)
+            norm, scale, error, levels, true_norm = encode(row, frame, quantised, scratch, worker, row_words, r)
+            row_terms[r, NORM], row_terms[r, SCALE] = norm, scale
+            margins[SLACK, base + r], margins[ROW_ERROR, base + r] = 3 * rate * norm, error
+            margins[EXCESS, base + r] = true_norm - norm
+            store(row_terms, (r, OFFSET), reinterpret(splat(np.int32(-128 * levels), 1), np.float32))
 
         # Stage 2.
-        if bounds.ready:
-            for g in range(n_groups):
-                count = 0
-                for r in range(0, size, LANES):
-                    count = _append(slots, count, base + r, load(integers, (_OWN_GROUP, r)) == g)
-                _score_group(codes, panels, g, slots, count, base, place_mask, floats, np.int64(_OWN_SCORES))
-            counts[worker, PAIRS] += n_active
+        for g in range(n_groups if bounds_ready else 0):
+            count = np.int64(0)
             for r in range(0, size, LANES):
-                own = maximum(load(integers, (_OWN_GROUP, r)), 0)
-                error = load(margins, (ROW_ERROR, base + r)) + gather(groups[ERROR], own)
-                bound = upper_bound(load(floats, (_OWN_SCORES, r)), load(margins, (SLACK, base + r)), error, spread)
-                store(floats, (_LIMIT, r), minimum(bound, load(floats, (_LIMIT, r))))
+                count = append(listed, count, r, load(own_groups, r) == g)
+            _score_group(
+                row_words, row_terms, words, terms, quantised, g * depth, depth, place_mask,
+                listed, count, floats, np.int64(_OWN),
+            )  # fmt: skip
+            counts[PAIRS] += count
+        for r in range(0, size, LANES):
+            slack, excess = load(margins, (SLACK, base + r)), load(margins, (EXCESS, base + r))
+            guess = sqrt(load(floats, (_OWN, r))) if bounds_ready else zeros(np.float32, LANES)
+            slack, upper_slack, row_error = row_margins(
+                slack, load(margins, (ROW_ERROR, base + r)), excess, guess, reach
+            )
+            store(slacks, r, slack)
+            store(upper_slacks, r, upper_slack)
+            store(errors, r, row_error)
+            if bounds_ready:
+                error = row_error + gather(group_errors, maximum(load(own_groups, r), 0))
+                bound = upper_bound(load(floats, (_OWN, r)), upper_slack, error, spread)
+                store(limits, r, minimum(bound, load(limits, r)))
+            store(best_groups, r, zeros(np.int32, LANES))
+            store(floats, (_BEST, r), zeros(np.float32, LANES, 4) + np.inf)
 
         # Stage 3.
         for g in range(n_groups):
-            count = 0
+            count = np.int64(0)
             for r in range(0, size, LANES):
-                is_open = load(lower, (b, g, r)) <= load(floats, (_LIMIT, r))
-                count = _append(slots, count, base + r, is_open & (load(integers, (_OWN_GROUP, r)) != g))
-            _score_group(codes, panels, g, slots, count, base, place_mask, floats, np.int64(_NEW_SCORES))
-            counts[worker, PAIRS] += count
+                count = append(listed, count, r, (load(lower, (g, r)) <= load(limits, r)) & (load(own_groups, r) != g))
+            _score_group(
+                row_words, row_terms, words, terms, quantised, g * depth, depth, place_mask,
+                listed, count, floats, np.int64(_NEW),
+            )  # fmt: skip
+            counts[PAIRS] += count
             for r in range(0, size, LANES):
-                is_own = load(integers, (_OWN_GROUP, r)) == g
-                scored = is_own | (load(lower, (b, g, r)) <= load(floats, (_LIMIT, r)))
-                if not bits(scored):
-                    continue
-                first = where(is_own, load(floats, (_OWN_SCORES, r)), load(floats, (_NEW_SCORES, r)))
-                second = where(is_own, load(floats, (_OWN_SCORES + 1, r)), load(floats, (_NEW_SCORES + 1, r)))
-                error = load(margins, (ROW_ERROR, base + r)) + at(groups, (ERROR, g))
-                bound = lower_bound(first, load(margins, (SLACK, base + r)), error, spread)
-                bound = where(scored, bound, load(lower, (b, g, r)))
-                store(lower, (b, g, r), bound)
-                least = load(floats, (_LEAST, r))
-                store(floats, (_NEXT_LEAST, r), minimum(maximum(least, bound), load(floats, (_NEXT_LEAST, r))))
-                store(floats, (_LEAST, r), minimum(least, bound))
-                wins = scored & (first < load(floats, (_BEST_SCORES, r)))
-                store(floats, (_BEST_SCORES, r), where(wins, first, load(floats, (_BEST_SCORES, r))))
-                store(floats, (_BEST_SCORES + 1, r), where(wins, second, load(floats, (_BEST_SCORES + 1, r))))
-                store(integers, (_BEST_GROUP, r), where(wins, g, load(integers, (_BEST_GROUP, r))))
+                is_own = load(own_groups, r) == g
+                scored = is_own | (load(lower, (g, r)) <= load(limits, r))
+                if bits(scored):
+                    first = where(is_own, load(floats, (_OWN, r)), load(floats, (_NEW, r)))
+                    second = where(is_own, load(floats, (_OWN + 1, r)), load(floats, (_NEW + 1, r)))
+                    bound = lower_bound(first, load(slacks, r), load(errors, r) + at(group_errors, g), spread)
+                    bound = where(scored, bound, load(lower, (g, r)))
+                    store(lower, (g, r), bound)
+                    least = load(floats, (_LEAST, r))
+                    store(floats, (_NEXT_LEAST, r), minimum(maximum(least, bound), load(floats, (_NEXT_LEAST, r))))
+                    store(floats, (_LEAST, r), minimum(least, bound))
+                    wins = scored & (first < load(floats, (_BEST, r)))
+                    store(floats, (_BEST, r), where(wins, first, load(floats, (_BEST, r))))
+                    store(floats, (_BEST + 1, r), where(wins, second, load(floats, (_BEST + 1, r))))
+                    store(best_groups, r, where(wins, g, load(best_groups, r)))
 
         # Stage 4. A row is in doubt if a second centre, in any group, may be within the best one's bound.
-        n_doubtful = 0
+        n_doubtful = np.int64(0)
         for r in range(0, size, LANES):
-            limit, best_group = load(floats, (_LIMIT, r)), load(integers, (_BEST_GROUP, r))
-            slack, score = load(margins, (SLACK, base + r)), load(floats, (_BEST_SCORES, r))
-            error = load(margins, (ROW_ERROR, base + r)) + gather(groups[ERROR], best_group)
-            bound = upper_bound(score, slack, error, spread)
-            rest_of_group = lower_bound(load(floats, (_BEST_SCORES + 1, r)), slack, error, spread)
+            limit, best_group, score = load(limits, r), load(best_groups, r), load(floats, (_BEST, r))
+            error = load(errors, r) + gather(group_errors, best_group)
+            bound = upper_bound(score, load(upper_slacks, r), error, spread)
+            rest_of_group = lower_bound(load(floats, (_BEST + 1, r)), load(slacks, r), error, spread)
             in_doubt = (limit >= 0.0) & (minimum(rest_of_group, load(floats, (_NEXT_LEAST, r))) <= bound)
             bound = minimum(bound, limit)
-            store(upper, (b, r), where(limit >= 0.0, bound, load(upper, (b, r))))
-            store(floats, (_LIMIT, r), where(in_doubt, bound, -np.inf))
-            store(floats, (_BEST_SCORES + 1, r), rest_of_group)
-            store(
-                integers,
-                (_WINNER, r),
-                best_group * (panels.depth * LANES) + (reinterpret(score, np.int32) & place_mask),
-            )
-            n_doubtful = _append(slots, n_doubtful, r, in_doubt)
-        for place in range(n_active):
-            r = at(active, place)
-            winner = at(panels.members, at(integers, (_WINNER, r)))
-            integers[_WINNER, r] = winner
-            labels[start + r] = winner
-        for place in range(n_doubtful):
-            r = at(slots, place)
-            exact[r], labels[start + r] = np.inf, 0
-            prefetch_row(locate(rows, start + r))
+            winner = gather(members, best_group * (depth * LANES) + (reinterpret(score, np.int32) & place_mask))
+            store(winners, r, winner)
+            store(labels, r, where(limit >= 0.0, winner, load(labels, r)))
+            store(upper, r, where(limit >= 0.0, bound, load(upper, r)))
+            store(limits, r, where(in_doubt, bound, -np.inf))
+            store(floats, (_BEST + 1, r), rest_of_group)
+            n_doubtful = append(doubtful, n_doubtful, r, in_doubt)
+        n_contenders = own_groups  # Which has served its purpose.
+        for r in range(0, size, LANES):
+            store(n_contenders, r, zeros(np.int32, LANES))
         for g in range(n_groups if n_doubtful else 0):
-            count = 0
+            count = np.int64(0)
             for r in range(0, size, LANES):
-                limit = load(floats, (_LIMIT, r))
-                count = _append(slots, count, base + r, (load(lower, (b, g, r)) <= limit) & (limit >= 0.0))
-            _pad(slots, count)
-            counts[worker, PAIRS] += count
+                count = append(listed, count, r, maximum(load(lower, (g, r)), 0.0) <= load(limits, r))
+            store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))
+            counts[PAIRS] += count
             for first_place in range(0, count, BATCH):
-                batch = load_tuple(slots, first_place, BATCH)
-                for p in range(g * panels.depth, (g + 1) * panels.depth):
-                    store(
-                        batch_scores,
-                        (0, 0),
-                        scores(codes.words, codes.terms, batch, panels.words, panels.terms, p, panels.quantised),
-                    )
+                batch = load_tuple(listed, first_place, BATCH)
+                for p in range(g * depth, (g + 1) * depth):
+                    store(batch_scores, (0, 0), scores(row_words, row_terms, batch, words, terms, p, quantised))
+                    names = load(members, p * LANES)
                     for member in range(min(BATCH, count - first_place)):
-                        slot = at(slots, first_place + member)
-                        r = slot - base
-                        both = at(margins, (ROW_ERROR, slot)) + at(groups, (ERROR, g))
-                        highest = score_limit(at(floats, (_LIMIT, r)), at(margins, (SLACK, slot)), both, spread)
-                        is_center = load(panels.members, p * LANES) >= 0
-                        contenders = bits((load(batch_scores, (member, 0)) <= highest) & is_center)
-                        counts[worker, RECHECKS] += count_bits(contenders)
-                        while contenders:
-                            c = np.int64(at(panels.members, p * LANES + lowest_bit(contenders)))
-                            contenders &= contenders - 1
-                            distance = squared_distance(locate(rows, start + r), centers, c, weights)
-                            if is_nearer(distance, c, exact[r], np.int64(labels[start + r])):
-                                exact[r], labels[start + r] = distance, c
+                        r = np.int64(at(listed, first_place + member))
+                        highest = score_limit(at(limits, r), at(slacks, r), at(errors, r) + at(group_errors, g), spread)
+                        contends = (load(batch_scores, (member, 0)) <= highest) & (names >= 0)
+                        store(contenders, (r, at(n_contenders, r)), compress(names, contends))
+                        n_contenders[r] = min(at(n_contenders, r) + count_bits(bits(contends)), MOST_CONTENDERS)
+        counts[DOUBTFUL] += n_doubtful
+        for place in range(n_doubtful):
+            prefetch_row(locate(rows, start + at(doubtful, min(place + _LOOK_AHEAD, n_doubtful - 1))))
+            r = np.int64(at(doubtful, place))
+            count = np.int64(at(n_contenders, r))
+            labels[r], distance, finite = recheck(
+                locate(rows, start + r), contenders[r], count, centers, weights, frame, points, scratch, worker
+            )
+            upper[r] = distance if distance < at(upper, r) else at(upper, r)
+            counts[CONTENDERS] += count if count < MOST_CONTENDERS else len(centers)
+            counts[NOT_FINITE] += not finite
         for place in range(n_active):
-            r = at(active, place)
-            if at(floats, (_LIMIT, r)) >= 0 and exact[r] == np.inf:
-                counts[worker, NOT_FINITE] += 1
-            if at(labels, start + r) == at(integers, (_WINNER, r)):
-                lower[b, at(integers, (_BEST_GROUP, r)), r] = at(floats, (_BEST_SCORES + 1, r))
+            r = np.int64(at(active, place))
+            if at(labels, r) == at(winners, r):
+                store(lower, (at(best_groups, r), r), load(floats, (_BEST + 1, r), 1))

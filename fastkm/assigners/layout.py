@@ -10,6 +10,7 @@ from ..kernels import curve, frame, tiles
 from ..kernels.memory import aligned, round_up
 from ..kernels.narrow import Tiled
 from ..kernels.rows import NO_VALUES, Rows, view_rows
+from ..kernels.tasks import SIZE
 from ..kernels.threads import team_for
 from ..space import Space
 
@@ -75,15 +76,14 @@ class Layout:
         # The curve spans the bulk of the rows, so that an outlier cannot squeeze them into one cell.
         sample = np.sort(values[:: -(-n_tiles // 512), :, ::16].transpose(1, 0, 2).reshape(self.d, -1))
         low, high = sample[:, sample.shape[1] // 200], sample[:, -1 - sample.shape[1] // 200]
-        keys = np.empty(n_tiles * tiles.TILE, np.int64)
+        team = team_for(30 * self.n)
+        keys, counts = np.empty((2, n_tiles * tiles.TILE), np.int64), np.empty((team[SIZE], curve.DIGITS), np.int64)
         with np.errstate(all="ignore"):
             side = float((high - low).max()) or 1.0
-            curve.curve_keys(team_for(8 * self.n), values, low - np.float32(side / 2), 2 * side, keys)
-        keys = keys[: self.n]
-        keys.sort()
+            curve.sort_along_curve(team, values, self.n, low - np.float32(side / 4), 1.5 * side, keys, counts)
         firsts = np.arange(0, n_tiles, tiles.BUNDLE)
         boxes = np.empty((n_tiles + len(firsts), 2, self.d), np.float32)
-        tiled = self.fill(values, self.rows, keys.astype(np.int32), boxes)
+        tiled = self.fill(values, self.rows, keys[1, : self.n].astype(np.int32), boxes)
         boxes[n_tiles:, tiles.LOW] = np.minimum.reduceat(boxes[:n_tiles, tiles.LOW], firsts)
         boxes[n_tiles:, tiles.HIGH] = np.maximum.reduceat(boxes[:n_tiles, tiles.HIGH], firsts)
         return tiled

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..kernels import frame, wide
+from ..kernels.bounds import Bounds
 from ..kernels.host import BYTE_DOT_LANES
 from ..kernels.memory import aligned, round_up
 from ..kernels.panels import Panels
@@ -18,7 +19,7 @@ _SCREEN_WIDTHS = range(24, 1 << 15)
 _LEAST_GROUP_WORDS = 16
 _MOST_GROUPS = 128
 _BLOCK_BYTES = 1 << 19
-_CODE_EXTRA_BYTES = 20
+_CODE_EXTRA_BYTES = 24
 
 
 def _words(d: int, quantised: bool) -> int:
@@ -36,7 +37,7 @@ class WideLabeller:
         fits = keep and layout.n * (round_up(layout.d) + _CODE_EXTRA_BYTES) <= layout.budget
         pays = layout.d in _SCREEN_WIDTHS and (fits or self._n_panels > 2)
         self.quantised = bool(BYTE_DOT_LANES) and pays and not layout.shared.get(("quantises badly", k))
-        self.bounds: wide.Bounds | None = None
+        self.bounds: Bounds | None = None
 
     def _work(self) -> int:
         return self._layout.n * (self._layout.d + 30 + self._n_panels * (_words(self._layout.d, self.quantised) + 8))
@@ -48,7 +49,8 @@ class WideLabeller:
         block = min(wide.MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads)))
         self._block = round_up(block)
         self._n_blocks = -(-layout.n // self._block)
-        self._scratch = aligned((2 * n_threads, round_up(layout.d)), np.float32)
+        self._scratch = aligned((n_threads, round_up(layout.d) + LANES), np.float32)
+        self._contenders = np.empty((n_threads, self._block, wide.CONTENDER_SLOTS), np.int32)
         self._counts = np.zeros((n_threads, wide.N_COUNTS), np.int64)
         self._encode_rows()
 
@@ -72,7 +74,8 @@ class WideLabeller:
             members=members,
             group_of=group_of,
             drift=np.zeros(k, np.float32),
-            groups=np.zeros((2, n_groups), np.float32),
+            groups=np.zeros((3, n_groups), np.float32),
+            points=aligned(centers.shape, np.float32),
             previous=centers.copy(),
             depth=depth,
             quantised=self.quantised,
@@ -82,7 +85,7 @@ class WideLabeller:
             aligned((n_sets, self._block), np.float32),
             aligned((n_sets, n_groups, self._block), np.float32),
         )
-        self.bounds = wide.Bounds(upper, lower, kept=self._prune, ready=False)
+        self.bounds = Bounds(upper, lower, kept=self._prune, ready=False)
 
     def _encode_rows(self) -> None:
         """Reuse the encoded rows of an earlier restart, or make room for the next call to fill."""
@@ -93,7 +96,7 @@ class WideLabeller:
             width += LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
             kept = self._keep and layout.n * (4 * width + _CODE_EXTRA_BYTES + 8) <= layout.budget
             n_slots = layout.n + wide.MAX_BLOCK if kept else len(self._counts) * self._block
-            arrays = (aligned(shape, np.float32) for shape in [(n_slots, width), (n_slots, 3), (2, n_slots)])
+            arrays = (aligned(shape, np.float32) for shape in [(n_slots, width), (n_slots, 3), (3, n_slots)])
             self._codes = wide.Codes(*arrays, kept=kept, ready=False)
 
     def label(self, centers: np.ndarray) -> bool:
@@ -106,7 +109,7 @@ class WideLabeller:
             self._counts[:] = 0
             wide.label_by_groups(
                 self._team, layout.rows, centers, layout.space.weights, layout.frame, self.panels,
-                self._codes, self.bounds, self._scratch, self.labels, self._counts, first, end,
+                self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, first, end,
             )  # fmt: skip
             counts += self._counts.sum(axis=0)
             if self.quantised and self._screen_loses(counts):
@@ -115,7 +118,6 @@ class WideLabeller:
                 self.quantised = False
                 self.bounds = self._codes = None
                 return self.label(centers)
-        self.counts = counts
         if self._codes.kept and not self._codes.ready:
             self._codes = layout.shared["codes", self.quantised] = self._codes._replace(ready=True)
         if self._prune and not self.bounds.ready:
@@ -125,6 +127,7 @@ class WideLabeller:
     def _screen_loses(self, counts: np.ndarray) -> bool:
         """Whether the work just done would clearly have taken fewer cycles in float32."""
         d, panels_scored = self._layout.d, counts[wide.PAIRS] * self.panels.depth
-        screened = panels_scored * (d / 4 + 8) + counts[wide.RECHECKS] * (0.6 * d + 60)
+        rechecks = counts[wide.DOUBTFUL] * (d + 60) + counts[wide.CONTENDERS] * (d / 6 + 20)
+        screened = panels_scored * (d / 4 + 8) + rechecks
         plain = panels_scored * (d + 8) + counts[wide.ACTIVE] * (d + 20)
         return screened > 1.2 * plain + 0.05 * self._work()

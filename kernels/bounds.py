@@ -1,0 +1,68 @@
+"""Bounds on the distances from a block of rows to their own centres and to each group of centres."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .across import bits, compress, count_bits
+from .frame import FAR, ROUNDOFF
+from .jit import helper, subroutine
+from .memory import at, gather, load, store
+from .vector import LANES, Lanes, lane_numbers, maximum, minimum, splat, where, zeros
+
+
+class Bounds(NamedTuple):
+    """Distances in the frame: for every block if `kept`, else one block for each thread."""
+
+    upper: np.ndarray  # [block, row]: to the row's own centre.
+    lower: np.ndarray  # [block, group, row]: to the group's centres, the row's own left out.
+    kept: bool
+    ready: bool  # Whether an earlier call has set them.
+
+
+@helper
+def append(items: np.ndarray, count: int, first: int, mask: Lanes) -> int:
+    """Extend a list by first + lane for each lane in the mask, and give its new length."""
+    store(items, count, compress(lane_numbers(LANES) + first, mask))
+    return count + count_bits(bits(mask))
+
+
+@subroutine
+def loosen(
+    upper: np.ndarray,
+    lower: np.ndarray,
+    ready: bool,
+    size: int,
+    labels: np.ndarray,
+    group_of: np.ndarray,
+    drifts: np.ndarray,
+    group_drifts: np.ndarray,
+    limits: np.ndarray,
+    own_groups: np.ndarray,
+    active: np.ndarray,
+) -> int:
+    """Widen one block's bounds by the centres' drift, list the rows that may have moved, and count them.
+
+    Such a row gets its upper bound in `limits` and its group in `own_groups`; the others -inf and -1.
+    """
+    n_active = np.int64(0)
+    for r in range(0, size, LANES):
+        own, limit = splat(np.int32(-1), LANES), splat(np.float32(np.inf), LANES)
+        least = zeros(np.float32, LANES)
+        if ready:
+            label = maximum(load(labels, r), 0)
+            own = gather(group_of, label) if len(lower) > 1 else zeros(np.int32, LANES)
+            limit = (load(upper, r) + gather(drifts, label)) * (1 + 4 * ROUNDOFF)
+            least = splat(np.float32(FAR), LANES)
+        store(upper, r, limit)
+        for g in range(len(lower)):
+            bound = zeros(np.float32, LANES)
+            if ready:
+                bound = maximum((load(lower, (g, r)) - at(group_drifts, g)) * (1 - 4 * ROUNDOFF), 0.0)
+            store(lower, (g, r), bound)
+            least = minimum(bound, least)
+        is_open = (least <= limit) & (lane_numbers(LANES) < size - r)
+        store(limits, r, where(is_open, limit, -np.inf))
+        store(own_groups, r, where(is_open, own, -1))
+        n_active = append(active, n_active, r, is_open)
+    return n_active
