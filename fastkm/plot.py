@@ -41,7 +41,8 @@ def rss_curve(choice: Any, ax: Axes | None = None) -> Axes:
             ax.plot(k, rss, "o", color=_ACCENT, markersize=9, fillstyle="full" if k == choice.best else "none")
             ax.annotate(f"k = {k}", (k, rss), xytext=(5, 7), textcoords="offset points", color=_ACCENT)
     _rss_axis(ax, table.rss)
-    ax.set(xlabel="clusters, k", title=f"Best k: {choice.best}" if choice.best > 1 else "No clusters found")
+    title = f"Best k: {choice.best}{'' if choice.is_clear else ', with no sharp bend'}"
+    ax.set(xlabel="clusters, k", title=title if choice.best > 1 else "No clusters found")
     ax.legend(frameon=False)
     return ax
 
@@ -139,8 +140,8 @@ def _axes(ax: Axes | None) -> Axes:
 
 
 def _rss_axis(ax: Axes, rss: np.ndarray) -> None:
-    ax.set(ylabel="RSS", yscale="log" if 0 < 10 * rss.min() < rss.max() else "linear")
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(ylabel="RSS", yscale="log" if 0 < 50 * rss.min() < rss.max() else "linear")
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
 def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -> tuple[Any, Any, list[str]]:

@@ -28,13 +28,17 @@ _FORMATS = {
 class Choice:
     """It prints as a table. It refers to X, which must stay unchanged for `model` to be right."""
 
-    def __init__(self, problem: Problem, fits: dict[int, Fit], table: np.recarray, candidates: list[int]) -> None:
+    def __init__(
+        self, problem: Problem, fits: dict[int, Fit], table: np.recarray, candidates: list[int], is_clear: bool
+    ) -> None:
         self._problem, self._fits = problem, fits
         #: A record for each k: k, rss, reference_rss, calinski_harabasz, bic, silhouette.
         self.table = table
         #: Each level of structure, strongest first; [1] if the data has no clusters.
         self.candidates = candidates
         self.best = candidates[0]
+        #: False if the data is unlike noise but its curve has no sharp bend, so that `best` is only a suggestion.
+        self.is_clear = is_clear
 
     def model(self, k: int | None = None) -> Model:
         """The fit behind the table's line for k, by default the best."""
@@ -62,6 +66,8 @@ class Choice:
             for line in self.table
         ]  # fmt: skip
         verdict = f"Best k: {self.best}. Candidates: {', '.join(map(str, self.candidates))}."
+        if not self.is_clear:
+            verdict = f"Best k: {self.best}, but the curve has no sharp bend in this range: other k may serve as well."
         if self.best == 1:
             verdict = "Best k: 1. No k in this range fits better than it would on data without clusters."
         return format_table([*_FORMATS, ""], lines, left=[len(_FORMATS)]) + "\n" + verdict

@@ -77,10 +77,12 @@ def _judge(problem: Problem, ks: list[int]) -> Choice:
     beyond = min(ks[-1] + min(last_step, math.ceil(ks[-1] / 4)), problem.points.n_positive)
     rungs = np.unique([1, max(1, ks[0] - first_step), *ks, beyond])
     fits = sweep(problem, rungs.tolist())
-    gaps = Reference(problem.points, beyond, problem.rng).gaps([fit.centers for fit in fits.values()])
+    reference = Reference(problem.points, beyond, problem.rng)
+    gaps = reference.gaps([fit.centers for fit in fits.values()])
+    rss = np.array([fit.rss for fit in fits.values()]) + reference.blur * fits[1].masses[0]
     asked = np.isin(rungs, ks)
-    candidates = levels(rungs, np.array([fit.rss for fit in fits.values()]), gaps, asked)
-    return Choice(problem, fits, tabulate(problem, fits, rungs[asked], gaps.sizes[asked]), candidates)
+    candidates, is_clear = levels(rungs, rss, gaps, asked, problem.points.n_positive)
+    return Choice(problem, fits, tabulate(problem, fits, rungs[asked], gaps.sizes[asked]), candidates, is_clear)
 
 
 def _scout(problem: Problem) -> int:

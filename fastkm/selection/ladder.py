@@ -7,6 +7,7 @@ import numpy as np
 from ..data.base import LocalPoints
 from ..driver import Rules, Run, converge
 from ..search.moves import merge, split
+from .coasting import coast
 
 # A smaller gain than this is the same optimum, and not worth passing on.
 _NEWS = 1e-3
@@ -56,4 +57,5 @@ class Ladder:
         return self._converge(merge(run.centers, run.totals.weights, len(run.centers) - k, self.points.space))
 
     def _converge(self, centers: np.ndarray) -> Run:
-        return converge(self.points.assigner(len(centers)), centers, self.points.space, self.rules)
+        assigner, space = self.points.assigner(len(centers)), self.points.space
+        return converge(assigner, coast(assigner, centers, space, self.rules), space, self.rules)

@@ -21,9 +21,13 @@ from .ladder import Ladder
 _ROWS = 3000
 _ROWS_PER_CLUSTER = 24
 _MOST_AXES = 48
+# With fewer rows for each axis, whitening would leave nothing random in the box.
+_ROWS_PER_AXIS = 10
+# In more columns than this, no k in reach can single out the points of a grid.
+_WIDEST_GRID = 8
 # The reference's curve is smooth beyond the first few k, so it is fitted at steps of this ratio.
 _STEP = 1.2
-_RULES_ITERATIONS, _TOLERANCE = 100, 1e-4
+_MOST_ITERATIONS, _TOLERANCE = 100, 1e-4
 
 
 class Gaps(NamedTuple):
@@ -38,7 +42,12 @@ class Reference:
         size = max(_ROWS, _ROWS_PER_CLUSTER * largest)
         self.sample = sample = importance_sample(points, min(largest, _MOST_AXES), size, rng).points
         self._rng, self._shares = rng, sample.weights / sample.weights.sum()
-        self._scores, axes, variances = project(coordinates(sample), self._shares, _MOST_AXES)
+        rows, steps = coordinates(sample), _grid_steps(sample)
+        #: The mean squared distance that rounding to whole numbers hides.
+        self.blur = float(np.square(steps).sum()) / 12
+        if self.blur:
+            rows = rows + steps * rng.uniform(-0.5, 0.5, rows.shape)
+        self._scores, axes, variances = project(rows, self._shares, np.clip(sample.n // _ROWS_PER_AXIS, 2, _MOST_AXES))
         self._total = variances.sum()
         self._box = _box(self._shares, variances, rng)
         if points.space.is_cosine and len(variances) == np.count_nonzero(points.space.weights):
@@ -70,7 +79,7 @@ class Reference:
                 rungs.append(int(k))
         box, width = self._box, self._box.shape[1]
         points: LocalPoints = DenseSource(box, self.sample.weights).place(Space(np.ones(width)))
-        ladder = Ladder(points, rungs, Rules(_RULES_ITERATIONS, _TOLERANCE * self._total / width), self._rng)
+        ladder = Ladder(points, rungs, Rules(_MOST_ITERATIONS, _TOLERANCE * self._total / width), self._rng)
         ladder.climb(1)
         runs = [ladder.runs[k] for k in rungs]
         squares = np.stack([points.own_distances(run.centers, run.assigner.labels) for run in runs], axis=1)
@@ -81,6 +90,19 @@ class Reference:
         spare = np.maximum(len(box) - known.shape[1] - np.array(rungs), 1) / len(box)
         errors = np.sqrt(2 * np.square(self._shares) @ np.square(noise) / spare) / left
         return rungs, np.log(left / left[0]), errors
+
+
+def _grid_steps(points: LocalPoints) -> np.ndarray:
+    """The length of 1 in each column of consecutive whole numbers, such as ratings, and 0 in the others.
+
+    Such values stand for intervals. Taken as they are, every point of the grid would be a perfect cluster.
+    """
+    space = points.space
+    if space.d > _WIDEST_GRID or space.is_cosine:
+        return np.zeros(space.d)
+    values = np.sort(space.external(points.values(np.arange(points.n))), axis=0)
+    on_grid = (values == np.rint(values)).all(axis=0) & (np.diff(values, axis=0) == 1).any(axis=0)
+    return on_grid * space.unit * np.sqrt(space.weights[: space.d])
 
 
 def _box(shares: np.ndarray, variances: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -7,20 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.base import LocalPoints
-from ..driver import Iteration, Run, converge
+from ..driver import Iteration, Rules, Run, converge
 from ..problem import Problem
 from ..progress import Reporter
 from ..search.refine import refine
 from ..seeding import METHODS
-from ..seeding.sample import importance_sample
+from ..seeding.random_rows import random_centers
+from .coasting import coast
 from .ladder import Ladder
+from .stand_in import stand_in, weighted_centers
 
-_LEAST_ROWS = 4096
-_ROWS_PER_CLUSTER = 64
 _PASSES = {"draft": 1, "plain": 1, "auto": 3, "best": 6}
-# Few clusters have optima that are far apart, which no split or merge connects.
-_FEW = 8
-_STARTS_FOR_FEW = 3
+# Runs are compared with each other, so they must be nearer their optimum than one run has to be.
+_SEARCH_TOLERANCE, _FINISH_TOLERANCE = 0.1, 0.3
+# Few clusters have optima that no split or merge connects. Each k gets this many starts over k on a coarse copy.
+_COARSE_STARTS = 160
+_COARSE_CENTERS_PER_CLUSTER = 3
+_WIDEST_COARSE = 1024
 
 
 class Fit(NamedTuple):
@@ -39,35 +42,53 @@ class Fit(NamedTuple):
 
 def sweep(problem: Problem, rungs: Sequence[int]) -> dict[int, Fit]:
     """`rungs` ascend from 1."""
-    size = max(_LEAST_ROWS, _ROWS_PER_CLUSTER * rungs[-1]) * (4 if problem.options.effort == "best" else 1)
-    sample = importance_sample(problem.points, rungs[-1], size, problem.rng)
-    return _finish(problem, _search(problem, sample.points, rungs))
+    points = stand_in(problem.points, rungs[-1], problem.options.effort, problem.rng)
+    return _finish(problem, _search(problem, points, rungs))
+
+
+def _tightened(rules: Rules, share: float, effort: str) -> Rules:
+    return rules if effort == "draft" else rules._replace(shift=share * rules.shift)
 
 
 def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladder:
-    options, rng = problem.options, problem.rng
-    ladder = Ladder(points, rungs, problem.rules, rng)
+    options, rng, effort = problem.options, problem.rng, problem.options.effort
+    ladder = Ladder(points, rungs, _tightened(problem.rules, _SEARCH_TOLERANCE, effort), rng)
     for k in rungs[1:]:
-        default = _STARTS_FOR_FEW if k <= _FEW else int(k == rungs[-1])
+        default = int(effort != "draft" or k == rungs[-1])
         for _ in range(default if isinstance(options.n_init, str) else options.n_init):
             ladder.offer(METHODS[options.init](points, k, rng))
     ladder.climb(1)
-    for k in {"best": rungs[1:], "auto": rungs[-1:]}.get(options.effort, ()):
-        ladder.keep(refine(points, ladder.runs[k], problem.rules, rng, "auto"))
-    ladder.climb(_PASSES[options.effort] - 1)
+    if effort in ("auto", "best"):
+        for k in rungs[1:] if effort == "best" else rungs[-1:]:
+            ladder.keep(refine(points, ladder.runs[k], problem.rules, rng, "auto"))
+        if points.space.d <= _WIDEST_COARSE:
+            _offer_coarse_optima(ladder)
+    ladder.climb(_PASSES[effort] - 1)
     return ladder
 
 
+def _offer_coarse_optima(ladder: Ladder) -> None:
+    """Cluster the centres of the largest k, where a start costs next to nothing."""
+    space, finest = ladder.points.space, ladder.runs[ladder.rungs[-1]]
+    coarse = weighted_centers(finest.centers, finest.totals.weights, space)
+    for k in ladder.rungs[1:]:
+        if k * _COARSE_CENTERS_PER_CLUSTER <= min(coarse.n, _COARSE_STARTS):
+            starts = (random_centers(coarse, k, ladder.rng) for _ in range(_COARSE_STARTS // max(k, 4)))
+            runs = (converge(coarse.assigner(k), start, space, ladder.rules) for start in starts)
+            ladder.offer(min(runs, key=lambda run: run.rss).centers)
+
+
 def _finish(problem: Problem, ladder: Ladder) -> dict[int, Fit]:
-    points, space, options = problem.points, problem.space, problem.options
+    points, space, options, rules = problem.points, problem.space, problem.options, problem.rules
     fits: dict[int, Fit] = {}
     below: Run | None = None
     with contextlib.closing(Reporter(space, options.callback, options.verbose, len(ladder.rungs))) as reporter:
         for number, k in enumerate(ladder.rungs):
-            observe = reporter.observer(number)
-            run = converge(points.assigner(k), ladder.runs[k].centers, space, problem.rules, observe)
+            observe, assigner, centers = reporter.observer(number), points.assigner(k), ladder.runs[k].centers
+            centers = coast(assigner, centers, space, _tightened(rules, _FINISH_TOLERANCE, options.effort))
+            run = converge(assigner, centers, space, rules, observe)
             if below is not None and run.rss > below.rss:
-                run = converge(points.assigner(k), _with_far_rows(below, k, problem), space, problem.rules, observe)
+                run = converge(assigner, _with_far_rows(below, k, problem), space, rules, observe)
             fits[k] = Fit(run.centers, run.totals.rss.copy(), run.totals.weights, run.history, run.stop_reason)
             below = run
     return fits

@@ -1,0 +1,36 @@
+"""A few thousand weighted rows that stand in for the data while optima are searched for."""
+
+import numpy as np
+
+from ..data.base import LocalPoints, Points
+from ..data.dense import DenseSource
+from ..seeding.sample import importance_sample
+from ..space import Space
+
+_LEAST_ROWS = 4096
+_ROWS_PER_CLUSTER = 64
+# Up to this many columns a row costs little, and optima lie so close together that more rows pay.
+_NARROW, _MORE_IF_NARROW = 4, 3
+# With more columns than this, the mean of nearby rows is no longer like a row.
+_WIDEST_CONDENSED = 32
+_ROWS_PER_CELL = 24
+
+
+def stand_in(points: Points, largest: int, effort: str, rng: np.random.Generator) -> LocalPoints:
+    """A sample. Each of its rows becomes the mean of the rows near it, which removes most sampling noise."""
+    space, size = points.space, max(_LEAST_ROWS, _ROWS_PER_CLUSTER * largest)
+    if effort == "best" or (effort == "auto" and space.d <= _NARROW):
+        size *= _MORE_IF_NARROW
+    sample = importance_sample(points, largest, size, rng)
+    if sample.is_whole or space.d > _WIDEST_CONDENSED or effort == "draft":
+        return sample.points
+    cells = sample.points.values(np.arange(sample.points.n))
+    totals = importance_sample(points, largest, _ROWS_PER_CELL * size, rng).points.assigner(len(cells)).step(cells)
+    condensed = weighted_centers(totals.means(cells, space)[0], totals.weights, space)
+    # Copies of a row share one cell, which can leave fewer cells than clusters.
+    return condensed if condensed.n > largest else sample.points
+
+
+def weighted_centers(centers: np.ndarray, masses: np.ndarray, space: Space) -> LocalPoints:
+    """Internal centres as rows, each with the weight of its cluster."""
+    return DenseSource(space.external(centers[masses > 0]), masses[masses > 0]).place(space)
