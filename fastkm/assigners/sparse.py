@@ -1,0 +1,98 @@
+"""The assigner for sparse rows in memory."""
+
+import numpy as np
+
+from ..kernels import reduce, sparse_reduce
+from ..kernels.memory import aligned, round_up
+from ..kernels.rows import EXACT_LANES
+from ..kernels.sparse_reduce import SparseSums
+from ..kernels.sparse_rows import Centers
+from ..kernels.tasks import SIZE
+from ..kernels.threads import team_for
+from ..space import Space
+from .local import farthest_first
+from .sparse_layout import SparseLayout
+from .totals import FarRows, Totals
+
+# Distances that are closer than this may be in another order once they are exact.
+_NEAR_TIE = 1e-9
+
+
+class SparseTotals(Totals):
+    """Totals whose sums stay sparse unless somebody asks for them."""
+
+    sparse_sums: SparseSums
+    d: int
+
+    @property
+    def sums(self) -> np.ndarray:  # type: ignore[override]
+        starts, ends, columns, pairs = self.sparse_sums
+        sums = aligned((len(starts), 2, round_up(self.d, EXACT_LANES)), np.float64)
+        for cluster, start, end in zip(sums, starts, ends, strict=True):
+            cluster[:, columns[start:end]] = pairs[start:end].T
+        return sums
+
+    def means(self, centers: np.ndarray, space: Space) -> tuple[np.ndarray, list[float]]:
+        means, shifts = aligned(centers.shape, np.float64), np.empty(len(centers))
+        sparse_reduce.move_centers(
+            team_for(2 * centers.size), self.sparse_sums, self.figures, centers, space.weights,
+            space.dtype.itemsize == 4, space.is_cosine, means, shifts,
+        )  # fmt: skip
+        parts = self.rss, self.figures[:, reduce.ARRIVED], self.counts == 0, shifts
+        return means, [float(part.sum()) for part in parts]
+
+
+class SparseAssigner:
+    def __init__(self, layout: SparseLayout, sample_weight: np.ndarray, k: int) -> None:
+        self._layout, self._sample_weight, self._team = layout, sample_weight, layout.team()
+        self.labels, self._counted = np.full((2, layout.n), -1, np.int32)
+        n_threads, width = int(self._team[SIZE]), len(layout.space.weights)
+        self._workspace = sparse_reduce.Workspace(
+            members=np.empty(layout.n, np.int64),
+            firsts=np.zeros(k + 2, np.int64),
+            pairs=aligned((n_threads, width, 2), np.float64),
+            touched=np.zeros((n_threads, round_up(-(-width // 64))), np.int64),
+        )
+        room = min(layout.matrix.nnz, k * width)
+        self._sums = SparseSums(*np.zeros((2, k), np.int64), np.empty(room, np.int32), np.empty((room, 2)))
+
+    def step(self, centers: np.ndarray) -> Totals:
+        surveyed = self._layout.survey(centers)
+        self._layout.label(surveyed, self.labels)
+        return self.total(surveyed)
+
+    def total(self, centers: Centers) -> Totals:
+        """The totals of `labels` as they stand."""
+        self._centers, figures = centers, np.zeros((len(centers.values), reduce.N_FIGURES))
+        sparse_reduce.sum_clusters(
+            self._team, self._layout.rows, self._sample_weight, centers, self.labels, self._counted,
+            self._workspace, self._sums, figures,
+        )  # fmt: skip
+        totals = SparseTotals(np.zeros(0), figures)
+        totals.sparse_sums, totals.d = self._sums, self._layout.space.d
+        return totals
+
+    def distances(self, exact_above: float = np.inf) -> np.ndarray:
+        """Each row's squared distance to its centre, as of the last step."""
+        return self._layout.own_distances(self._centers, self.labels, exact_above)
+
+    def farthest(self, count: int) -> FarRows:
+        weights = self._sample_weight if len(self._sample_weight) else np.ones(self._layout.n)
+        distances = np.where(weights > 0, self.distances(), 0)
+        nearest = distances[farthest_first(distances, count)].min(initial=np.inf)
+        distances = np.where(weights > 0, self.distances(nearest * (1 - _NEAR_TIE)), 0)
+        rows = farthest_first(distances, count)
+        return FarRows(distances[rows], _RowValues(self._layout, rows), weights[rows], self.labels[rows])  # type: ignore[arg-type]
+
+
+class _RowValues:
+    """Dense forms of rows, made as they are asked for: repair looks at many more than it could hold."""
+
+    def __init__(self, layout: SparseLayout, rows: np.ndarray) -> None:
+        self._layout, self._rows = layout, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, place: int) -> np.ndarray:
+        return self._layout.values(self._rows[[place]])[0]

@@ -1,0 +1,156 @@
+"""Centroid reduction for sparse rows, at a cost that follows the stored values and not k * d.
+
+Each cluster's sum is a sparse row itself, of pairs as in `reduce`, and is added up afresh at every step.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .across import lowest_bit, total
+from .distance import squared_distance
+from .jit import helper, kernel
+from .memory import at, load, on_stack, store
+from .reduce import ARRIVED, CARRY, COUNT, RSS, VALUE, WEIGHT, WEIGHT_CARRY, two_sum
+from .rows import EXACT_LANES, locate_center
+from .sparse_rows import CANCELLATION, Centers, SparseRows, exact_distance
+from .tasks import WORKER, fork, share
+from .vector import product_error, splat, zeros
+
+
+class SparseSums(NamedTuple):
+    """Cluster c has the entries from starts[c] to ends[c], in ascending columns."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    columns: np.ndarray
+    pairs: np.ndarray  # [entry, VALUE or CARRY]
+
+
+class Workspace(NamedTuple):
+    members: np.ndarray  # The rows of positive weight, cluster by cluster.
+    firsts: np.ndarray  # [cluster] and two more: where its members start.
+    pairs: np.ndarray  # [thread, column, VALUE or CARRY]: zeros between tasks,
+    touched: np.ndarray  # as is this, which has a bit for each column.
+
+
+@helper
+def _product_error(a: float, b: float) -> float:
+    return total(product_error(splat(a, 1), b))
+
+
+@kernel
+def sum_clusters(
+    team: np.ndarray,
+    rows: SparseRows,
+    sample_weight: np.ndarray,
+    centers: Centers,
+    labels: np.ndarray,
+    counted: np.ndarray,
+    workspace: Workspace,
+    sums: SparseSums,
+    figures: np.ndarray,
+) -> None:
+    """Make `sums` and `figures`, which must be zeros, those of `labels`. `counted` keeps the last call's labels."""
+    crew = fork(team)
+    k, width = centers.values.shape
+    members, firsts = workspace.members, workspace.firsts
+    pairs, touched = workspace.pairs[crew[WORKER]], workspace.touched[crew[WORKER]]
+
+    for _ in share(crew, 1):
+        for c in range(k):
+            firsts[c + 2] = sums.ends[c] = 0
+        for i in range(len(labels)):
+            if len(sample_weight) == 0 or sample_weight[i] > 0:
+                c = labels[i]
+                firsts[c + 2] += 1
+                sums.ends[c] += rows.starts[i + 1] - rows.starts[i]
+                figures[c, ARRIVED] += c != counted[i]
+                counted[i] = c
+        firsts[1] = room = 0
+        for c in range(k):
+            firsts[c + 2] += firsts[c + 1]
+            sums.starts[c] = room
+            room += min(sums.ends[c], width)
+        for i in range(len(labels)):
+            if len(sample_weight) == 0 or sample_weight[i] > 0:
+                members[firsts[labels[i] + 1]] = i
+                firsts[labels[i] + 1] += 1
+
+    for c in share(crew, k):
+        mass = mass_carry = squares = squares_carry = 0.0
+        for place in range(firsts[c], firsts[c + 1]):
+            i = members[place]
+            weight, factor = at(sample_weight, i) if len(sample_weight) else 1.0, at(rows.factors, i)
+            mass, mass_carry = two_sum(mass, mass_carry, weight)
+            squares, squares_carry = two_sum(squares, squares_carry, weight * at(rows.squares, i))
+            for e in range(rows.starts[i], rows.starts[i + 1]):
+                j, x = np.uint64(np.uint32(at(rows.columns, e))), at(rows.values, e) * factor
+                carry = pairs[j, CARRY]
+                if weight != 1:
+                    carry += _product_error(x, weight)
+                pairs[j, VALUE], pairs[j, CARRY] = two_sum(pairs[j, VALUE], carry, x * weight)
+                touched[j >> np.uint64(6)] |= 1 << np.int64(j & np.uint64(63))
+
+        entry, dot = sums.starts[c], 0.0
+        for word in range(len(touched)):
+            pending, touched[word] = touched[word], 0
+            while pending:
+                column = 64 * word + lowest_bit(pending)
+                pending &= pending - 1
+                pair = load(pairs, (column, 0), 2)
+                store(pairs, (column, 0), zeros(np.float64, 2))
+                store(sums.pairs, (entry, 0), pair)
+                sums.columns[np.uint64(entry)] = column
+                dot += total(pair) * at(centers.weights, column) * at(centers.values, (c, column))
+                entry += 1
+        sums.ends[c] = entry
+
+        both = (squares + squares_carry) + (mass + mass_carry) * centers.squares[c]
+        rss = both - 2 * dot
+        if not rss > CANCELLATION * both:
+            rss = 0.0
+            for place in range(firsts[c], firsts[c + 1]):
+                i = members[place]
+                rss += (sample_weight[i] if len(sample_weight) else 1.0) * exact_distance(rows, i, centers, c)
+        figures[c, WEIGHT], figures[c, WEIGHT_CARRY] = mass, mass_carry
+        figures[c, COUNT], figures[c, RSS] = firsts[c + 1] - firsts[c], rss
+
+
+@kernel
+def move_centers(
+    team: np.ndarray,
+    sums: SparseSums,
+    figures: np.ndarray,
+    centers: np.ndarray,
+    weights: np.ndarray,
+    single: bool,
+    spherical: bool,
+    means: np.ndarray,
+    shifts: np.ndarray,
+) -> None:
+    """`reduce.move_centers` with the same roundings, for `means` that start as zeros."""
+    crew = fork(team)
+    k, width = centers.shape
+    squares = on_stack(np.float64, EXACT_LANES)
+    for c in share(crew, k):
+        mass, mass_carry, center = figures[c, WEIGHT], figures[c, WEIGHT_CARRY], means[c]
+        inverse = 1 / (mass + mass_carry)
+        store(squares, 0, zeros(np.float64, EXACT_LANES))
+        for e in range(sums.starts[c], sums.ends[c]):
+            j, value, carry = np.uint32(at(sums.columns, e)), at(sums.pairs, (e, VALUE)), at(sums.pairs, (e, CARRY))
+            mean = (value + carry) * inverse
+            mean += ((value - mean * mass) + (carry - (_product_error(mean, mass) + mean * mass_carry))) * inverse
+            center[j] = mean
+            if spherical:
+                squares[j & (EXACT_LANES - 1)] += at(weights, j) * mean * mean
+        stretch = 1 / math.sqrt(total(load(squares, 0, EXACT_LANES))) if spherical else 1.0
+        if figures[c, COUNT] == 0 or not stretch < np.inf:
+            for first in range(0, width, EXACT_LANES):
+                store(center, first, load(centers, (c, first), EXACT_LANES))
+        elif spherical or single:
+            for e in range(sums.starts[c], sums.ends[c]):
+                j = np.uint32(at(sums.columns, e))
+                center[j] = np.float32(center[j] * stretch) if single else center[j] * stretch
+        shifts[c] = squared_distance(locate_center(means, c, width), centers, c, weights)
