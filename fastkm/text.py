@@ -1,0 +1,165 @@
+"""Clustering documents: TF-IDF, then cosine k-means."""
+
+import dataclasses
+import functools
+import operator
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+
+from .api import kmeans
+from .kernels.threads import limit_threads
+from .model import Model
+from .options import Options
+from .saving import Destination
+from .validation import check_count
+
+__all__ = ["DocumentClusters", "cluster_documents", "split_terms"]
+
+# Scripts without spaces between words: Thai and Lao, Myanmar, Khmer, kana and Han.
+_UNSPACED = "\u0e01-\u0edf\u1000-\u103f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+# \w leaves out the combining marks of Latin, Hebrew, Arabic and the scripts of India.
+_MARKS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_WORD = re.compile(f"[\\w{_MARKS}]{{2,}}")
+
+# In a corpus of this size, a term that only one document has is noise.
+_LEAST_DOCUMENTS_TO_PRUNE = 1000
+
+
+def split_terms(text: str) -> list[str]:
+    """Lower-case words without English stop words; in scripts without spaces, characters and their pairs."""
+    text, terms = unicodedata.normalize("NFKC", text).lower(), []
+    if not text.isascii():
+        for run in _UNSPACED_RUN.findall(text):
+            terms += [*run, *map(operator.add, run, run[1:])]
+        text = _UNSPACED_RUN.sub(" ", text)
+    return terms + [word for word in _WORD.findall(text) if word not in ENGLISH_STOP_WORDS]
+
+
+def _vectorizer(**options: Any) -> TfidfVectorizer:
+    # Cosine ignores a row's length, so none is normalised.
+    return TfidfVectorizer(analyzer=split_terms, sublinear_tf=True, norm=None, dtype=np.float32, **options)
+
+
+def _as_documents(texts: Any) -> list[str]:
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable) or hasattr(texts, "columns"):
+        raise ValueError(f"Expected texts to be a sequence of strings, one a document; got {type(texts).__name__}.")
+    documents = list(texts)
+    for i, text in enumerate(documents):
+        if not isinstance(text, str):
+            if not (text is None or str(text) in ("nan", "<NA>")):  # How dataframes spell a missing text.
+                raise ValueError(f"Expected each document to be a string; document {i} is {type(text).__name__}.")
+            documents[i] = ""
+    return documents
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class DocumentClusters:
+    """The result of `cluster_documents`. Its first three fields are enough to rebuild it."""
+
+    model: Model
+    #: The term of each of the model's features, and its inverse document frequency.
+    vocabulary: list[str]
+    idf: np.ndarray
+    #: Each fitted document's cosine with its centre; NaN if it has no usable term. A saved model has none.
+    similarities: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if not len(self.vocabulary) == len(self.idf) == self.model.n_features:
+            raise ValueError(
+                f"Expected a term and an idf for each of {self.model.n_features} features; "
+                f"got {len(self.vocabulary)} and {len(self.idf)}."
+            )
+
+    def __repr__(self) -> str:
+        return f"DocumentClusters(n_clusters={self.model.n_clusters}, n_terms={len(self.vocabulary)})"
+
+    @property
+    def labels(self) -> np.ndarray:
+        """A document without a usable term has label 0."""
+        return self.model.labels
+
+    @functools.cached_property
+    def _fitted_vectorizer(self) -> TfidfVectorizer:
+        vectorizer = _vectorizer(vocabulary=self.vocabulary)
+        vectorizer.idf_ = np.asarray(self.idf, np.float32)
+        return vectorizer
+
+    def vectorize(self, texts: Iterable[str]) -> Any:
+        """The sparse rows that `model` takes. Unknown terms are left out."""
+        documents = _as_documents(texts)
+        if not documents:
+            raise ValueError("Expected at least one document; got none.")
+        return self._fitted_vectorizer.transform(documents)
+
+    def predict(self, texts: Iterable[str]) -> np.ndarray:
+        """Each text's cluster; 0 for a text without a known term."""
+        return self.model.predict(self.vectorize(texts))
+
+    def top_terms(self, n: int = 10) -> list[list[str]]:
+        """For each cluster, up to n of its terms: those whose weight most exceeds that in the other clusters."""
+        check_count("n", n)
+        centers, sizes = self.model.centers, self.model.cluster_sizes
+        everywhere = np.einsum("i,ij->j", sizes, centers)
+        # Pairs say more to a reader than the single characters that they consist of.
+        is_character = np.array([len(term) == 1 for term in self.vocabulary])
+        tops = []
+        for center, size in zip(centers, sizes, strict=True):
+            present = np.flatnonzero(center > 0)
+            elsewhere = (everywhere[present] - size * center[present]) / max(1, sizes.sum() - size)
+            order = np.lexsort((elsewhere - center[present], is_character[present]))
+            tops.append([self.vocabulary[j] for j in present[order[:n]]])
+        return tops
+
+    def typical_documents(self, n: int = 3) -> list[np.ndarray]:
+        """For each cluster, the places of up to n of its documents, the nearest to its centre first."""
+        check_count("n", n)
+        if self.similarities is None:
+            raise ValueError("A saved model keeps no documents, so it has no typical ones.")
+        usable = np.flatnonzero(~np.isnan(self.similarities))
+        order = usable[np.lexsort((-self.similarities[usable], self.labels[usable]))]
+        cuts = np.searchsorted(self.labels[order], np.arange(1, self.model.n_clusters))
+        return [members[:n] for members in np.split(order, cuts)]
+
+    def save(self, path: Destination) -> None:
+        """Write a file that `fastkm.load` reads. It has the vocabulary, and no document."""
+        self.model.save(path, vocabulary=self.vocabulary, idf=self.idf)
+
+
+def vectorize_documents(texts: Iterable[str]) -> tuple[Any, list[str], np.ndarray]:
+    """The TF-IDF rows that `cluster_documents` clusters, their vocabulary and its inverse document frequencies."""
+    documents = _as_documents(texts)
+    prune = sum(map(bool, documents)) >= _LEAST_DOCUMENTS_TO_PRUNE
+    vectorizer = _vectorizer(min_df=2 if prune else 1)
+    try:
+        X = vectorizer.fit_transform(documents)
+    except ValueError:
+        raise ValueError(
+            f"None of the {len(documents)} documents has a usable term: a word of two or more characters that is "
+            f"no English stop word{' and occurs in two documents' if prune else ''}."
+        ) from None
+    X.sort_indices()
+    return X, vectorizer.get_feature_names_out().tolist(), vectorizer.idf_
+
+
+def cluster_documents(
+    texts: Iterable[str], n_clusters: int = 8, *, sample_weight: Any = None, **options: Any
+) -> DocumentClusters:
+    """Group texts by topic. The options are those of `fastkm.kmeans`; None and NaN count as empty texts."""
+    options.setdefault("metric", "cosine")
+    if Options.parse(options).metric != "cosine":
+        raise ValueError(f'Expected metric="cosine" for documents; got {options["metric"]!r}.')
+    check_count("n_clusters", n_clusters)
+    X, vocabulary, idf = vectorize_documents(texts)
+    model = kmeans(X, n_clusters, sample_weight=sample_weight, **options)
+    with limit_threads(model.n_threads):
+        points: Any = model.place(X)
+        distances = points.own_distances(model.space.internal(model.centers), model.labels)
+    similarities = 1 - model.space.inertia(distances)
+    similarities[points.directionless] = np.nan
+    return DocumentClusters(model, vocabulary, idf, similarities)
