@@ -1,0 +1,75 @@
+"""Better starts for wide rows that are mostly zeros, such as TF-IDF.
+
+Such rows are all but orthogonal. A centre that starts on one row attracts few others, and a row's own
+share of its centre holds it in its cluster, so Lloyd's iterations stall at once. Hartigan's moves
+(Hartigan, 1975) judge a row against its cluster without it. They run with more clusters than are
+wanted, and those that are least needed are dissolved along the way.
+"""
+
+import numpy as np
+
+from ..data.sparse import SparsePoints
+from ..kernels import sparse_hartigan
+from ..kernels.memory import aligned, round_up
+from ..kernels.sparse_hartigan import Partition
+from ..kernels.sparse_scan import WIDTH
+from ..kernels.threads import WORK_PER_CALL
+
+_LEAST_SURPLUS = 12
+_SURPLUS_SHARE = 0.02
+# Cycles, and the fewest and most passes over the rows, for each effort.
+_BUDGETS = {"draft": (2e8, 3, 6), "auto": (4e8, 4, 16), "best": (2e10, 24, 60)}
+# The passes before this share of them let clusters form, and those from the other on let them settle.
+_FIRST_DISSOLVING, _LAST_DISSOLVING = 0.15, 0.6
+# float32 sums cannot tell clusters apart once the RSS is below this share of the rows' squared norms.
+_RESOLUTION = 1e-3
+
+
+def improve_start(points: SparsePoints, centers: np.ndarray, rng: np.random.Generator, effort: str) -> np.ndarray:
+    """The means of the partition that Hartigan's moves reach from that of `centers`. All weights must be positive."""
+    k, n, layout, spherical = len(centers), points.n, points.layout, points.space.is_cosine
+    if k == 1:
+        return centers
+    assigner, surveyed = points.assigner(k), layout.survey(centers)
+    layout.label(surveyed, assigner.labels)
+    if not assigner.total(surveyed).rss.sum() > _RESOLUTION * (points.weights * layout.rows.squares).sum():
+        return centers
+
+    width = round_up(k + max(_LEAST_SURPLUS, int(_SURPLUS_SHARE * k)), WIDTH)
+    surplus = min(max(_LEAST_SURPLUS, int(_SURPLUS_SHARE * k)), n - k)
+    rows, weights = layout.plain_rows, points.weights / points.weights.max()
+    sums = aligned((points.space.d, width), np.float32)
+    partition = Partition(assigner.labels, np.zeros(n, np.int32), sums, *np.zeros((7, width)))
+    partition.merits[k + surplus :] = np.inf
+    sparse_hartigan.fill_partition(rows, weights, partition, spherical)
+
+    work = width // WIDTH * (8 * len(rows.values) + 200 * n)
+    budget, fewest, most = _BUDGETS[effort]
+    n_passes = int(np.clip(budget // work, fewest, most))
+    first, last = max(1, round(_FIRST_DISSOLVING * n_passes)), round(_LAST_DISSOLVING * n_passes)
+    batches = np.array_split(rng.permutation(n), 1 + work // WORK_PER_CALL)
+    for step in range(n_passes):
+        if step >= first and surplus:
+            count = -(-surplus // (last + 1 - step))
+            _dissolve(partition, count)
+            surplus -= count
+        partition.losses[:] = 0
+        n_moved = sum(sparse_hartigan.move_rows(rows, weights, batch, partition, spherical) for batch in batches)
+        if not (n_moved or surplus):
+            break
+
+    assigner.labels[:] = (np.cumsum(np.isfinite(partition.merits)) - 1)[partition.labels]
+    del partition, sums
+    return assigner.total(surveyed).means(centers, points.space)[0]
+
+
+def _dissolve(partition: Partition, count: int) -> None:
+    """Close the clusters that are least needed. Their rows leave in the next pass."""
+    losses = np.where(np.isfinite(partition.merits), partition.losses, np.inf)
+    spared = np.zeros(len(losses), bool)
+    for _ in range(count):
+        # Two halves of one cluster are each little needed, but only while the other stays.
+        cluster = np.lexsort((losses, spared, np.isinf(partition.merits)))[0]
+        partition.merits[cluster] = np.inf
+        heirs = np.bincount(partition.runners_up[partition.labels == cluster], minlength=len(losses))
+        spared |= heirs > heirs.max() / 2
