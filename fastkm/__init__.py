@@ -7,22 +7,30 @@ if TYPE_CHECKING:
     from .api import dispersion_weights as dispersion_weights
     from .api import kmeans as kmeans
     from .api import kmeans_plusplus as kmeans_plusplus
+    from .compare import compare_weightings as compare_weightings
     from .estimator import KMeans as KMeans
     from .loading import load as load
+    from .minibatch import MiniBatchKMeans as MiniBatchKMeans
     from .model import Model as Model
+    from .selection import choose_k as choose_k
+    from .summary import summarize as summarize
 
 __version__ = "0.1.0"
 
 # Imported at first use, so that `import fastkm` pays for neither Numba nor scikit-learn.
 _HOMES = {
     "KMeans": "estimator",
+    "MiniBatchKMeans": "minibatch",
     "Model": "model",
+    "choose_k": "selection",
+    "compare_weightings": "compare",
     "dispersion_weights": "api",
     "kmeans": "api",
     "kmeans_plusplus": "api",
     "load": "loading",
+    "summarize": "summary",
 }
-_MODULES = ("kernels", "metrics")
+_MODULES = ("kernels", "metrics", "plot")
 
 __all__ = list(_HOMES)
 

@@ -16,11 +16,17 @@ from .validation import check_choice, check_count
 from .weighting import DISPERSIONS, SCALES, dispersion
 
 
-def kmeans(X: Any, n_clusters: int = 8, *, sample_weight: Any = None, **options: Any) -> Model:
+def kmeans(X: Any, n_clusters: int | str = 8, *, sample_weight: Any = None, **options: Any) -> Model:
     """Cluster the rows of X. The options are those of `fastkm.KMeans`; X is never modified."""
     settings = Options.parse(options)
     with limit_threads(settings.n_threads):
-        return Problem(X, sample_weight, settings).fit(n_clusters)
+        problem = Problem(X, sample_weight, settings)
+        if isinstance(n_clusters, str):
+            from .selection import choose  # Most fits know k, and need not import this.
+
+            check_choice("n_clusters", n_clusters, ["auto"], " or an integer of at least 1")
+            return choose(problem).model()
+        return problem.fit(n_clusters)
 
 
 def kmeans_plusplus(

@@ -100,7 +100,8 @@ class KMeans(ModelFace):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int or "auto"
+        "auto" takes the best k of `choose_k`, and reports it in `n_clusters_`.
     init : "k-means++", "random", "trimmed", "hierarchical", "k-means||", array or callable
         A callable gets `(X, n_clusters, random_state)` and returns centres in the units of X.
     n_init : int or "auto"

@@ -100,11 +100,11 @@ def thread_count() -> int:
 
 
 def team_for(work: float) -> np.ndarray:
-    """The team to pass to a kernel that has about `work` cycles of work. It is for this thread only."""
+    """The team to pass to a kernel that has about `work` cycles of work. One kernel may use it at a time."""
     size = 1 if work < PARALLEL_WORK else min(thread_count(), 1 + int(work // PARALLEL_WORK))
     if size not in _state.teams:
         _state.teams[size] = _pool().team(size)
-    return _state.teams[size]
+    return _state.teams[size].copy()
 
 
 def spans(n_tasks: int, work: float, team: np.ndarray) -> list[tuple[int, int]]:
