@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import bits, lowest_bit, total
-from .jit import helper, kernel, subroutine
+from .jit import kernel, subroutine
 from .memory import at, load, on_stack, store
 from .moments import ABSOLUTE, HIGH, LOW, N_MOMENTS, SQUARES, SUM
 from .rows import EXACT_LANES
