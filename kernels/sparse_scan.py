@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import bits, count_bits, lowest_bit, smallest, transpose
-from .distance import is_nearer
 from .frame import ROUNDOFF
 from .jit import helper, kernel, subroutine
 from .memory import at, load, on_stack, store
@@ -85,7 +84,7 @@ def _decide(rows: SparseRows, i: int, centers: Centers, lanes: int, panels: int)
                 elif not distance - error > limit:
                     n_close += 1
                     distance = exact_distance(rows, i, centers, c) if sweep == 2 else np.inf
-                    if is_nearer(distance, c, best_distance, best) or n_close == 1:
+                    if distance < best_distance or n_close == 1:
                         best_distance, best = distance, c
         if n_close == 1:
             break

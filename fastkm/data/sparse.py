@@ -100,6 +100,8 @@ class SparseSource(Source):
 
 
 class SparsePoints(LocalPoints):
+    is_sparse = True
+
     def __init__(self, source: SparseSource, space: Space, algorithm: str) -> None:
         self.source, self.space, self.algorithm = source, space, algorithm
         self.n, self.sample_weight = source.shape[0], source.sample_weight
