@@ -47,7 +47,7 @@ def select_features(
         found = ", ".join(f"{quoted(name)} ({reason})" for name, reason in list(left_out.items())[:12])
         raise ValueError(f"{table.label} has no numeric column to cluster, only {found}; see --columns and --text")
     matrix = feature_matrix(table, [described[name] for name in names], memory_limit)
-    return Features(matrix, names, left_out, None if truth is None else _classes(table, truth))
+    return Features(matrix, names, left_out, None if truth is None else known_classes(table, truth))
 
 
 def select_model_features(table: Table, names: Sequence[str], *, memory_limit: int = MEMORY_LIMIT) -> Features:
@@ -58,7 +58,8 @@ def select_model_features(table: Table, names: Sequence[str], *, memory_limit: i
     return select_features(table, found, memory_limit=memory_limit)
 
 
-def _classes(table: Table, name: str) -> np.ndarray:
+def known_classes(table: Table, name: str) -> np.ndarray:
+    """A column's cells as class names."""
     classes = table.strings(name).str.strip_chars()
     if (empty := classes.index_of("")) is not None:
         raise cell_error(table, empty, name, "the class is empty")

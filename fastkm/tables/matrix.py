@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from ..data.room import release
 from .columns import Column
 from .errors import explained, quoted
 from .numerals import is_ambiguous
@@ -43,8 +44,14 @@ def _is_usable_as_stored(table: ArrayTable, columns: Sequence[Column]) -> bool:
     return (
         [column.name for column in columns] == table.columns
         and array.dtype in (np.float32, np.float64)
-        and all(np.isfinite(array[start : start + step]).all() for start in range(0, len(array), step))
+        and all(_is_finite(array[start : start + step]) for start in range(0, len(array), step))
     )
+
+
+def _is_finite(mapped: np.ndarray) -> bool:
+    finite = bool(np.isfinite(mapped).all())
+    release(mapped)
+    return finite
 
 
 def _checked_blocks(table: Table, columns: Sequence[Column], dtype: np.dtype) -> Iterator[tuple[int, np.ndarray]]:

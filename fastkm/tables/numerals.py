@@ -9,6 +9,7 @@ import polars as pl
 _MISSING = ["", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none"]
 _OTHER_MARK = {".": ",", ",": "."}
 _CLEAR_POINT = r"\.(\d{0,2}|\d{4,}|\d*[eE].*)$|^[-+]?(0|\d{4,})?\."  # Any point but that of 1.234.
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _NUMERAL = re.compile(r"[-+−(]?[$€£¥]?\s?-?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[-%$€£¥)]?")
 
 
@@ -34,7 +35,8 @@ class NumberStyle:
         other = _OTHER_MARK[self.decimal]
         group = f"[ '’{other if self.grouped else ''}]"
         text = _bare(cells)
-        in_groups = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}([{self.decimal}]\d*)?$")
+        lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if self.grouped and other == "," else ""  # India's 12,34,567.
+        in_groups = text.str.contains(rf"^[-+]?([1-9]\d{{0,2}}({group}\d{{3}})+{lakhs})([{self.decimal}]\d*)?$")
         text = text.str.replace_all(group, "").zip_with(in_groups, text)
         values = text.str.replace_many([self.decimal, other], [".", "?"]).cast(pl.Float64, strict=False)
         return (values / 100).zip_with(cells.str.contains(r"[%％]\s*$"), values)
@@ -69,6 +71,11 @@ def is_code(cells: pl.Series) -> bool:
     return is_text(cells) and bool(cells.cast(pl.String).str.contains(r"^\s*0\d+\s*$").any())
 
 
+def are_addresses(cells: pl.Series) -> bool:
+    """Whether most text cells are like 192.168.100.200, whose points do not separate thousands."""
+    return 2 * cells.cast(pl.String).str.contains(rf"^\s*{_OCTET}(\.{_OCTET}){{3}}\s*$").sum() > len(cells)
+
+
 def decimal_mark(samples: Iterable[pl.Series]) -> str | None:
     """The mark that most cells call for. 1,234 and 1.234 call for neither."""
     lead = 0
@@ -77,7 +84,8 @@ def decimal_mark(samples: Iterable[pl.Series]) -> str | None:
             lead += int(cells.cast(pl.String).str.contains(_CLEAR_POINT).sum())
             continue
         as_point, as_comma = (NumberStyle(mark, grouped=True).parse(cells) for mark in ".,")
-        if 2 * max(as_point.count(), as_comma.count()) >= len(filled(cells)):
+        used = filled(cells)
+        if 2 * max(as_point.count(), as_comma.count()) >= len(used) and not are_addresses(used):
             lead += as_point.count() - as_comma.count()
     return None if lead == 0 else "." if lead > 0 else ","
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from ..data.room import release
 from .errors import explained
 from .names import positional_names
 from .table import SAMPLE_ROWS, Table, batch_rows
@@ -59,4 +60,6 @@ class ArrayTable(Table):
         block = self.array[start:stop]
         # Polars takes neither long doubles nor a foreign byte order.
         dtype = np.dtype(float) if block.itemsize > 8 else block.dtype.newbyteorder("=")
-        return pl.DataFrame(np.asarray(block, dtype), schema=self._names, orient="row")
+        rows = pl.DataFrame(np.array(block, dtype), schema=self._names, orient="row")
+        release(block)
+        return rows

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -60,7 +61,7 @@ def read_documents(
     column: str | None = None,
     *,
     encoding: str | None = None,
-    sheet: str | None = None,
+    **table_options: Any,
 ) -> tuple[Table, list[str]]:
     """A table and the texts in its `column`. A plain text file has one document a line.
 
@@ -69,7 +70,7 @@ def read_documents(
     source = os.fspath(path)
     name = column or "text"
     if format_suffix(source) in _TABLES or (source == "-" and column):
-        table = read_table(source, encoding=encoding, sheet=sheet)
+        table = read_table(source, encoding=encoding, **table_options)
     else:
         text, _ = _read_text(source, encoding)
         # Unlike splitlines(), this keeps form feeds and Unicode separators inside their document.

@@ -38,17 +38,22 @@ def refuse_overwrite(output: str | os.PathLike[str], *inputs: str | os.PathLike[
             raise ValueError(f"{output} is an input file; choose another name for the output")
 
 
-def check_output(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
-    """Raise what `write_table` would, so that a command can fail before it fits."""
-    target = os.fspath(output)
+def check_destination(target: str, *inputs: str | os.PathLike[str]) -> None:
+    """Raise unless a file of any kind may be written there."""
     refuse_overwrite(target, *inputs)
-    suffix = format_suffix(target)
-    if suffix not in ("", ".csv", ".tsv", ".txt") and not target.lower().endswith(PARQUET):
-        raise ValueError(f"cannot write {target}: the name must end in .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
     if Path(target).is_dir():
         raise IsADirectoryError(f"cannot write {target}: it is a folder")
     if not Path(target).parent.is_dir():
         raise FileNotFoundError(f"cannot write {target}: its folder does not exist")
+
+
+def check_output(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
+    """Raise what `write_table` would, so that a command can fail before it fits."""
+    target = os.fspath(output)
+    check_destination(target, *inputs)
+    suffix = format_suffix(target)
+    if suffix not in ("", ".csv", ".tsv", ".txt") and not target.lower().endswith(PARQUET):
+        raise ValueError(f"cannot write {target}: the name must end in .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
 
 
 def write_table(table: Table, added: Mapping[str, np.ndarray], output: str | os.PathLike[str]) -> list[str]:

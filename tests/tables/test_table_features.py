@@ -63,6 +63,8 @@ def test_no_numeric_column(saved):
         (["1.234,5", "2.000", "3"], [1234.5, 2000, 3]),
         (["1\u00a0234,5", "0,125"], [1234.5, 0.125]),
         (["$1,234,567", "($5)", "-$2", "7-"], [1234567, -5, -2, -7]),
+        (["12,34,567.5", "1,000.25"], [1234567.5, 1000.25]),
+        (["1.000.000.000", "2.100.200.300"], [1e9, 2100200300]),
         (["50%", "12.5 %"], [0.5, 0.125]),
         (["−１２.５", " 1e3 "], [-12.5, 1000]),
         (["1.234", "5.678"], [1.234, 5.678]),
@@ -71,6 +73,13 @@ def test_no_numeric_column(saved):
 def test_numbers_as_people_write_them(saved, cells, values):
     content = "name;x\n" + "".join(f"a;{cell}\n" for cell in cells)
     assert select_features(read_table(saved(content))).matrix[:, 0].tolist() == values
+
+
+@pytest.mark.parametrize("cells", [("192.168.100.200", "192.168.100.201"), ("1.20.300", "1.21.100")])
+def test_dotted_names_are_not_thousands(saved, cells):
+    features = select_features(read_table(saved("host,load\n{},1.250\n{},2.500\n".format(*cells))))
+    assert features.names == ["load"]
+    assert features.matrix.tolist() == [[1.25], [2.5]]
 
 
 def test_an_ambiguous_mark_needs_the_option(saved):
@@ -91,6 +100,9 @@ def test_an_ambiguous_mark_needs_the_option(saved):
         ("CustomerID", [907, 13, 907], True),
         ("order no", [907, 13, 55], True),
         ("编号", [907, 13, 55], True),
+        ("OrderDate", [45292.5, 45300, 45292], True),
+        ("日期", [20240102, 20231231], True),
+        ("sales to date", [45292, 45300, 45292], False),
         ("acid", [907, 13, 55], False),
         ("ID", [2.5, 3.1], False),
         ("age", [31, 18, 64, 40, 22], False),
