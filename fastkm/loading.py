@@ -20,15 +20,16 @@ def load(path: str | os.PathLike[str]) -> Any:
     """What `save` wrote: a fitted estimator, a `Model`, or clusters of documents. No code in the file is run."""
     fields = read_fields(path)
     with _damage_reported(path):
-        model = _model(fields)
-        return _estimator(model, fields["estimator"]) if "estimator" in fields else model
+        return _estimator(_model(fields), fields["estimator"]) if "estimator" in fields else _predictor(fields)
 
 
-def load_predictor(path: str | os.PathLike[str]) -> Any:
-    """As `load`, but an estimator comes back as its `Model`, which spares importing scikit-learn."""
+def load_predictor(path: str | os.PathLike[str]) -> tuple[Any, str | None]:
+    """For the command: a `Model` in place of an estimator, which spares importing scikit-learn, and the text column."""
     fields = read_fields(path)
     with _damage_reported(path):
-        return _model(fields)
+        column = fields.get("text_column")
+        _require(isinstance(column, str | None), "text_column", "a string")
+        return _predictor(fields), column
 
 
 @contextlib.contextmanager
@@ -39,6 +40,18 @@ def _damage_reported(path: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(f"{path} is damaged: it lacks the field {error}") from error
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def _predictor(fields: dict[str, Any]) -> Any:
+    model = _model(fields)
+    if "vocabulary" not in fields:
+        return model
+    from .text import DocumentClusters
+
+    vocabulary, idf = _texts(fields, "vocabulary", model.n_features), _array(fields, "idf", model.n_features)
+    _require(len(set(vocabulary)) == len(vocabulary), "vocabulary", "free of repeats")
+    _require(np.isfinite(idf).all(), "idf", "finite numbers")
+    return DocumentClusters(model, vocabulary, idf)
 
 
 def _model(fields: dict[str, Any]) -> Model:

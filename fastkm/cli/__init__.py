@@ -1,0 +1,46 @@
+"""The `fastkm` command. Each subcommand is a module with `run(arguments)`, imported only when it is called."""
+
+import importlib
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .arguments import build_parser
+from .terminal import tell
+
+_OPTION_NAMES = {"feature_weights": "--weights", "init": "--init", "n_clusters": "-k"}
+_INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A failure is one line on standard error."""
+    arguments = build_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: tell(f"warning: {_in_command_terms(message)}")
+            importlib.import_module(f".{arguments.command.replace('-', '_')}", __name__).run(arguments)
+        sys.stdout.flush()
+        return 0
+    except KeyboardInterrupt:
+        tell("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except OSError as error:
+        tell(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except MemoryError as error:
+        tell(f"error: out of memory. {error}")
+    except (ValueError, ImportError) as error:
+        tell(f"error: {_in_command_terms(error)}")
+    return 1
+
+
+def _in_command_terms(message: object) -> str:
+    """The library's messages name its parameters; a user of the command knows its options."""
+    text = re.sub(r'\b(scale|metric|effort)="(\w+)"', r"--\1 \2", str(message)).replace("scale=None", "no --scale")
+    # A name in quotes is the user's own column.
+    return re.sub(rf"(?<![^ ])({'|'.join(_OPTION_NAMES)})(?= )", lambda found: _OPTION_NAMES[found[1]], text)

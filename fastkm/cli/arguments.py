@@ -1,0 +1,182 @@
+"""The commands and their options. Nothing slow is imported here, so that `--help` answers at once."""
+
+import argparse
+import csv
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from .. import __version__
+from .terminal import tell
+
+_FILE = "CSV or TSV (also .gz), Parquet, JSON Lines, xlsx or .npy; - for standard input"
+_OUTPUT = "write the rows with `cluster` and `distance` added: .csv, .tsv (also .gz) or .parquet; - for standard output"
+_DISPERSIONS = ("std", "var", "cv", "mad")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell(f"error: {message} (see `{self.prog} --help`)")
+        self.exit(2)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="fastkm",
+        description="Exact, feature-weighted k-means for tables and documents.",
+        epilog="example: fastkm cluster customers.csv -k auto --scale standard -o clustered.csv --report report.html",
+    )
+    parser.add_argument("--version", action="version", version=f"fastkm {__version__}")
+    parser.set_defaults(weights=None, truth=None, text=None)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose, add_arguments in (
+        ("cluster", "group the rows of a file", _add_cluster),
+        ("predict", "label the rows of a file with a saved model", _add_predict),
+        ("choose-k", "find how many clusters a file has", _add_choose_k),
+        ("compare", "show which feature weights best recover known classes", _add_compare),
+        ("warmup", "compile the kernels ahead of time, as in a container build", lambda command: None),
+    ):
+        add_arguments(commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}."))
+    return parser
+
+
+def _add_cluster(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help=_FILE)
+    add("-k", type=_count_or_auto, required=True, metavar="N|auto", help="the number of clusters")
+    _add_max_k(command)
+    columns = _add_columns(command)
+    columns("--truth", metavar="COL", help="known classes: left out of the features, and used to report accuracy")
+    _add_text(columns)
+    _add_method(command)
+    add = command.add_argument_group("output").add_argument
+    add("-o", "--output", metavar="OUT", help=_OUTPUT)
+    add("--model", metavar="M", help="save the model for `fastkm predict` and `fastkm.load`")
+    add("--report", metavar="R.html", help="write one self-contained page with the summary and plots")
+    _add_json(add)
+    _add_reading(command)
+
+
+def _add_predict(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a file from `fastkm cluster --model` or `save`")
+    add("file", metavar="FILE", help=_FILE)
+    add("-o", "--output", metavar="OUT", help=f"{_OUTPUT} (the default)")
+    _add_json(add)
+    add("--columns", type=_names, metavar="A,B", help="the columns that stand for the model's, if named otherwise")
+    add("--text", nargs="?", const="", metavar="COL", help="the column of documents, if not the model's")
+    _add_threads(add)
+    _add_reading(command)
+
+
+def _add_choose_k(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help=_FILE)
+    _add_max_k(command)
+    add("--plot", metavar="P.png", help="draw RSS against k: .png, .svg or .pdf")
+    _add_json(add)
+    _add_columns(command)
+    _add_method(command)
+    _add_reading(command)
+
+
+def _add_compare(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help=_FILE)
+    _add_json(add)
+    _add_columns(command)("--truth", metavar="COL", required=True, help="the known classes")
+    add = command.add_argument_group("method").add_argument
+    _add_scale(add)
+    add("-k", type=_at_least(1), metavar="N", help="the number of clusters (default: as many as classes)")
+    add("--runs", type=_at_least(1), default=200, metavar="N", help="random starts for each weighting (default: 200)")
+    _add_seed(add)
+    _add_threads(add)
+    _add_reading(command)
+
+
+Add = Callable[..., Any]
+
+
+def _add_columns(command: argparse.ArgumentParser) -> Add:
+    add = command.add_argument_group("columns, by name or by position from 1").add_argument
+    listing: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+    add("--columns", **listing, help="the features (default: every numeric column that is not an ID)")
+    add("--ignore", **listing, help="numeric columns that are not features")
+    return add
+
+
+def _add_text(add: Add) -> None:
+    purpose = "cluster the documents in this column; without COL, FILE is plain text with one document a line"
+    add("--text", nargs="?", const="", metavar="COL", help=purpose)
+
+
+def _add_method(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("method").add_argument
+    purpose = f"let features that spread more count more ({', '.join(_DISPERSIONS)}), or give weights as A=2,B=0.5"
+    add("--weights", type=_weights, metavar="W", help=purpose)
+    _add_scale(add)
+    add("--metric", choices=("euclidean", "cosine"), help="default: euclidean")
+    add("--effort", choices=("auto", "draft", "plain", "best"), help="how hard to search (default: auto)")
+    add("--init", metavar="METHOD", help="k-means++ (the default), random, trimmed, hierarchical or 'k-means||'")
+    add("--n-init", type=_at_least(1), metavar="N", help="restarts; the lowest RSS wins")
+    add("--max-iter", type=_at_least(1), metavar="N", help="the most iterations of a run (default: 300)")
+    _add_seed(add)
+    _add_threads(add)
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("reading, for files that leave it unclear").add_argument
+    add("--encoding", metavar="NAME", help="such as gbk or cp1252 (default: UTF-8, -16 or -32)")
+    add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the table's first row holds names")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+
+
+def _add_max_k(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--max-k", type=_at_least(1), metavar="N", help="the largest k to try when choosing it")
+
+
+def _add_json(add: Add) -> None:
+    add("--json", action="store_true", help="print one JSON object instead of the summary")
+
+
+def _add_scale(add: Add) -> None:
+    add("--scale", choices=("minmax", "standard"), help="put the features on one scale first")
+
+
+def _add_seed(add: Add) -> None:
+    add("--seed", type=_at_least(0), default=0, metavar="N", help="the same seed gives the same result (default: 0)")
+
+
+def _add_threads(add: Add) -> None:
+    add("--threads", type=_at_least(1), metavar="N", help="threads to cluster on (default: every core)")
+
+
+def _at_least(least: int, alternative: str = "") -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.strip().isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"expected a whole number of at least {least}{alternative}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _count_or_auto(text: str) -> int | str:
+    return text if text == "auto" else _at_least(1, " or auto")(text)
+
+
+def _names(text: str) -> list[str]:
+    """A name that holds a comma goes in double quotes, as in a CSV header."""
+    names = [name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+    if not any(names):
+        raise argparse.ArgumentTypeError("expected a column's name")
+    return list(filter(None, names))
+
+
+def _weights(text: str) -> str | dict[str, float] | None:
+    if text in (*_DISPERSIONS, "none"):
+        return None if text == "none" else text
+    try:
+        return {name.strip(): float(weight) for name, weight in (pair.rsplit("=", 1) for pair in _names(text))}
+    except ValueError:
+        expected = f"{', '.join(_DISPERSIONS)}, or weights as A=2,B=0.5"
+        raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}") from None

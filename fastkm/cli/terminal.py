@@ -1,0 +1,58 @@
+"""Printing. Whatever comes from a user's file is shown, never obeyed."""
+
+import io
+import json
+import math
+import sys
+from typing import Any, TextIO
+
+from ..display import format_table, printable
+from ..overview import Grid, Overview
+
+_MOST_ROWS, _MOST_COLUMNS, _WIDEST_CELL = 50, 12, 120
+
+
+def tell(message: str) -> None:
+    """One line on standard error."""
+    write(f"fastkm: {printable(message)}", sys.stderr)
+
+
+def write(text: str, stream: TextIO) -> None:
+    if isinstance(stream, io.TextIOWrapper):  # A terminal's encoding may lack the characters of a name.
+        stream.reconfigure(errors="backslashreplace")
+    print(text, file=stream)
+
+
+def show(overview: Overview, stream: TextIO) -> None:
+    parts = [printable(overview.title), format_table(overview.facts[0], overview.facts[1:], left=[0, 1])]
+    parts += map(_grid_text, overview.grids)
+    if overview.notes:
+        parts.append("\n".join(f"Note: {printable(note)}" for note in overview.notes))
+    write("\n\n".join(parts), stream)
+
+
+def show_json(fields: dict[str, Any]) -> None:
+    write(json.dumps(_plain(fields)), sys.stdout)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it, which has null for NaN and infinity."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _grid_text(grid: Grid) -> str:
+    part = grid.head(_MOST_ROWS, _MOST_COLUMNS)
+    header, *rows = ([_shortened(cell) for cell in row] for row in (part.header, *part.rows))
+    left = [at for at, is_numeric in enumerate(part.is_numeric) if not is_numeric]
+    omission = [f"({part.omitted} not shown; see --json)"] if part.omitted else []
+    return "\n".join([printable(grid.title), format_table(header, rows, left), *omission])
+
+
+def _shortened(cell: str) -> str:
+    return cell if len(cell) <= _WIDEST_CELL else cell[: _WIDEST_CELL - 3] + "..."

@@ -1,0 +1,40 @@
+"""`fastkm warmup`: small fits that between them reach every kernel."""
+
+import sys
+import time
+from argparse import Namespace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..api import kmeans
+from ..kernels.threads import thread_count
+from ..metrics import silhouette
+from ..seeding import METHODS
+from .terminal import write
+
+
+def run(arguments: Namespace) -> None:
+    start = time.perf_counter()
+    reach_every_kernel()
+    write(f"The kernels are compiled and cached ({time.perf_counter() - start:.1f} s).", sys.stdout)
+
+
+def reach_every_kernel() -> None:
+    rng = np.random.default_rng(0)
+    thread_count()  # Compiles the parallel launcher.
+    narrow, wide = rng.normal(size=(3000, 2)), rng.normal(size=(3000, 80))
+    # Rows too close together for float32 take the float64 seeding.
+    tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
+    mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)
+    sparse = [csr_array(mostly_zeros.astype(dtype)) for dtype in (np.float32, np.float64)]
+    for X in (narrow, wide, tight, *sparse):
+        for metric in ("euclidean", "cosine"):
+            for algorithm in ("lloyd", "elkan"):
+                model = kmeans(X, 20, metric=metric, algorithm=algorithm, max_iter=100, random_state=0)
+            for rows in (X, X[:1], X.astype(np.float32)):
+                model.membership(rows)
+                model.score(rows)
+            silhouette(X, model.labels, metric=metric)
+        for init in METHODS:
+            kmeans(X, 20, init=init, effort="draft", max_iter=3, random_state=0)
