@@ -71,6 +71,7 @@ def _model(fields: dict[str, Any]) -> Model:
         cluster_sizes=_array(fields, "cluster_sizes", k),
         history=[Iteration(inertia, int(moved), shift) for inertia, moved, shift in history.tolist()],
         stop_reason=str(fields["stop_reason"]),
+        cluster_weights=_array(fields, "cluster_weights", k) if "cluster_weights" in fields else None,
     )
 
 

@@ -38,6 +38,8 @@ class Model:
     #: Of the rows that were fitted. A saved model has none.
     labels: Any = None
     n_threads: int | None = None
+    #: The total sample weight of each cluster's rows, which `partial_fit` goes on from.
+    cluster_weights: np.ndarray | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -124,5 +126,5 @@ class Model:
             "cluster_sizes": np.asarray(self.cluster_sizes, np.int64),
             "history": np.array(self.history, np.float64).reshape(-1, len(Iteration._fields)),
         }
-        scaling = {} if space.divisors is None else {"offsets": space.offsets, "divisors": space.divisors}
-        write_fields(path, fields | scaling | attached)
+        optional = {"offsets": space.offsets, "divisors": space.divisors, "cluster_weights": self.cluster_weights}
+        write_fields(path, fields | {name: array for name, array in optional.items() if array is not None} | attached)

@@ -49,7 +49,7 @@ def numbered_by_size(model: Model, X: Any) -> tuple[Model, Labelling]:
     sizes = model.cluster_sizes
     while True:
         order = np.lexsort((model.centers[:, 0], -sizes))
-        model = dataclasses.replace(model, centers=model.centers[order], labels=None)
+        model = dataclasses.replace(model, centers=model.centers[order], labels=None, cluster_weights=None)
         labelling = label_rows(model, X)
         sizes = labelling.sizes
         # A row midway between two centres goes to the lower number, which can change the order again.
