@@ -12,13 +12,15 @@ import numpy as np
 from .across import bits, count_bits, lowest_bit, smallest, transpose
 from .frame import ROUNDOFF
 from .jit import helper, kernel, subroutine
-from .memory import at, load, on_stack, store
+from .memory import address_of, at, load, on_stack, prefetch, store
 from .sparse_rows import BLOCK, CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance, expanded_distance
 from .tasks import ceil_div, fork, share
 from .vector import LANES, Lanes, convert, lane_numbers, minimum, sqrt, where, zeros
 
 WIDTH = 32
 
+# Stored values between asking for a column of the panel and using it.
+_AHEAD = 32
 _DOUBLE_ROUNDOFF = 2.0**-53
 # More than underflow can take from one product of float32 factors up to 1, and from a float64 distance.
 _SINGLE_UNDERFLOW, _DOUBLE_UNDERFLOW = 1e-37, 1e-300
@@ -35,11 +37,20 @@ class Contest(NamedTuple):
 
 
 @helper
+def _prefetch_column(panel: np.ndarray, j: int, first: int) -> None:
+    prefetch(address_of(panel, (j, first)))
+    prefetch(address_of(panel, (j, first + LANES)))
+
+
+@helper
 def dot_products(rows: SparseRows, i: int, factor: float, panel: np.ndarray, first: int) -> Lanes:
     """Stored row i times `factor`, against WIDTH lanes of panel[column, lane]. Every CPU rounds it alike."""
     even = odd = zeros(panel, WIDTH)
     start, end = at(rows.starts, i), at(rows.starts, i + 1)
     for e in range(start, end - 1, 2):
+        if e + _AHEAD + 1 < len(rows.columns):
+            _prefetch_column(panel, at(rows.columns, e + _AHEAD), first)
+            _prefetch_column(panel, at(rows.columns, e + _AHEAD + 1), first)
         even += load(panel, (at(rows.columns, e), first), WIDTH) * (at(rows.values, e) * factor)
         odd += load(panel, (at(rows.columns, e + 1), first), WIDTH) * (at(rows.values, e + 1) * factor)
     if (end - start) & 1:
@@ -124,7 +135,7 @@ def label_rows(
                     contest.counts[i] = contest.lanes[i] = contest.panels[i] = 0
                 scores = squares - dot_products(rows, i, rows.factors[i] / row_reach, panel, np.int64(0)) * (2 * reach)
                 count = rows.starts[i + 1] - rows.starts[i]
-                rate = math.expm1((count + 8) * ROUNDOFF) if count > 1 << 20 else 1.1 * (count + 8) * ROUNDOFF
+                rate = (count + 8) * ROUNDOFF / max(1 - (count + 8) * ROUNDOFF, 0.0)
                 floor = exact_rate * rows.squares[i] + 8 * count * _SINGLE_UNDERFLOW * reach + _DOUBLE_UNDERFLOW
                 errors = lengths * (2 * rate * math.sqrt(rows.squares[i])) + squares * exact_rate + floor
                 # A bound that is NaN rules out no centre.
