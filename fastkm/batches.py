@@ -22,12 +22,13 @@ from .streaming import Stream
 
 _GROWTH = 4
 # With m rows a cluster, a batch's centres have about 1/m more RSS than those of all rows.
-_FULL_ROWS_PER_CLUSTER = 256
-_LEAST_FULL_ROWS = 1 << 15
+_FULL_ROWS_PER_CLUSTER = 128
+_LEAST_FULL_CELLS = 1 << 19
 # A step that lowers its batch's RSS by less than this share is no improvement.
 _LEAST_GAIN = 2e-3
 # On fewer rows a cluster than this, a search would fit the sample's noise.
 _SEARCH_ROWS_PER_CLUSTER = 24
+_FEW_ROWS = 500  # Unless they are so few that it costs next to nothing.
 
 
 class Schedule(NamedTuple):
@@ -54,13 +55,15 @@ class BatchProblem(Problem):
     def fit_in_batches(self, k: int, schedule: Schedule) -> BatchFit:
         self.check_n_clusters(k)
         with contextlib.closing(Reporter(self.space, None, self.options.verbose, 1)) as reporter:
-            run, n_rows = self._descend(self._first_centers(k, schedule.init_size), schedule, reporter)
-        if schedule.compute_labels:
-            assigner = self.points.assigner(k)
-            totals = assigner.step(run.centers)
-            run = run._replace(rss=float(totals.rss.sum()), totals=totals, assigner=assigner)
-        model = self.model(run) if schedule.compute_labels else self._estimated_model(run)
-        return BatchFit(model, len(run.history), math.ceil(n_rows / self.points.n), run.totals.weights)
+            run, n_rows, is_whole = self._descend(self._first_centers(k, schedule.init_size), schedule, reporter)
+        history = run.history
+        if not is_whole:
+            # Labelling all rows gives their means too, which are better centres than any batch has.
+            last = converge(self.points.assigner(k), run.centers, self.space, self.rules._replace(max_iter=1))
+            run = last._replace(history=history + last.history, stop_reason=run.stop_reason)
+        model = self.model(run)
+        model.labels = model.labels if schedule.compute_labels else None
+        return BatchFit(model, len(history), math.ceil(n_rows / self.points.n), run.totals.weights)
 
     def empty_stream(self, k: int, init_size: int) -> Stream:
         """Centres chosen on these rows, with no weight behind them yet."""
@@ -75,15 +78,15 @@ class BatchProblem(Problem):
         if not (isinstance(init, str) or callable(init)):
             return starts[0]()  # type: ignore[operator]
         sample = draw_sample(self.points, init_size, self.rng).points
-        searches = sample.n >= min(_SEARCH_ROWS_PER_CLUSTER * k, self.points.n_positive)
+        searches = sample.n >= _SEARCH_ROWS_PER_CLUSTER * k or sample.n <= _FEW_ROWS
         rules = self.rules._replace(max_iter=30 if searches else 1)
         silent = Reporter(self.space, None, 0, len(starts))
         return best_run(sample, k, starts, rules, "auto" if searches else "plain", self.rng, silent).centers
 
-    def _descend(self, centers: np.ndarray, schedule: Schedule, reporter: Reporter) -> tuple[Run, int]:
-        """The run on the last batch with the history of all, and the number of rows that the steps took."""
+    def _descend(self, centers: np.ndarray, schedule: Schedule, reporter: Reporter) -> tuple[Run, int, bool]:
+        """The run on the last batch with the history of all, the rows that the steps took, and whether it had all."""
         k, n, patience = len(centers), self.points.n, schedule.max_no_improvement
-        full_size = n if patience is None else max(_LEAST_FULL_ROWS, _FULL_ROWS_PER_CLUSTER * k)
+        full_size = n if patience is None else max(_LEAST_FULL_CELLS // (self.space.d + 16), _FULL_ROWS_PER_CLUSTER * k)
         history: list[Iteration] = []
         size, n_rows, most_rows, n_stalls = schedule.batch_size, 0, self.rules.max_iter * n, 0
         while size < _GROWTH * k:
@@ -99,7 +102,7 @@ class BatchProblem(Problem):
             return stalls and (not is_last or (patience is not None and n_stalls >= patience))
 
         while True:
-            batch: Points = self.points if size >= n else draw_sample(self.points, size, self.rng).points
+            batch: Points = self.points if 2 * size > n else draw_sample(self.points, size, self.rng).points
             is_last = size >= full_size or batch.n >= self.points.n_positive
             rules = self.rules._replace(max_iter=max(1, (most_rows - n_rows) // batch.n))
             run = converge(batch.assigner(k), centers, self.space, rules, is_done_with_batch)
@@ -108,7 +111,7 @@ class BatchProblem(Problem):
             is_spent = n_rows + min(size, n) > most_rows
             if is_last or is_spent:
                 reason = "max_iter" if not is_last else run.stop_reason.replace("callback", "inertia")
-                return run._replace(history=history, stop_reason=reason), n_rows
+                return run._replace(history=history, stop_reason=reason), n_rows, batch is self.points
             centers = self._without_starved(run, schedule.reassignment_ratio)
 
     def _without_starved(self, run: Run, ratio: float) -> np.ndarray:
@@ -119,17 +122,3 @@ class BatchProblem(Problem):
         centers = self.space.admissible(centers)
         return centers if run.assigner.step(centers).rss.sum() < run.rss else run.centers
 
-    def _estimated_model(self, run: Run) -> Model:
-        """A batch is weighted so that its RSS estimates that of all rows."""
-        weights = run.totals.weights
-        return Model(
-            centers=self.space.external(run.centers),
-            space=self.space,
-            feature_names=self.source.names,
-            inertia=self.space.inertia(run.rss),
-            cluster_inertia=self.space.inertia(run.totals.rss),
-            cluster_sizes=np.rint(weights * (self.points.n / weights.sum())).astype(np.int64),
-            history=run.history,
-            stop_reason=run.stop_reason,
-            n_threads=self.options.n_threads,
-        )

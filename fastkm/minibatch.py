@@ -19,31 +19,31 @@ _OPTIONS = ("init", "max_iter", "tol", "feature_weights", "scale", "metric", "n_
 class MiniBatchKMeans(ModelFace):
     """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
 
-    `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 256
-    rows a cluster. `partial_fit` keeps running means, as scikit-learn's does.
+    `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 128
+    rows a cluster. One step on all rows ends it. `partial_fit` keeps running means, as scikit-learn's does.
 
     Parameters
     ----------
     n_clusters, init, verbose, random_state, feature_weights, scale, metric, n_threads
         As for `KMeans`.
     max_iter : int
-        The steps together take at most this many times the rows of X.
+        The steps on batches together take at most this many times the rows of X.
     batch_size : int
         The size of the first batch.
     compute_labels : bool
-        Whether to label all rows at the end. If not, `inertia_` and `cluster_sizes_` are estimates.
+        Whether to keep `labels_`. If not, `partial_fit` labels a batch once, before the centres move.
     tol : float
         A batch is left once a step moves the centres by at most this, relative to the data's variance.
     max_no_improvement : int or None
         On the largest batch, the fit ends once this many steps in all have gained less than 0.2% of RSS.
         With None the batches grow to all rows, and the fit ends as that of `KMeans` does.
     init_size : int or None
-        The rows to seed on: by default three times the larger of `batch_size` and `n_clusters`.
+        The rows to seed on: by default one to three batches, and at least three for each cluster.
     n_init : int or "auto"
         Seedings to choose from. "auto" is 3 for "random" and callables, else 1.
     reassignment_ratio : float
-        A centre with less than this share of the heaviest one's weight moves to a badly served row;
-        in `fit`, only if that lowers the RSS.
+        A centre with less than this share of the heaviest one's weight moves to a badly served row:
+        in `fit` if that lowers the RSS, and in `partial_fit` if it has won no row lately.
     """
 
     _saved_as = "MiniBatchKMeans"
@@ -98,7 +98,9 @@ class MiniBatchKMeans(ModelFace):
             check_count("max_no_improvement", self.max_no_improvement, ", 0 or None")
         if not isinstance(self.compute_labels, bool | np.bool_):
             raise ValueError(f"Expected compute_labels to be True or False; got {self.compute_labels!r}.")
-        init_size = 3 * max(self.batch_size, self.n_clusters) if self.init_size is None else self.init_size
+        k, init_size = self.n_clusters, self.init_size
+        if init_size is None:
+            init_size = max(3 * k, self.batch_size, min(3 * self.batch_size, 64 * k))
         check_count("init_size", init_size, " or None")
         if init_size < self.n_clusters:
             message = f"init_size={init_size} should be larger than n_clusters={self.n_clusters}; using 3 * n_clusters."

@@ -23,7 +23,8 @@ class Stream(NamedTuple):
     centers: np.ndarray
     #: The weight behind each centre.
     masses: np.ndarray
-    rows_since_reassignment: int = 0
+    #: The rows that each centre has won since starved ones were last looked for.
+    recent_wins: Any = 0
 
     @classmethod
     def after(cls, model: Model) -> "Stream":
@@ -41,15 +42,15 @@ class Stream(NamedTuple):
         totals = assigner.step(self.centers)
         before = space.inertia(float(totals.rss.sum())), int(totals.counts.sum())
         centers, masses = _running_means(self.centers, self.masses, totals, space)
-        waited = self.rows_since_reassignment + points.n
-        if waited >= _ROWS_BETWEEN_REASSIGNMENTS * len(centers) or not masses.all():
-            reassign_starved(centers, masses, reassignment_ratio, assigner)
-            waited = 0
+        wins = self.recent_wins + totals.counts
+        if wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all():
+            reassign_starved(centers, masses, reassignment_ratio, assigner, may_move=wins == 0)
+            wins[:] = 0
         iteration = Iteration(*before, space.inertia(float(space.squared_norms(centers - self.centers).sum())))
         reported = space.external(centers)
         if label:
             totals = assigner.step(space.internal(reported))
-        return Stream(self._model(reported, points, assigner, totals, iteration, label), centers, masses, waited)
+        return Stream(self._model(reported, points, assigner, totals, iteration, label), centers, masses, wins)
 
     def _model(
         self, centers: np.ndarray, points: Points, assigner: Assigner, totals: Totals, last: Iteration, label: bool

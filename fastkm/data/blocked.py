@@ -45,7 +45,8 @@ class BlockSource(Source):
     def run_on_all(self, job: Job) -> Iterable[Any]:
         return self.run(dict.fromkeys(range(self.n_blocks), job))
 
-    def fold(self, job: Job, merge: Callable[[Any, Any], Any]) -> Any:
+    def fold(self, job: Job, merge: Callable[[Any, Any], Any], result_bytes: int = 0) -> Any:
+        """Merge all blocks' results in order. `result_bytes` is the size of one, if that is not small."""
         return functools.reduce(merge, self.run_on_all(job))
 
     def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
@@ -90,15 +91,15 @@ class BlockPoints(Points):
     def placed(self, job: Callable, *arguments: Any) -> Job:
         return partial(block.when_placed, self.placement, partial(job, *arguments))
 
-    def fold(self, job: Job, merge: Callable[[Any, Any], Any]) -> Any:
-        return self.source.fold(self.placed(job), merge)
+    def fold(self, job: Job, merge: Callable[[Any, Any], Any], result_bytes: int = 0) -> Any:
+        return self.source.fold(self.placed(job), merge, result_bytes)
 
     @functools.cached_property
     def n_positive(self) -> int:  # type: ignore[override]
         return self.n if self._is_uniform else self.fold(block.n_positive, operator.add)
 
     def assigner(self, k: int) -> BlockAssigner:
-        return BlockAssigner(self.fold, self.tracker(k))
+        return BlockAssigner(partial(self.fold, result_bytes=16 * k * (self.space.d + 4)), self.tracker(k))
 
     def nearest(self, centers: np.ndarray) -> Any:
         return self.source.stack(self.placed(block.nearest, centers), (), np.int32)

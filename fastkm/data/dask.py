@@ -3,8 +3,10 @@
 import functools
 import operator
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import dask
@@ -24,8 +26,9 @@ from .dask_arrays import as_row_chunks, as_weight_chunks
 from .resident import ResidentBlock
 from .room import fits_comfortably
 
-# Results are merged on the workers, this many at a time, until the client gets no more than this.
-_FAN_IN = 16
+# Results that together outweigh this are merged on the workers, a few at a time.
+GATHERED_BYTES = 1 << 25
+_FAN_IN = 8
 
 
 def _new_name(stem: str) -> str:
@@ -45,6 +48,10 @@ def _attempt(job: Job, block: ResidentBlock | ValueError) -> Any:
         return _do(job, block)
     except ValueError as error:
         return error
+
+
+def _attempt_each(jobs: list[Job], *blocks: ResidentBlock | ValueError) -> list[Any]:
+    return list(map(_attempt, jobs, blocks))
 
 
 def _merge(merge: Callable, *results: Any) -> Any:
@@ -86,26 +93,46 @@ class DaskSource(BlockSource):
         inputs = [rows] if weights is None else [rows, weights]
         self._graph = HighLevelGraph.from_collections(self._name, layer, inputs)
         self._get = get_scheduler(collections=[rows])
+        self._client: Any = getattr(self._get, "__self__", None)  # A client's scheduler is its method `get`.
 
     @functools.cached_property
     def _loaded(self) -> dict:
         """The graph that passes start from. It holds the blocks, unless they would crowd this process."""
         blocks = da.Array(self._graph, self._name, ((1,) * self.n_blocks,), object)
-        # A client's scheduler is one of its methods, and its workers spill to disk by themselves.
-        if hasattr(self._get, "__self__") or fits_comfortably(self.shape, self._rows.itemsize):
+        if self._client is not None or fits_comfortably(self.shape, self._rows.itemsize):
             return dict(blocks.persist().dask)
         return dict(dask.optimize(blocks)[0].dask)
 
-    def _tasks(self, jobs: Mapping[int, Job]) -> dict:
-        name = _new_name("pass")
-        return {(name, b): Task((name, b), _attempt, job, TaskRef(self._keys[b])) for b, job in jobs.items()}
+    def _bundles(self, numbers: list[int]) -> list[list[int]]:
+        """The blocks that one task does: a share of those on one worker, since a task costs a millisecond."""
+        if self._client is None:
+            return [[b] for b in numbers]
+        holders, on_worker = self._client.who_has([self._loaded[self._keys[b]] for b in numbers]), defaultdict(list)
+        for b in numbers:
+            on_worker[min(holders.get(self._keys[b], ()), default=None)].append(b)
+        bundles = []
+        for worker, held in on_worker.items():
+            count = min(len(held), self._threads_of.get(worker, len(held)))
+            bundles += [held[first::count] for first in range(count)]
+        return bundles
+
+    @functools.cached_property
+    def _threads_of(self) -> dict[str | None, int]:
+        return self._client.nthreads()
 
     def run(self, jobs: Mapping[int, Job]) -> Iterator[Any]:
-        tasks = self._tasks(jobs)
-        yield from map(_unless_error, self._get(self._loaded | tasks, list(tasks)))
+        name, bundles, tasks = _new_name("pass"), self._bundles(list(jobs)), {}
+        for bundle in bundles:
+            key, blocks = (name, bundle[0]), (TaskRef(self._keys[b]) for b in bundle)
+            tasks[key] = Task(key, partial(_attempt_each, [jobs[b] for b in bundle]), *blocks)
+        results = dict(zip(chain(*bundles), chain(*self._get(self._loaded | tasks, list(tasks))), strict=True))
+        yield from (_unless_error(results[b]) for b in jobs)
 
-    def fold(self, job: Job, merge: Callable[[Any, Any], Any]) -> Any:
-        tasks = self._tasks(dict.fromkeys(range(self.n_blocks), job))
+    def fold(self, job: Job, merge: Callable[[Any, Any], Any], result_bytes: int = 0) -> Any:
+        if self.n_blocks * result_bytes <= GATHERED_BYTES:
+            return super().fold(job, merge)
+        name = _new_name("pass")
+        tasks = {(name, b): Task((name, b), _attempt, job, TaskRef(key)) for b, key in enumerate(self._keys)}
         keys = list(tasks)
         while len(keys) > _FAN_IN:
             name = _new_name("merge")

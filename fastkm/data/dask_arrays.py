@@ -24,7 +24,7 @@ def as_row_chunks(X: Any) -> da.Array:
 def as_weight_chunks(sample_weight: Any, X: da.Array) -> da.Array | None:
     """The weights, cut where the rows of X are."""
     if hasattr(sample_weight, "to_dask_array"):
-        sample_weight = sample_weight.to_dask_array(lengths=True)
+        sample_weight = sample_weight.astype(np.float64).to_dask_array(lengths=True)
     if isinstance(sample_weight, da.Array):
         sample_weight = _with_known_chunks(sample_weight)
     weights = as_sliceable_weights(sample_weight, X.shape[0])

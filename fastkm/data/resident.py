@@ -1,15 +1,14 @@
 """A block that lives on a Dask worker, with the assigner of the latest run as its cache."""
 
-import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..assigners.blocks import Step
 from ..assigners.totals import Assigner, Totals
-from ..kernels import threads
+from ..kernels.threads import limit_threads
 from .block import Block
 
 
@@ -31,7 +30,8 @@ class ResidentBlock(Block):
         return int(1.6 * self.source.X.nbytes) + 40 * len(self.source.X)
 
     def do(self, job: Callable) -> Any:
-        with self._lock, _alone():
+        # One thread a task, because Dask runs a task on each of a worker's threads.
+        with self._lock, limit_threads(1):
             return job(self)
 
     def totals_at(self, step: Step) -> Totals:
@@ -48,18 +48,3 @@ class ResidentBlock(Block):
     def sizes_at(self, step: Step) -> np.ndarray:
         self.totals_at(step)
         return self.points.sizes(self.points.settle(self._assigner.labels.copy()), len(step.centers))
-
-
-@contextlib.contextmanager
-def _alone() -> Iterator[None]:
-    """One thread a task, because Dask runs a task on each of a worker's threads.
-
-    An assigner holds on to its team, and its next step may run on another thread, so the team is its own.
-    """
-    teams = threads._state.teams
-    threads._state.teams = threads._ThreadState().teams
-    try:
-        with threads.limit_threads(1):
-            yield
-    finally:
-        threads._state.teams = teams

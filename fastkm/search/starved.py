@@ -1,13 +1,15 @@
 """Moving centres that win hardly any rows to where they are needed."""
 
+from typing import Any
+
 import numpy as np
 
 from ..assigners.totals import Assigner
 
 
-def reassign_starved(centers: np.ndarray, masses: np.ndarray, ratio: float, assigner: Assigner) -> bool:
+def reassign_starved(centers: np.ndarray, masses: np.ndarray, ratio: float, assigner: Assigner, may_move: Any = True) -> bool:
     """Put each centre with less than `ratio` of the largest mass on a badly served row, in place; whether any moved."""
-    is_starved = masses < min(ratio, 1) * masses.max()
+    is_starved = (masses < min(ratio, 1) * masses.max()) & may_move
     if not is_starved.any():
         return False
     far = assigner.farthest(np.count_nonzero(is_starved)).values

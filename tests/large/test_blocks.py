@@ -208,11 +208,13 @@ def test_cgroup_limits_of_both_versions_are_read(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
-def test_many_chunks_and_weights_in_other_chunks(blobs, assert_same_fit, scheduler):
+@pytest.mark.parametrize("gathered_bytes", [0, 1 << 25])
+def test_many_chunks_and_weights_in_other_chunks(blobs, assert_same_fit, monkeypatch, scheduler, gathered_bytes):
+    monkeypatch.setattr("fastkm.data.dask.GATHERED_BYTES", gathered_bytes)
     X, weights = blobs(), patchy_weights(3000)
     with dask.config.set(scheduler=scheduler, num_workers=4):
-        model = kmeans(da.from_array(X, (75, -1)), 5, init=X[:5], sample_weight=da.from_array(weights, 999))
-    assert_same_fit(model, kmeans(X, 5, init=X[:5], sample_weight=weights))
+        model = kmeans(da.from_array(X, (75, -1)), 5, init=X[:5], max_iter=4, sample_weight=da.from_array(weights, 999))
+    assert_same_fit(model, kmeans(X, 5, init=X[:5], max_iter=4, sample_weight=weights))
 
 
 def test_the_estimator_gives_dask_arrays_in_the_chunks_of_the_rows(blobs):

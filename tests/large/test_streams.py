@@ -119,9 +119,9 @@ def test_the_stopping_parameters_work(blobs):
         assert fit(max_iter=2, batch_size=batch_size, max_no_improvement=None).n_iter_ in (1, 2)
     converged = fit(max_no_improvement=None, max_iter=1000)
     np.testing.assert_allclose(reference.lloyd(X, converged.cluster_centers_, 1), converged.cluster_centers_)
-    estimated = fit(compute_labels=False)
-    assert estimated.labels_ is None
-    assert estimated.inertia_ == pytest.approx(fit().inertia_, rel=0.02)
+    unlabelled = fit(compute_labels=False)
+    assert unlabelled.labels_ is None
+    assert unlabelled.inertia_ == fit().inertia_
 
 
 def test_it_takes_every_parameter_of_scikit_learn():
