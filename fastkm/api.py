@@ -20,7 +20,7 @@ def kmeans(X: Any, n_clusters: int | str = 8, *, sample_weight: Any = None, **op
     """Cluster the rows of X. The options are those of `fastkm.KMeans`; X is never modified."""
     settings = Options.parse(options)
     with limit_threads(settings.n_threads):
-        problem = Problem(X, sample_weight, settings)
+        problem = Problem(X, sample_weight, settings, n_clusters)
         if isinstance(n_clusters, str):
             from .selection import choose  # Most fits know k, and need not import this.
 

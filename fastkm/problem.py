@@ -23,9 +23,12 @@ _RANDOM_RESTARTS = 10
 class Problem:
     """Use it inside `limit_threads(options.n_threads)`."""
 
-    def __init__(self, X: Any, sample_weight: Any, options: Options) -> None:
+    def __init__(self, X: Any, sample_weight: Any, options: Options, n_clusters: Any = None) -> None:
+        """If `n_clusters` is known, centres that are too large are refused before anything is measured."""
         self.options, self.rng = options, as_generator(options.random_state)
         self.source = source = open_source(X, sample_weight)
+        if isinstance(n_clusters, int | np.integer) and n_clusters <= source.shape[0]:
+            source.check_room(int(n_clusters))
         self._X = getattr(source, "X", X)
         request = options.feature_weights
         self.moments = settled_moments(source.moments, about_mean=isinstance(request, str) and request == "mad")
@@ -41,6 +44,7 @@ class Problem:
         check_count("n_clusters", k)
         if k > self.points.n:
             raise ValueError(f"n_samples={self.points.n} should be >= n_clusters={k}.")
+        self.source.check_room(int(k))
 
     def fit(self, k: int) -> Model:
         self.check_n_clusters(k)

@@ -25,6 +25,9 @@ class Source(ABC):
     @abstractmethod
     def place(self, space: Space, algorithm: str = "auto") -> "Points": ...
 
+    def check_room(self, k: int) -> None:  # noqa: B027
+        """Refuse k centres that would not fit in memory. Only sparse rows can be smaller than their centres."""
+
 
 class Points(ABC):
     """Rows in a space. Centres and distances are in its internal units."""
@@ -83,6 +86,7 @@ class LocalPoints(Points):
     sample_weight: np.ndarray
     #: For cosine, the rows of length 0. They have weight 0, label 0 and distance 1 to every centre.
     directionless = np.zeros(0, np.intp)
+    is_sparse = False
 
     @abstractmethod
     def values(self, indices: np.ndarray) -> np.ndarray:

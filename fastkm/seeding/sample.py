@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.base import LocalPoints, Points
+from ..data.storage import in_suitable_storage
 from .plusplus import plusplus_rows
 
 _LEAST_ROWS = 16_384
@@ -38,10 +39,16 @@ def draw_sample(points: Points, size: int, rng: np.random.Generator, centers: np
     return Sample(points.subset(indices, repeats / (size * shares[firsts])), indices, False)
 
 
+def search_sample(points: Points, size: int, rng: np.random.Generator, centers: np.ndarray | None = None) -> Sample:
+    """`draw_sample`, in the storage that suits the values, so that no start depends on how X was stored."""
+    sample = draw_sample(points, size, rng, centers)
+    return sample._replace(points=in_suitable_storage(sample.points))
+
+
 def importance_sample(points: Points, k: int, size: int, rng: np.random.Generator) -> Sample:
     """A sample that favours rows far from a rough solution, so that it misses no small, remote cluster."""
     if points.n_positive <= 1.5 * size:
-        return draw_sample(points, size, rng)
-    pilot = draw_sample(points, size // _PILOT_SHARE, rng).points
+        return search_sample(points, size, rng)
+    pilot = search_sample(points, size // _PILOT_SHARE, rng).points
     rough = pilot.values(plusplus_rows(pilot, k, rng, n_trials=2))
-    return draw_sample(points, size, rng, rough)
+    return search_sample(points, size, rng, rough)
