@@ -13,6 +13,7 @@ from .api import kmeans
 from .kernels.threads import limit_threads
 from .model import Model
 from .options import Options
+from .saving import estimator_field
 from .streaming import Stream
 
 # Below this share of the largest weight, a centre has in effect never won a row.
@@ -23,6 +24,13 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     """What an estimator offers once it holds a `Model`."""
 
     n_threads: int | None
+    #: The class that `fastkm.load` rebuilds, also for a user's subclass.
+    _saved_as = "KMeans"
+
+    @property
+    def centers(self) -> np.ndarray:
+        """`cluster_centers_` under `Model`'s name, so that whatever `fastkm.load` returns has both."""
+        return self.cluster_centers_
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
@@ -80,7 +88,10 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the model to a file that `fastkm.load` reads."""
-        self._model_for(None).save(path)
+        model, parameters = self._model_for(None), self.get_params()
+        if hasattr(parameters.get("feature_weights"), "keys"):  # JSON would turn positions into names.
+            parameters["feature_weights"] = model.feature_weights
+        model.save(path, estimator=estimator_field(self._saved_as, parameters))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         return self.fit(X, sample_weight=sample_weight).labels_

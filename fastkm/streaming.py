@@ -29,7 +29,7 @@ class Stream(NamedTuple):
     @classmethod
     def after(cls, model: Model) -> "Stream":
         """Go on from a fit, whose rows still count."""
-        weights = getattr(model, "cluster_weights", None)
+        weights = model.cluster_weights
         masses = np.array(model.cluster_sizes if weights is None else weights, np.float64)
         return cls(model, model.space.internal(model.centers), masses)
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..assigners.blocks import Step
+from ..assigners.blocks import Step, Tracker
 from ..assigners.choice import choose_labeller
 from ..assigners.local import new_ledger
-from ..assigners.totals import Totals
+from ..assigners.totals import Assigner, Totals
 from ..kernels import reduce
 from ..kernels.memory import round_up
-from ..kernels.rows import KINDS
-from ..kernels.threads import team_for
+from ..kernels.threads import team_for, thread_count
 from ..space import Space
 from ..validation import as_matrix, check_shape, column_names
 from .block import Block
@@ -28,12 +27,16 @@ READ_BLOCK_BYTES = 1 << 24
 MOST_BLOCK_ROWS = 1 << 19
 # Touching one byte in this many is enough for the system's read-ahead to bring the rest.
 _TOUCH_BYTES = 1 << 17
+# What an assigner that prunes keeps. Shorter rows are read in less time than their bounds save.
+_LEAST_PRUNED_ROW_BYTES = 256
+_BOUND_BYTES_PER_ROW = 16
+_ASSIGNER_BYTES_PER_ROW = 16
+_ASSIGNER_BYTES_PER_CELL = 64
+_ASSIGNER_BYTES_PER_THREAD = 600_000
 
 
-def _block_rows(X: Any, row_bytes: int) -> int:
-    is_read_in_place = isinstance(X, np.ndarray) and X.dtype in KINDS
-    size = MAPPED_BLOCK_BYTES if is_read_in_place else READ_BLOCK_BYTES
-    rows = min(MOST_BLOCK_ROWS, max(1, size // row_bytes))
+def _block_rows(X: Any, block_bytes: int, row_bytes: int) -> int:
+    rows = min(MOST_BLOCK_ROWS, max(1, block_bytes // row_bytes))
     # Zarr and HDF5 decode whole chunks, so a block should not end inside one.
     chunks = getattr(X, "chunks", None)
     chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
@@ -49,7 +52,11 @@ class DiskSource(BlockSource):
         self.dtype = np.dtype(np.float32 if first_row.dtype == np.float32 else np.float64)
         self._weights = as_sliceable_weights(sample_weight, n)
         self.is_weighted = self._weights is not None
-        self.starts = np.append(np.arange(0, n, _block_rows(X, d * first_row.itemsize)), n)
+        #: Whether the kernels read the file's own pages, so that holding on to a block takes no memory.
+        self.is_mapped = file_behind(first_row) is not None and isinstance(X, np.ndarray)
+        block_bytes = MAPPED_BLOCK_BYTES if self.is_mapped else READ_BLOCK_BYTES
+        self.row_bytes = d * first_row.itemsize
+        self.starts = np.append(np.arange(0, n, _block_rows(X, block_bytes, self.row_bytes)), n)
 
     def _read(self, b: int) -> Block:
         start, end = self.starts[b : b + 2].tolist()
@@ -96,24 +103,57 @@ class DiskSource(BlockSource):
 class DiskPoints(BlockPoints):
     source: DiskSource
 
-    def tracker(self, k: int) -> "DiskTracker":
-        return DiskTracker(self.source, k)
+    def tracker(self, k: int) -> Tracker:
+        source, (n, d) = self.source, self.source.shape
+        fixed = source.n_blocks * (_ASSIGNER_BYTES_PER_CELL * k * d + _ASSIGNER_BYTES_PER_THREAD * thread_count())
+        prunes = (
+            source.is_mapped and source.row_bytes >= _LEAST_PRUNED_ROW_BYTES and self.placement.algorithm != "lloyd"
+        )
+        if prunes and fits(fixed + n * (_ASSIGNER_BYTES_PER_ROW + _BOUND_BYTES_PER_ROW), 1 / 3):
+            return PruningTracker(source, k)
+        return LedgerTracker(source, k)
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
         return np.sum([np.bincount(part, minlength=k) for part in self.source.parts(labels)], axis=0)
 
 
 class DiskTracker:
-    """Keeps the labels. If there is room it keeps each block's totals too, and updates them from the moved rows."""
-
     def __init__(self, source: DiskSource, k: int) -> None:
         self._labels = roomy_array(source.shape[:1], np.int32)
-        self._ledgers: dict[int, reduce.Ledger] = {}
-        one = new_ledger(int(source.starts[1]), source.shape[1], k)
-        self._keeps_ledgers = fits(source.n_blocks * (one.sums.nbytes + one.figures.nbytes + one.anchors.nbytes), 1 / 8)
 
     def labels(self, step: Step) -> np.ndarray:
         return self._labels
+
+    def _record(self, block: Block, labels: np.ndarray) -> None:
+        self._labels[block.rows] = labels
+        release(block.points.settle(self._labels[block.rows]))
+
+
+class PruningTracker(DiskTracker):
+    """Keeps an assigner for each block of a memmap, with a few bounds a row, so that most rows go unread."""
+
+    def __init__(self, source: DiskSource, k: int) -> None:
+        super().__init__(source, k)
+        self._assigners: dict[int, Assigner] = {}
+
+    def totals(self, step: Step, block: Block) -> Totals:
+        if not step.serial:
+            block.points.algorithm, block.points.layout.budget = "elkan", _BOUND_BYTES_PER_ROW * block.points.n
+            self._assigners[block.rows.start] = block.points.assigner(len(step.centers))
+        assigner = self._assigners[block.rows.start]
+        totals = assigner.step(block.own(step.centers))
+        self._record(block, assigner.labels)
+        return totals
+
+
+class LedgerTracker(DiskTracker):
+    """Scans every row. If there is room it keeps each block's totals, and updates them from the moved rows."""
+
+    def __init__(self, source: DiskSource, k: int) -> None:
+        super().__init__(source, k)
+        self._ledgers: dict[int, reduce.Ledger] = {}
+        one = new_ledger(int(source.starts[1]), source.shape[1], k)
+        self._keeps_ledgers = fits(source.n_blocks * (one.sums.nbytes + one.figures.nbytes + one.anchors.nbytes), 1 / 8)
 
     def totals(self, step: Step, block: Block) -> Totals:
         points, layout, k = block.points, block.points.layout, len(step.centers)
@@ -137,6 +177,5 @@ class DiskTracker:
             ledger.figures[0, :, reduce.ARRIVED] = np.bincount(labels[moved], minlength=k)
         if self._keeps_ledgers:
             self._ledgers[block.rows.start] = ledger._replace(counted=np.zeros(0, np.int32))
-        before[:] = points.settle(labels)
-        release(before)
+        self._record(block, labels)
         return Totals(ledger.sums[0], ledger.figures[0])

@@ -16,6 +16,7 @@ from fastkm.assigners.blocks import Step
 from fastkm.data import open_source, room
 from fastkm.data.block import Placement
 from fastkm.data.blocked import BlockSource
+from fastkm.data.disk import PruningTracker
 from fastkm.data.resident import ResidentBlock
 
 from .. import reference
@@ -260,3 +261,16 @@ def test_a_step_may_be_repeated_or_moved_to_a_copy_of_the_block(blobs):
         np.testing.assert_array_equal(means, expected[0])
         np.testing.assert_allclose(summary, expected[1])
         assert summary[1] == np.count_nonzero(reference.nearest(X, X[:4]) != reference.nearest(X, X[4:8]))
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"sample_weight": patchy_weights(3000)}])
+def test_wide_rows_are_pruned_on_disk_where_there_is_room(
+    blobs, tmp_path, small_blocks, monkeypatch, assert_same_fit, options
+):
+    X = blobs(d=80, spread=0.3)
+    X[7] = 0
+    source = open_source(as_memmap(X, tmp_path), options.get("sample_weight"))
+    monkeypatch.setattr(room, "free_bytes", lambda: 1 << 40)
+    model = kmeans(source, 40, init=X[-40:], **options)
+    assert isinstance(model.place(source).tracker(40), PruningTracker)
+    assert_same_fit(model, kmeans(X, 40, init=X[-40:], **options))
