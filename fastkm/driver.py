@@ -1,6 +1,6 @@
 """The one convergence loop. It sees totals, never rows, so it serves every kind of data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,8 @@ from .space import Space
 
 # Far rows are often copies of each other, so repair looks at more than it needs.
 _CANDIDATES_PER_REPAIR = 16
+# A run that is this many of its last gains above its rival will not catch up.
+_HOPELESS = 12
 
 
 class Rules(NamedTuple):
@@ -18,6 +20,10 @@ class Rules(NamedTuple):
     max_iter: int
     shift: float
     inertia: float = -np.inf
+    #: Inside a search, a run is "stalled" once an iteration gains less than this share of the RSS,
+    least_gain: float = -np.inf
+    #: or too little to ever get below this internal RSS.
+    rival: float = np.inf
 
 
 class Iteration(NamedTuple):
@@ -47,9 +53,10 @@ Observer = Callable[[list[Iteration], np.ndarray], bool]
 
 
 def converge(
-    assigner: Assigner, centers: np.ndarray, space: Space, rules: Rules, observe: Observer | None = None
+    assigner: Assigner, centers: np.ndarray, space: Space, rules: Rules, observe: Observer | None = None, earlier: Sequence[Iteration] = ()
 ) -> Run:
-    history: list[Iteration] = []
+    """Iterate from `centers`. With the `earlier` iterations of a run, carry that run on."""
+    history, previous = list(earlier), np.inf
     totals = assigner.step(centers)
     while True:
         means, (rss, moved, n_empty, shift) = totals.means(centers, space)
@@ -64,10 +71,13 @@ def converge(
             reason = "callback"
         elif history[-1].inertia <= rules.inertia:
             reason = "inertia"
-        elif moved == 0 and len(history) > 1 and not repaired:
+        elif moved == 0 and (previous < np.inf or shift == 0) and not repaired:
             reason = "labels"
         elif shift <= rules.shift and not repaired:
             reason = "centers"
+        elif not repaired and _has_stalled(rss, previous - rss, rules):
+            reason = "stalled"
+        previous = rss
 
         if shift > 0 or (means != centers).any():
             centers, totals = means, assigner.step(means)
@@ -75,6 +85,10 @@ def converge(
                 reason = None  # The last small move emptied a cluster, which the next iteration repairs.
         if reason or len(history) >= rules.max_iter:
             return Run(centers, float(totals.rss.sum()), totals, assigner, history, reason or "max_iter")
+
+
+def _has_stalled(rss: float, gain: float, rules: Rules) -> bool:
+    return gain < rules.least_gain * rss or rss - rules.rival > _HOPELESS * gain
 
 
 def _repair(assigner: Assigner, totals: Totals, means: np.ndarray, space: Space) -> np.ndarray:

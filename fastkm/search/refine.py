@@ -1,21 +1,57 @@
-"""The search for a lower optimum, after breathing k-means (Fritzke, arXiv 2006.15666)."""
+"""The search for a lower optimum: which moves to spend on, and how much."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.base import LocalPoints
+from ..data.dense import DensePoints
 from ..driver import Rules, Run, converge
-from .moves import merge, split
+from .breathing import breathe, iteration_cycles
+from .swaps import swapped, trial_cycles
 
 
-def refine(points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generator, effort: str) -> Run:
-    """A run with no higher RSS than `run`, which must be a converged run on `points`."""
-    k, space = len(run.centers), points.space
-    depth = min(5, k, points.n_positive - k) if k > 1 else 0
-    while depth > 0 and run.rss > 0:
-        wide = converge(points.assigner(k + depth), split(points, run, depth, rng), space, rules)
-        trial = converge(points.assigner(k), merge(wide.centers, wide.totals.weights, depth, space), space, rules)
-        if trial.rss > run.rss * (1 - 1e-4):
-            depth -= 1
-        if trial.rss < run.rss:
+class _Effort(NamedTuple):
+    #: Breathing may cost as much as this many plain iterations over all rows, plus cycles for each cluster.
+    iterations: int
+    cycles_per_cluster: float
+    #: Sweeps of breaths that may fail in a row.
+    patience: int
+    swaps_per_cluster: int
+    swap_cycles_per_cluster: float
+    most_swap_cycles: float
+
+
+_EFFORTS = {
+    "auto": _Effort(25, 1.5e6, 2, 6, 4e5, 6e7),
+    "best": _Effort(600, 6e7, 25, 300, 1e8, 4e9),
+}
+# Swaps need a few trials for each cluster to be of use, and with a few more they need no breathing first.
+_LEAST_SWAPS, _ENOUGH_SWAPS = 2, 4
+
+
+def refine(
+    points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generator, effort: str, n_rows: int | None = None
+) -> Run:
+    """`run` itself, or a run on `points` of lower RSS. `n_rows` is how many rows the points stand for."""
+    k, plan = len(run.centers), _EFFORTS[effort]
+    if not 1 < k < points.n_positive or not run.rss > 0:
+        return run
+    n_swaps = affordable_swaps(points, k, effort)
+    if n_swaps < _ENOUGH_SWAPS * k or effort == "best":
+        budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n) + plan.cycles_per_cluster * k
+        run = breathe(points, run, rules, rng, budget, plan.patience)
+    if n_swaps >= _LEAST_SWAPS * k and isinstance(points, DensePoints):
+        centers = swapped(points, run, plan.swaps_per_cluster * k, 2 * n_swaps * trial_cycles(points, k), rng)
+        trial = converge(points.assigner(k), centers, points.space, rules)
+        if trial.rss < run.rss * (1 - 1e-12):
             run = trial
     return run
+
+
+def affordable_swaps(points: LocalPoints, k: int, effort: str) -> int:
+    if not isinstance(points, DensePoints) or points.n_positive < points.n:
+        return 0
+    plan = _EFFORTS[effort]
+    cycles = min(plan.swap_cycles_per_cluster * k, plan.most_swap_cycles)
+    return min(plan.swaps_per_cluster * k, int(cycles / trial_cycles(points, k)))

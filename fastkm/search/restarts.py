@@ -1,49 +1,112 @@
 """One fit from start to end: seed, search, finish on all rows, and keep the best restart."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from ..data.base import LocalPoints, Points
-from ..driver import Rules, Run, converge
+from ..driver import Observer, Rules, Run, converge
+from ..kernels.threads import limit_threads, thread_count
 from ..progress import Reporter
 from ..seeding import METHODS
-from ..seeding.sample import importance_sample, sample_size, search_sample
-from .refine import refine
+from ..seeding.sample import importance_sample, sample_size, search_sample, thinned
+from .breathing import LEAST_GAIN
+from .draft import draft_run
+from .refine import affordable_swaps, refine
+
+#: The name of a seeding method, or a function that gives centres.
+Start = str | Callable[[], np.ndarray]
+
+# Rows for each cluster in the sample that is searched. With fewer, the search fits the sample's noise.
+_SEARCH_ROWS = {"auto": 128, "best": 1024}
+# Narrow rows are cheap, so the sample has at least this many cells, or so.
+_SEARCH_CELLS = {"auto": 1 << 18, "best": 1 << 21}
 
 
 def best_run(
+    points: Points, k: int, starts: list, rules: Rules, effort: str, rng: np.random.Generator, reporter: Reporter
+) -> Run:
+    size = max(sample_size(k), _SEARCH_ROWS.get(effort, 0) * k, _SEARCH_CELLS.get(effort, 0) // (points.space.d + 2))
+    local = None
+    if effort in _SEARCH_ROWS or (effort == "plain" and isinstance(starts[0], str)):
+        sample = search_sample(points, size, rng) if starts[0] == "random" else importance_sample(points, k, size, rng)
+        local = sample.points
+        if sample.is_whole and local.n == points.n and isinstance(points, LocalPoints):
+            points = local  # The same rows, perhaps in the other storage.
+    # Each restart has its own stream, so more restarts never give a worse result, in whatever order they run.
+    streams = [rng, *rng.spawn(len(starts) - 1)] if len(starts) > 1 else [rng]
+
+    def attempt(restart: int) -> Run:
+        start, stream, observe = starts[restart], streams[restart], reporter.observer(restart)
+        if effort == "draft":
+            return draft_run(points, k, start, rules, stream, observe)
+        if not isinstance(start, str):
+            centers = start()
+        else:
+            assert local is not None
+            centers = points.space.admissible(METHODS[start](thinned(local, sample_size(k), stream), k, stream))
+        if local is None or effort == "plain":
+            return converge(points.assigner(k), centers, points.space, rules, observe)
+        return _searched_run(points, local, centers, rules, effort, stream, observe)
+
+    # Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow.
+    is_serial_work = local is points and effort in _SEARCH_ROWS and affordable_swaps(points, k, effort) >= 4 * k
+    is_unwatched = isinstance(starts[0], str) and reporter.observer(0) is None and rules.inertia < 0
+    runs = _side_by_side if len(starts) > 1 and is_serial_work and is_unwatched else _in_turn
+    return min(runs(attempt, len(starts)), key=lambda run: run.rss)
+
+
+def _in_turn(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
+    for restart in range(count):
+        yield (run := attempt(restart))
+        if run.stop_reason in ("callback", "inertia"):
+            return
+        del run  # Its bounds are large, and the next restart needs the room.
+
+
+def _side_by_side(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
+    def alone(restart: int) -> Run:
+        with limit_threads(1):
+            return attempt(restart)
+
+    # More threads than this would only queue for the GIL.
+    with ThreadPoolExecutor(min(thread_count(), count, 4)) as pool:
+        yield from pool.map(alone, range(count))
+
+
+def _searched_run(
     points: Points,
-    k: int,
-    starts: list,
+    local: LocalPoints,
+    seeds: np.ndarray,
     rules: Rules,
     effort: str,
     rng: np.random.Generator,
-    reporter: Reporter,
+    observe: Observer | None,
 ) -> Run:
-    """A start is the name of a seeding method, or a function that gives centres."""
-    space, best = points.space, None
-    if isinstance(starts[0], str) or effort != "plain":
-        size = sample_size(k)
-        sample = search_sample(points, size, rng) if starts[0] == "random" else importance_sample(points, k, size, rng)
-        if sample.is_whole and sample.points.n == points.n and isinstance(points, LocalPoints):
-            points = sample.points  # The same rows, perhaps in the other storage.
-    for restart, start in enumerate(starts):
-        centers = space.admissible(METHODS[start](sample.points, k, rng)) if isinstance(start, str) else start()
-        observe, run = reporter.observer(restart), None
-        if effort != "plain":
-            local: LocalPoints = sample.points
-            if local.is_sparse:
-                from .hartigan import improve_start  # Most fits need not import scipy.sparse.
+    """Descend on `local` until that stalls, search there, and finish on all rows.
 
-                centers = improve_start(local, centers, rng, effort)
-            first = converge(local.assigner(k), centers, space, rules, observe if local is points else None)
-            # After Hartigan's moves, splitting and merging gains little, and it costs k * d a step.
-            search = first.stop_reason in ("labels", "centers") and (effort == "best" or not local.is_sparse)
-            found = refine(local, first, rules, rng, effort) if search else first
-            centers, run = found.centers, first if found is first and local is points else None
-        run = run or converge(points.assigner(k), centers, space, rules, observe)
-        if best is None or run.rss < best.rss:
-            best = run
-        if run.stop_reason in ("callback", "inertia"):
-            break
-    assert best is not None
-    return best
+    If `local` is all rows, the descent and the finish are one run with one history.
+    """
+    space, k, is_whole = points.space, len(seeds), local is points
+    quiet = Rules(rules.max_iter, shift=0.0)  # Runs that are compared stop by their gain in RSS.
+    if local.is_sparse:
+        from .hartigan import improve_start  # Most fits need not import scipy.sparse.
+
+        seeds = improve_start(local, seeds, rng, effort)
+        if effort != "best":  # After Hartigan's moves, breathing gains little, and costs k * d a step.
+            return converge(points.assigner(k), seeds, space, rules, observe)
+    descent = (rules if is_whole else quiet)._replace(least_gain=LEAST_GAIN)
+    first = converge(local.assigner(k), seeds, space, descent, observe if is_whole else None)
+    if first.stop_reason in ("callback", "inertia") or len(first.history) == rules.max_iter:
+        # The user's own limit ended the descent, so there is no search.
+        if is_whole:
+            return first._replace(stop_reason=first.stop_reason.replace("stalled", "max_iter"))
+        return converge(points.assigner(k), seeds, space, rules, observe)
+    history, stop_reason = first.history if is_whole else [], first.stop_reason
+    found = refine(local, first, quiet, rng, effort, points.n)
+    if is_whole and found is first and stop_reason != "stalled":
+        return first
+    centers, assigner = found.centers, found.assigner if is_whole else None
+    del first, found
+    return converge(assigner or points.assigner(k), centers, space, rules, observe, history)

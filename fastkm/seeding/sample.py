@@ -49,6 +49,14 @@ def importance_sample(points: Points, k: int, size: int, rng: np.random.Generato
     """A sample that favours rows far from a rough solution, so that it misses no small, remote cluster."""
     if points.n_positive <= 1.5 * size:
         return search_sample(points, size, rng)
-    pilot = search_sample(points, size // _PILOT_SHARE, rng).points
+    pilot = search_sample(points, min(size, sample_size(k)) // _PILOT_SHARE, rng).points
     rough = pilot.values(plusplus_rows(pilot, k, rng, n_trials=2))
     return search_sample(points, size, rng, rough)
+
+
+def thinned(points: LocalPoints, size: int, rng: np.random.Generator) -> LocalPoints:
+    """About `size` of the rows, each as likely as any other, with their weights. Few enough stay as they are."""
+    if points.n <= 1.5 * size:
+        return points
+    rows = np.unique(((np.arange(size) + rng.random(size)) * (points.n / (size + 1e-6))).astype(np.intp))
+    return points.subset(rows, points.sample_weight[rows] if len(points.sample_weight) else points.sample_weight)

@@ -1,0 +1,69 @@
+"""A quick solution for large k: cluster a sample coarsely, cluster each part again, then label all rows."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..data.base import LocalPoints, Points
+from ..driver import Observer, Rules, Run, converge
+from ..kernels.vector import LANES
+from ..seeding import METHODS
+from ..seeding.sample import search_sample, thinned
+
+_ROWS_PER_CLUSTER = 128
+_LEAST_ROWS = 8192
+_COARSE_ROWS_PER_CLUSTER = 256
+_SEEDING_ROWS_PER_CLUSTER = 8
+_ITERATIONS = 5
+#: Below this k, one level is as quick as two.
+_TWO_LEVELS = 4 * LANES
+
+
+def draft_run(
+    points: Points,
+    k: int,
+    start: str | Callable[[], np.ndarray],
+    rules: Rules,
+    rng: np.random.Generator,
+    observe: Observer | None,
+) -> Run:
+    """One iteration over all rows ends it, so labels and inertia are exact for the centres."""
+    sample = search_sample(points, max(_LEAST_ROWS, _ROWS_PER_CLUSTER * k), rng).points
+    brief = Rules(min(_ITERATIONS, rules.max_iter), rules.shift)
+    if not isinstance(start, str):
+        centers = converge(sample.assigner(k), start(), points.space, brief).centers
+    elif k < _TWO_LEVELS or sample.n < _SEEDING_ROWS_PER_CLUSTER * k:
+        centers = _cluster(sample, k, start, brief, rng).centers
+    else:
+        centers = _two_levels(sample, k, start, brief, rng)
+    return converge(points.assigner(k), centers, points.space, rules._replace(max_iter=1), observe)
+
+
+def _cluster(points: LocalPoints, k: int, method: str, rules: Rules, rng: np.random.Generator) -> Run:
+    seeds = METHODS[method](thinned(points, _SEEDING_ROWS_PER_CLUSTER * k, rng), k, rng)
+    return converge(points.assigner(k), points.space.admissible(seeds), points.space, rules)
+
+
+def _two_levels(points: LocalPoints, k: int, method: str, rules: Rules, rng: np.random.Generator) -> np.ndarray:
+    n_cells = math.isqrt(k)
+    coarse = _cluster(thinned(points, _COARSE_ROWS_PER_CLUSTER * n_cells, rng), n_cells, method, rules, rng)
+    labels = points.nearest(coarse.centers)
+    cells = np.split(np.argsort(labels, kind="stable"), np.cumsum(points.sizes(labels, n_cells))[:-1])
+    # A cell's RSS falls about as a power of its centres, so centres go by a blend of its rows and its RSS.
+    claims = np.sqrt(coarse.totals.rss * coarse.totals.weights)
+    shares = _apportion(k, claims, np.array([len(rows) for rows in cells]))
+    weights, parts = points.sample_weight, []
+    for rows, share in zip(cells, shares, strict=True):
+        if share:
+            cell = points.subset(rows, weights[rows] if len(weights) else weights)
+            parts.append(_cluster(cell, share, method, rules, rng).centers)
+    return np.concatenate(parts)
+
+
+def _apportion(total: int, claims: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """Share out `total` by highest averages: at most `most` each, and one each to begin with."""
+    owners = np.repeat(np.arange(len(most)), np.minimum(most, total))
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    averages = np.where(ranks == 0, np.inf, claims[owners] / (ranks + 0.5))
+    return np.bincount(owners[np.argsort(-averages, kind="stable")[:total]], minlength=len(most))
