@@ -1,6 +1,6 @@
 """Choosing the number of clusters."""
 
 from .choice import Choice
-from .choose import choose, choose_k
+from .choosing import choose, choose_k
 
 __all__ = ["Choice", "choose", "choose_k"]

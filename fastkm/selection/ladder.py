@@ -11,6 +11,8 @@ from .coasting import coast
 
 # A smaller gain than this is the same optimum, and not worth passing on.
 _NEWS = 1e-3
+_CLOSE_CALL = 0.01
+_REMEMBERED = 8
 
 
 class Ladder:
@@ -19,6 +21,7 @@ class Ladder:
     def __init__(self, points: LocalPoints, rungs: Sequence[int], rules: Rules, rng: np.random.Generator) -> None:
         self.points, self.rungs, self.rules, self.rng = points, list(rungs), rules, rng
         self.runs: dict[int, Run] = {}
+        self._optima: dict[int, list[tuple[float, np.ndarray]]] = {k: [] for k in rungs}
         self._to_split: set[int] = set()
         self._to_merge: set[int] = set()
         self.offer(points.values(np.zeros(1, np.intp)))
@@ -28,12 +31,21 @@ class Ladder:
 
     def keep(self, run: Run) -> None:
         k = len(run.centers)
+        self._optima[k] = sorted([*self._optima[k], (run.rss, run.centers)], key=lambda pair: pair[0])[:_REMEMBERED]
         before = self.runs[k].rss if k in self.runs else np.inf
         if run.rss < before:
             self.runs[k] = run
         if run.rss < before * (1 - _NEWS / k):
             self._to_split.add(k)
             self._to_merge.add(k)
+
+    def finalists(self, k: int, count: int) -> list[np.ndarray]:
+        """The best centres for k, and up to `count` - 1 other optima that are too close to call on these rows."""
+        chosen = self._optima[k][:1]
+        for rss, centers in self._optima[k]:
+            if chosen[-1][0] * (1 + _NEWS / k) < rss < chosen[0][0] * (1 + _CLOSE_CALL):
+                chosen.append((rss, centers))
+        return [centers for _, centers in chosen[:count]]
 
     def climb(self, passes: int) -> None:
         """Go up and down the rungs, handing each improved run on to its neighbours."""

@@ -5,7 +5,7 @@ import numpy as np
 from .reference import Gaps
 
 # Standard errors by which the data must beat the reference.
-_SIGNIFICANT = 3.5
+_SIGNIFICANT = 4.0
 # A further level needs the curve to be this many times steeper before it than after.
 _CLEAR_BEND = 1.3
 _SHARPEST = 1e3

@@ -107,7 +107,8 @@ def _grid_steps(points: LocalPoints) -> np.ndarray:
 
 def _box(shares: np.ndarray, variances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Uniform rows, whitened so that their weighted covariance is exactly diag(variances)."""
-    box = rng.random((len(shares), len(variances)))
+    # One value from each of n strata of each axis keeps the box's own luck out of the gaps.
+    box = rng.permuted(np.tile(np.arange(len(shares), dtype=float)[:, None], len(variances)), axis=0)
     box -= shares @ box
     spreads, axes = np.linalg.eigh(box.T @ (box * shares[:, None]))
     return box @ (axes / np.sqrt(np.maximum(spreads, 1e-300)) @ axes.T * np.sqrt(variances))

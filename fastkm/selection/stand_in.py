@@ -10,7 +10,7 @@ from ..space import Space
 _LEAST_ROWS = 4096
 _ROWS_PER_CLUSTER = 64
 # Up to this many columns a row costs little, and optima lie so close together that more rows pay.
-_NARROW, _MORE_IF_NARROW = 4, 3
+NARROW, _MORE_IF_NARROW = 4, 3
 # With more columns than this, the mean of nearby rows is no longer like a row.
 _WIDEST_CONDENSED = 32
 _ROWS_PER_CELL = 24
@@ -19,7 +19,7 @@ _ROWS_PER_CELL = 24
 def stand_in(points: Points, largest: int, effort: str, rng: np.random.Generator) -> LocalPoints:
     """A sample. Each of its rows becomes the mean of the rows near it, which removes most sampling noise."""
     space, size = points.space, max(_LEAST_ROWS, _ROWS_PER_CLUSTER * largest)
-    if effort == "best" or (effort == "auto" and space.d <= _NARROW):
+    if effort == "best" or (effort == "auto" and space.d <= NARROW):
         size *= _MORE_IF_NARROW
     sample = importance_sample(points, largest, size, rng)
     if sample.is_whole or space.d > _WIDEST_CONDENSED or effort == "draft":

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.base import LocalPoints
-from ..driver import Iteration, Rules, Run, converge
+from ..driver import Iteration, Observer, Rules, Run, converge
 from ..problem import Problem
 from ..progress import Reporter
 from ..search.refine import refine
@@ -15,7 +15,7 @@ from ..seeding import METHODS
 from ..seeding.random_rows import random_centers
 from .coasting import coast
 from .ladder import Ladder
-from .stand_in import stand_in, weighted_centers
+from .stand_in import NARROW, stand_in, weighted_centers
 
 _PASSES = {"draft": 1, "plain": 1, "auto": 3, "best": 6}
 # Runs are compared with each other, so they must be nearer their optimum than one run has to be.
@@ -24,6 +24,7 @@ _SEARCH_TOLERANCE, _FINISH_TOLERANCE = 0.1, 0.3
 _COARSE_STARTS = 160
 _COARSE_CENTERS_PER_CLUSTER = 3
 _WIDEST_COARSE = 1024
+_FEW, _FINALISTS = 10, 3
 
 
 class Fit(NamedTuple):
@@ -75,23 +76,37 @@ def _offer_coarse_optima(ladder: Ladder) -> None:
         if k * _COARSE_CENTERS_PER_CLUSTER <= min(coarse.n, _COARSE_STARTS):
             starts = (random_centers(coarse, k, ladder.rng) for _ in range(_COARSE_STARTS // max(k, 4)))
             runs = (converge(coarse.assigner(k), start, space, ladder.rules) for start in starts)
-            ladder.offer(min(runs, key=lambda run: run.rss).centers)
+            by_rss = {float(f"{run.rss:.6g}"): run.centers for run in runs}
+            for rss in sorted(by_rss)[:_FINALISTS]:
+                ladder.offer(by_rss[rss])
 
 
 def _finish(problem: Problem, ladder: Ladder) -> dict[int, Fit]:
     points, space, options, rules = problem.points, problem.space, problem.options, problem.rules
     fits: dict[int, Fit] = {}
     below: Run | None = None
+
+    def finish(centers: np.ndarray, observe: Observer | None) -> Run:
+        assigner, share = points.assigner(len(centers)), _FINISH_TOLERANCE if len(centers) <= _FEW else 1
+        centers = coast(assigner, centers, space, _tightened(rules, share, options.effort))
+        return converge(assigner, centers, space, rules, observe)
+
     with contextlib.closing(Reporter(space, options.callback, options.verbose, len(ladder.rungs))) as reporter:
         for number, k in enumerate(ladder.rungs):
-            observe, assigner, centers = reporter.observer(number), points.assigner(k), ladder.runs[k].centers
-            centers = coast(assigner, centers, space, _tightened(rules, _FINISH_TOLERANCE, options.effort))
-            run = converge(assigner, centers, space, rules, observe)
+            observe, count = reporter.observer(number), _finalist_count(k, space.d, options.effort)
+            run = min((finish(centers, observe) for centers in ladder.finalists(k, count)), key=lambda run: run.rss)
             if below is not None and run.rss > below.rss:
-                run = converge(assigner, _with_far_rows(below, k, problem), space, rules, observe)
+                run = finish(_with_far_rows(below, k, problem), observe)
             fits[k] = Fit(run.centers, run.totals.rss.copy(), run.totals.weights, run.history, run.stop_reason)
             below = run
     return fits
+
+
+def _finalist_count(k: int, d: int, effort: str) -> int:
+    """How many optima are finished on all rows: several where that is cheap."""
+    if effort == "best" or (effort == "auto" and (k <= _FEW or d <= NARROW)):
+        return _FINALISTS
+    return 1
 
 
 def _with_far_rows(run: Run, k: int, problem: Problem) -> np.ndarray:
