@@ -15,7 +15,7 @@ from .seeding.sample import Sample, draw_sample
 from .summary import as_model, names_of, summarize
 
 try:
-    from matplotlib import colormaps, font_manager, rcParams, ticker
+    from matplotlib import colormaps, font_manager, patheffects, rcParams, ticker
     from matplotlib.axes import Axes
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError('Plots need matplotlib: pip install "fastkm[plot]"', name=error.name) from None
@@ -39,7 +39,8 @@ def rss_curve(choice: Any, ax: Axes | None = None) -> Axes:
     for k in choice.candidates[:_MOST_CANDIDATES]:
         for rss in table.rss[table.k == k]:
             ax.plot(k, rss, "o", color=_ACCENT, markersize=9, fillstyle="full" if k == choice.best else "none")
-            ax.annotate(f"k = {k}", (k, rss), xytext=(5, 7), textcoords="offset points", color=_ACCENT)
+            offset, side = ((5, 7), "left") if k == choice.best else ((-7, -10), "right")
+            ax.annotate(f"k = {k}", (k, rss), offset, textcoords="offset points", ha=side, color=_ACCENT)
     _rss_axis(ax, table.rss)
     title = f"Best k: {choice.best}{'' if choice.is_clear else ', with no sharp bend'}"
     ax.set(xlabel="clusters, k", title=title if choice.best > 1 else "No clusters found")
@@ -56,7 +57,9 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
     model, source = as_model(model), open_source(X)
     names, centers = names_of(model, source, feature_names), model.space.internal(model.centers)
     with limit_threads(model.n_threads):
-        sample = draw_sample(model.place(source), _MOST_DOTS, np.random.default_rng(0), centers)
+        # Half of the draws favour rows far from the bulk.
+        bulk = centers[[np.argmax(model.cluster_sizes)]]
+        sample = draw_sample(model.place(source), _MOST_DOTS, np.random.default_rng(0), bulk)
         labels = sample.points.nearest(centers)
         dots, marks, titles = _plane(model, sample, labels, names)
     ax, palette = _axes(ax), _palette(model.n_clusters)
@@ -66,8 +69,8 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
         ax.scatter(*marks.T, c="black", s=6, linewidths=0)
     else:
         for c, mark in enumerate(marks):
-            ring = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": palette[c], "alpha": 0.85}
-            ax.text(mark[0], mark[1], str(c), ha="center", va="center", fontsize=7, bbox=ring)
+            halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
+            ax.text(mark[0], mark[1], str(c), ha="center", va="center", fontsize=8, weight="bold", path_effects=halo)
         ax.update_datalim(marks)
     ax.set_xlabel(_shorten(titles[0]), **_as_text(titles))
     ax.set_ylabel(_shorten(titles[1]), **_as_text(titles))
@@ -102,9 +105,10 @@ def profiles(
             colour = "white" if abs(contrast) > 0.6 * limit else "black"
             value = summary.centers[rows[i], columns[j]]
             text = f"{value:,.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
-            ax.text(j, i, text, ha="center", va="center", fontsize=8, color=colour)
+            ax.text(j, i, text, ha="center", va="center", fontsize=min(9, 56 / len(columns)), color=colour)
     names = [_shorten(summary.feature_names[j]) for j in columns]
-    ax.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor", **_as_text(names))
+    slant = 40 if len(names) <= 12 else 70
+    ax.set_xticks(range(len(names)), names, rotation=slant, ha="right", rotation_mode="anchor", **_as_text(names))
     ax.set_yticks(range(len(rows)), [f"{c} ({summary.sizes[c]:,})" for c in rows], fontsize=min(10, 240 / len(rows)))
     parts = zip(contrasts.shape, summary.contrasts.shape, ("clusters", "features"), strict=True)
     cuts = [f"{shown} of {whole:,} {unit}" for shown, whole, unit in parts if shown < whole]
@@ -154,7 +158,12 @@ def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -
         heights = labels + np.random.default_rng(0).uniform(-0.3, 0.3, len(labels))
         return np.c_[dots, heights], np.c_[model.centers, np.arange(model.n_clusters)], [names[0], "cluster"]
     scores, axes, _ = project(coordinates(points), points.weights, 2)
-    offsets = (space.internal(model.centers) - points.values(np.zeros(1, np.intp))) * np.sqrt(space.weights)
+    centers = space.internal(model.centers)
+    if space.is_cosine:  # A centre of unit length lies far outside its rows, so it is drawn back to their mean.
+        cosines = 1 - points.own_distances(centers, labels) / 2
+        counts = np.maximum(np.bincount(labels, minlength=len(centers)), 1)
+        centers *= (np.bincount(labels, cosines, len(centers)) / counts)[:, None]
+    offsets = (centers - points.values(np.zeros(1, np.intp))) * np.sqrt(space.weights)
     marks = offsets[:, : space.d] @ axes + scores[0]
     dots, marks = (np.pad(part, [(0, 0), (0, 2 - part.shape[1])]) * 2.0**space.exponent for part in (scores, marks))
     return dots, marks, ["first principal axis", "second principal axis"]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .data.base import LocalPoints
+from .data.sparse import SparsePoints
 
 _BLOCK_CELLS = 1 << 22
 # Up to this many columns, the whole covariance matrix is cheaper than iterating.
@@ -15,13 +16,11 @@ _SPARE_AXES = 10
 
 def coordinates(points: LocalPoints) -> Any:
     """A float64 copy in which Euclidean distance is the space's internal one. Sparse rows stay sparse."""
+    if isinstance(points, SparsePoints):
+        return points.layout.plain * np.sqrt(points.layout.rows.squares.max())
     d = points.space.d
     gains = np.sqrt(points.space.weights[:d])
     blocks = np.array_split(np.arange(points.n), min(points.n, 1 + points.n * d // _BLOCK_CELLS))
-    if hasattr(getattr(getattr(points, "source", None), "X", None), "tocsr"):
-        from scipy import sparse
-
-        return sparse.vstack([sparse.csr_array(points.values(block)[:, :d] * gains) for block in blocks], "csr")
     # Shifting first keeps the digits of rows that lie far from zero.
     origin, result = points.values(np.argmax(points.weights, keepdims=True))[:, :d], np.empty((points.n, d))
     for block in blocks:

@@ -1,5 +1,6 @@
 """The silhouette (Rousseeuw, 1987): how much nearer a row is to its own cluster than to the next."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,7 @@ class SampledSilhouette:
 
     def __init__(self, points: Points, size: int, rng: np.random.Generator) -> None:
         self._sample = draw_sample(points, size, rng)
-        local = self._sample.points
-        self._distances = np.hstack([_distances_to_rows(local, block) for block in _blocks(local)])
+        self._distances = np.hstack([part for _, part in _distance_blocks(self._sample.points)])
 
     def __call__(self, centers: np.ndarray) -> float:
         """NaN where the sample has only one cluster."""
@@ -95,19 +95,23 @@ def _mean_distances(points: LocalPoints, codes: np.ndarray) -> tuple[np.ndarray,
     if isinstance(points, DensePoints):
         return _dense_mean_distances(points, codes)
     members = membership_matrix(codes, points.weights)
-    parts = [_own_and_other(members @ _distances_to_rows(points, block), codes[block]) for block in _blocks(points)]
+    parts = [_own_and_other(members @ part, codes[block]) for block, part in _distance_blocks(points)]
     own, other = np.hstack(parts)
     return own, other
 
 
-def _blocks(points: LocalPoints) -> list[np.ndarray]:
-    return np.array_split(
-        np.arange(points.n), min(points.n, 1 + points.n * max(points.n, points.space.d) // _BLOCK_CELLS)
-    )
-
-
-def _distances_to_rows(points: LocalPoints, rows: np.ndarray) -> np.ndarray:
-    return points.distances(points.values(rows), np.float64)
+def _distance_blocks(points: LocalPoints) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Consecutive blocks of rows, each with distances[row, row of the block]."""
+    blocks = np.array_split(np.arange(points.n), min(points.n, 1 + points.n**2 // _BLOCK_CELLS))
+    if isinstance(points, DensePoints):
+        yield from ((block, points.distances(points.values(block), np.float64)) for block in blocks)
+        return
+    rows = coordinates(points)
+    norms = rows.multiply(rows).sum(axis=1)
+    for block in blocks:
+        squares = np.maximum(norms[:, None] + norms[block] - 2 * (rows @ rows[block].T).toarray(), 0)
+        squares[block, np.arange(len(block))] = 0
+        yield block, squares if points.space.is_cosine else np.sqrt(squares)
 
 
 def _own_and_other(means: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from ..display import format_table
-from ..driver import Run
 from ..kernels.threads import limit_threads
 from ..metrics.labelled import row_count
 from ..metrics.scatter import variance_ratio
 from ..metrics.silhouettes import SampledSilhouette
 from ..model import Model
 from ..problem import Problem
-from .sweep import Fit
+from .ladder import Fit
 
 _SILHOUETTE_ROWS = 1000
 _FORMATS = {
@@ -45,12 +44,8 @@ class Choice:
         k = self.best if k is None else k
         if k != 1 and k not in self.table.k.tolist():
             raise ValueError(f"Expected a k of the table, from {self.table.k[0]} to {self.table.k[-1]}; got {k!r}.")
-        fit, problem = self._fits[k], self._problem
-        with limit_threads(problem.options.n_threads):
-            assigner = problem.points.assigner(len(fit.centers))
-            totals = assigner.step(fit.centers)
-            run = Run(fit.centers, float(totals.rss.sum()), totals, assigner, fit.history, fit.stop_reason)
-            return problem.model(run)
+        with limit_threads(self._problem.options.n_threads):
+            return self._problem.model(self._fits[k].run_on(self._problem.points))
 
     def plot(self, ax: Any = None) -> Any:
         """The RSS curve with its candidates. Returns the matplotlib axes."""
@@ -73,7 +68,7 @@ class Choice:
         return format_table([*_FORMATS, ""], lines, left=[len(_FORMATS)]) + "\n" + verdict
 
 
-def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, gaps: np.ndarray) -> np.recarray:
+def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, excesses: np.ndarray) -> np.recarray:
     space, chosen = problem.space, [fits[k] for k in ks]
     mass, d = fits[1].masses[0], np.count_nonzero(space.weights)
     n = row_count(mass, problem.points.n_positive)
@@ -87,7 +82,9 @@ def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, gaps: np.nd
         columns = [
             ks,
             rss,
-            np.where(rss > 0, rss * np.exp(gaps), np.nan),
+            np.fmin.accumulate(
+                np.where(within > 0, rss * (1 + mass * excesses / within), space.inertia(mass * excesses))
+            ),
             np.where(ks > 1, variance_ratio(total - within, within, n, ks), np.nan),
             n * (2 * entropy + d * (np.log(2 * np.pi) + log_variance + 1)) + ks * (d + 1) * np.log(n),
             [silhouette(fit.centers) for fit in chosen],

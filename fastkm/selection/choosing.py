@@ -26,6 +26,8 @@ _ROWS_PER_CLUSTER = 3
 _EDGE = 0.85
 _PROBES = (1, 8, 12, 16, 22, 30, 40, 54, 72, 96, 128, 180, LARGEST_K)
 _ROWS_PER_PROBED_CLUSTER = 8
+# Centres are dense, which makes large k slow on very wide rows.
+_MOST_PROBED_VALUES = 1 << 20
 
 
 def choose_k(X: Any, k_values: Iterable[int] | None = None, *, sample_weight: Any = None, **options: Any) -> Choice:
@@ -51,7 +53,8 @@ def choose(problem: Problem, k_values: Iterable[int] | None = None) -> Choice:
     top = min(limit, _scout(problem))
     while True:
         choice = _judge(problem, list(range(1, top + 1)))
-        if choice.best <= _EDGE * top or top == limit:
+        # On a long curve without a sharp bend, chance picks the best k, and a longer one would not help.
+        if choice.best <= _EDGE * top or top == limit or (top > _FIRST_RANGE and not choice.is_clear):
             return choice
         top = min(limit, 2 * top)
 
@@ -82,18 +85,19 @@ def _judge(problem: Problem, ks: list[int]) -> Choice:
     rss = np.array([fit.rss for fit in fits.values()]) + reference.blur * fits[1].masses[0]
     asked = np.isin(rungs, ks)
     candidates, is_clear = levels(rungs, rss, gaps, asked, problem.points.n_positive)
-    return Choice(problem, fits, tabulate(problem, fits, rungs[asked], gaps.sizes[asked]), candidates, is_clear)
+    return Choice(problem, fits, tabulate(problem, fits, rungs[asked], gaps.excesses[asked]), candidates, is_clear)
 
 
 def _scout(problem: Problem) -> int:
     """Where the range should end. A hundred clusters look like noise at k = 20, so a few large k are tried."""
-    probes = [k for k in _PROBES if k == 1 or k * _ROWS_PER_PROBED_CLUSTER <= problem.points.n_positive]
+    most = min(problem.points.n_positive // _ROWS_PER_PROBED_CLUSTER, _MOST_PROBED_VALUES // problem.space.d)
+    probes = [k for k in _PROBES if k <= max(most, 1)]
     if probes[-1] <= _FIRST_RANGE:
         return _FIRST_RANGE
     reference = Reference(problem.points, probes[-1], problem.rng)
     ladder = Ladder(reference.sample, probes, problem.rules, problem.rng)
     ladder.climb(1)
-    gaps = reference.gaps([ladder.runs[k].centers for k in probes])
+    gaps = reference.gaps([ladder.best(k).centers for k in probes])
     # A gap that grows to the end comes from the data's shape, and points to no k.
     peak = int(np.argmax(gaps.sizes >= (gaps.sizes - gaps.errors).max()))
     return max(_FIRST_RANGE, probes[peak + 1]) if peak + 1 < len(probes) and is_real(gaps)[peak] else _FIRST_RANGE

@@ -1,72 +1,92 @@
 """Low optima for many k at once: each k starts from its neighbours, by splitting or merging clusters."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.base import LocalPoints
-from ..driver import Rules, Run, converge
+from ..data.base import LocalPoints, Points
+from ..driver import Iteration, Rules, Run, converge
 from ..search.moves import merge, split
 from .coasting import coast
 
-# A smaller gain than this is the same optimum, and not worth passing on.
+# A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
 _NEWS = 1e-3
 _CLOSE_CALL = 0.01
-_REMEMBERED = 8
+
+
+class Fit(NamedTuple):
+    """A run without its assigner, which would take memory for each row and each k. In internal units."""
+
+    centers: np.ndarray
+    cluster_rss: np.ndarray
+    masses: np.ndarray
+    history: list[Iteration]
+    stop_reason: str
+
+    @classmethod
+    def of(cls, run: Run) -> "Fit":
+        return cls(run.centers, run.totals.rss.copy(), run.totals.weights, run.history, run.stop_reason)
+
+    @property
+    def rss(self) -> float:
+        return float(self.cluster_rss.sum())
+
+    def run_on(self, points: Points) -> Run:
+        assigner = points.assigner(len(self.centers))
+        totals = assigner.step(self.centers)
+        return Run(self.centers, float(totals.rss.sum()), totals, assigner, self.history, self.stop_reason)
 
 
 class Ladder:
-    """`runs[k]` is the best run found for each k of `rungs`, which ascend from 1."""
+    """`optima[k]` has the best fit found for each k of `rungs`, which ascend from 1, and its close rivals."""
 
-    def __init__(self, points: LocalPoints, rungs: Sequence[int], rules: Rules, rng: np.random.Generator) -> None:
-        self.points, self.rungs, self.rules, self.rng = points, list(rungs), rules, rng
-        self.runs: dict[int, Run] = {}
-        self._optima: dict[int, list[tuple[float, np.ndarray]]] = {k: [] for k in rungs}
+    def __init__(
+        self, points: LocalPoints, rungs: Sequence[int], rules: Rules, rng: np.random.Generator, n_kept: int = 1
+    ) -> None:
+        self.points, self.rungs, self.rules, self.rng, self._n_kept = points, list(rungs), rules, rng, n_kept
+        self.optima: dict[int, list[Fit]] = {k: [] for k in rungs}
         self._to_split: set[int] = set()
         self._to_merge: set[int] = set()
         self.offer(points.values(np.zeros(1, np.intp)))
+
+    def best(self, k: int) -> Fit:
+        return self.optima[k][0]
 
     def offer(self, centers: np.ndarray) -> None:
         self.keep(self._converge(self.points.space.admissible(centers)))
 
     def keep(self, run: Run) -> None:
         k = len(run.centers)
-        self._optima[k] = sorted([*self._optima[k], (run.rss, run.centers)], key=lambda pair: pair[0])[:_REMEMBERED]
-        before = self.runs[k].rss if k in self.runs else np.inf
-        if run.rss < before:
-            self.runs[k] = run
-        if run.rss < before * (1 - _NEWS / k):
+        same = 1 + _NEWS / k
+        if not self.optima[k] or run.rss * same < self.best(k).rss:
             self._to_split.add(k)
             self._to_merge.add(k)
-
-    def finalists(self, k: int, count: int) -> list[np.ndarray]:
-        """The best centres for k, and up to `count` - 1 other optima that are too close to call on these rows."""
-        chosen = self._optima[k][:1]
-        for rss, centers in self._optima[k]:
-            if chosen[-1][0] * (1 + _NEWS / k) < rss < chosen[0][0] * (1 + _CLOSE_CALL):
-                chosen.append((rss, centers))
-        return [centers for _, centers in chosen[:count]]
+        first, *others = sorted([*self.optima[k], Fit.of(run)], key=lambda fit: fit.rss)
+        kept = [first]
+        for fit in others:
+            if kept[-1].rss * same < fit.rss < first.rss * (1 + _CLOSE_CALL):
+                kept.append(fit)
+        self.optima[k] = kept[: self._n_kept]
 
     def climb(self, passes: int) -> None:
-        """Go up and down the rungs, handing each improved run on to its neighbours."""
-        steps = list(zip(self.rungs, self.rungs[1:], strict=False))
+        """Go up and down the rungs, handing each improved fit on to its neighbours."""
+        steps = list(itertools.pairwise(self.rungs))
         for _ in range(passes):
-            self._hand_on(steps, self._to_split, self._grow)
-            self._hand_on([(high, low) for low, high in steps[:0:-1]], self._to_merge, self._shrink)
+            for low, high in steps:
+                if low in self._to_split:
+                    self._to_split.remove(low)
+                    self._grow(self.best(low).run_on(self.points), high)
+            for low, high in steps[:0:-1]:
+                if high in self._to_merge:
+                    self._to_merge.remove(high)
+                    self.offer(merge(self.best(high).centers, self.best(high).masses, high - low, self.points.space))
 
-    def _hand_on(self, steps: list[tuple[int, int]], due: set[int], move: Callable[[Run, int], Run]) -> None:
-        for source, target in steps:
-            if source in due:
-                due.remove(source)
-                self.keep(move(self.runs[source], target))
-
-    def _grow(self, run: Run, k: int) -> Run:
+    def _grow(self, run: Run, k: int) -> None:
         while (size := len(run.centers)) < k:
             run = self._converge(split(self.points, run, min(k - size, -(-size // 2)), self.rng))
-        return run
-
-    def _shrink(self, run: Run, k: int) -> Run:
-        return self._converge(merge(run.centers, run.totals.weights, len(run.centers) - k, self.points.space))
+        self.keep(run)
 
     def _converge(self, centers: np.ndarray) -> Run:
         assigner, space = self.points.assigner(len(centers)), self.points.space

@@ -1,5 +1,8 @@
 """Which k are real levels of structure: the curve bends there, and lies below the reference's."""
 
+import itertools
+import math
+
 import numpy as np
 
 from .reference import Gaps
@@ -11,20 +14,31 @@ _CLEAR_BEND = 1.3
 _SHARPEST = 1e3
 # The logarithm of a chance bend is about this over the root of a cluster's rows.
 _CHANCE_BEND = 2.0
+# A bend must exceed this many times the median of those within a factor of `_REACH`, where there are enough.
+_ROUGHNESS, _REACH, _LEAST_NEIGHBOURS = 2.0, 1.25, 7
 
 
 def is_real(gaps: Gaps) -> np.ndarray:
     return gaps.sizes > _SIGNIFICANT * gaps.errors + 1e-9
 
 
+def _log_ratio(before: float, after: float) -> float:
+    return math.log(max(before / max(after, before / _SHARPEST + 1e-12), 1 / _SHARPEST))
+
+
 def _bends(ks: np.ndarray, rss: np.ndarray) -> np.ndarray:
-    """How many times more steeply log RSS falls with log k before each k than after. It is 1 at both ends."""
+    """The logarithm of how much more steeply log RSS falls with log k before each k than after; 0 at both ends."""
     slopes = -np.diff(np.log(np.maximum(rss, rss[0] * 1e-24 + 1e-300))) / np.diff(np.log(ks))
-    # One poor optimum makes one flat step, and then a steep one.
-    after = np.maximum(slopes, (slopes + np.append(slopes[1:], 0)) / 2)[1:]
-    result = np.ones(len(ks))
-    result[1:-1] = slopes[:-1] / np.maximum(after, slopes[:-1] / _SHARPEST + 1e-12)
-    return np.maximum(result, 1 / _SHARPEST)
+    roughness = np.abs([0, *(_log_ratio(*pair) for pair in itertools.pairwise(slopes))])
+    bends = np.zeros(len(ks))
+    for i in range(1, len(slopes)):
+        # A lucky optimum makes one steep step and one flat one. After a real level, the curve stays flat.
+        following = slopes[i : max(i + 2, np.searchsorted(ks, _REACH * ks[i]))]
+        bends[i] = _log_ratio(slopes[i - 1], (following.cumsum() / np.arange(1, len(following) + 1)).max())
+        near = roughness[np.abs(np.log(ks[:-1] / ks[i])) < math.log(_REACH)]
+        if len(near) >= _LEAST_NEIGHBOURS:
+            bends[i] -= _ROUGHNESS * np.median(near)
+    return bends
 
 
 def levels(ks: np.ndarray, rss: np.ndarray, gaps: Gaps, eligible: np.ndarray, n_rows: int) -> tuple[list[int], bool]:
@@ -32,7 +46,7 @@ def levels(ks: np.ndarray, rss: np.ndarray, gaps: Gaps, eligible: np.ndarray, n_
     real = np.flatnonzero(is_real(gaps) & eligible & (ks > 1))
     if not len(real):
         return [1], True
-    sharpness = np.log(_bends(ks, rss)) - _CHANCE_BEND * np.sqrt(ks / n_rows)
+    sharpness = _bends(ks, rss) - _CHANCE_BEND * np.sqrt(ks / n_rows)
     strengths = sharpness * np.sqrt(np.maximum(gaps.sizes, 0))
     first, *others = real[np.argsort(-strengths[real], kind="stable")]
     found = [first]

@@ -14,6 +14,7 @@ from ..data.base import LocalPoints, Points
 from ..data.dense import DenseSource
 from ..driver import Rules
 from ..projection import coordinates, project
+from ..seeding.plusplus import plusplus_centers
 from ..seeding.sample import importance_sample
 from ..space import Space
 from .ladder import Ladder
@@ -27,7 +28,9 @@ _ROWS_PER_AXIS = 10
 _WIDEST_GRID = 8
 # The reference's curve is smooth beyond the first few k, so it is fitted at steps of this ratio.
 _STEP = 1.2
-_MOST_ITERATIONS, _TOLERANCE = 100, 1e-4
+# A poor optimum of the reference would pass for structure in the data. Each k gets this many starts over k.
+_STARTS = 20
+_MOST_ITERATIONS, _TOLERANCE = 100, 2e-5
 
 
 class Gaps(NamedTuple):
@@ -35,6 +38,8 @@ class Gaps(NamedTuple):
     sizes: np.ndarray
     #: The standard error of that, if the data is noise.
     errors: np.ndarray
+    #: The reference's mean squared distance minus the data's, in internal units.
+    excesses: np.ndarray
 
 
 class Reference:
@@ -59,11 +64,11 @@ class Reference:
         """For sets of centres of ascending size, the first of size 1."""
         ks = np.array([len(each) for each in centers])
         if not self._total > 0 or ks[-1] == 1:
-            return Gaps(np.zeros(len(ks)), np.ones(len(ks)))
+            return Gaps(np.zeros(len(ks)), np.ones(len(ks)), np.zeros(len(ks)))
         rungs, logs, errors = self._curve(ks)
         left = np.array([self._share_left(self.sample.nearest(each)) for each in centers])
         logs, errors = (np.interp(np.log(ks), np.log(rungs), values) for values in (logs, errors))
-        return Gaps(logs - np.log(np.maximum(left, 1e-15)), errors)
+        return Gaps(logs - np.log(np.maximum(left, 1e-15)), errors, (np.exp(logs) - left) * self._total)
 
     def _share_left(self, labels: np.ndarray) -> float:
         """The share of the variance on the axes that lies within these clusters."""
@@ -80,15 +85,20 @@ class Reference:
         box, width = self._box, self._box.shape[1]
         points: LocalPoints = DenseSource(box, self.sample.weights).place(Space(np.ones(width)))
         ladder = Ladder(points, rungs, Rules(_MOST_ITERATIONS, _TOLERANCE * self._total / width), self._rng)
-        ladder.climb(1)
-        runs = [ladder.runs[k] for k in rungs]
-        squares = np.stack([points.own_distances(run.centers, run.assigner.labels) for run in runs], axis=1)
+        for k in rungs[1:]:
+            for _ in range(_STARTS // k):
+                ladder.offer(plusplus_centers(points, k, self._rng))
+        ladder.climb(2)
+        centers = [ladder.best(k).centers for k in rungs]
+        squares = np.stack([points.own_distances(each, points.nearest(each)) for each in centers], axis=1)
         left = np.maximum(self._shares @ squares, 1e-15 * self._total)
         # The variances are matched exactly, so whatever they explain of a row's RSS is not noise.
         known = np.c_[np.ones(len(box)), np.square(box / np.abs(box).max(axis=0))]
         noise = squares - known @ np.linalg.lstsq(known.T @ known, known.T @ squares)[0]
         spare = np.maximum(len(box) - known.shape[1] - np.array(rungs), 1) / len(box)
         errors = np.sqrt(2 * np.square(self._shares) @ np.square(noise) / spare) / left
+        # With few rows for each cluster, the luck of where they can be divided adds to that.
+        errors *= 1 + 6 * np.array(rungs) / len(box)
         return rungs, np.log(left / left[0]), errors
 
 
