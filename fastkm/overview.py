@@ -22,8 +22,8 @@ class Grid:
         return [any(not isinstance(cell, str) for cell in column) for column in zip(*self.cells, strict=True)]
 
     def head(self, n_rows: int, n_columns: int) -> "Grid":
-        excess = {"rows": len(self.cells) - n_rows, "columns": len(self.header) - n_columns}
-        omitted = " and ".join(f"{count:,} more {unit}" for unit, count in excess.items() if count > 0)
+        excess = {"more row": len(self.cells) - n_rows, "more column": len(self.header) - n_columns}
+        omitted = " and ".join(counted(count, unit) for unit, count in excess.items() if count > 0)
         return Grid(self.title, self.header[:n_columns], [row[:n_columns] for row in self.cells[:n_rows]], omitted)
 
 

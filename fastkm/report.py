@@ -81,7 +81,7 @@ def _table(grid: Grid) -> Iterator[str]:
         yield f"<tr>{''.join(cells)}</tr>"
     yield "</table></div>"
     if grid.omitted:
-        yield f'<p class="omitted">{grid.omitted} are not shown.</p>'
+        yield f'<p class="omitted">Not shown: {grid.omitted}.</p>'
 
 
 def _text(text: str) -> str:

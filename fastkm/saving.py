@@ -1,6 +1,7 @@
 """The model file: a ZIP archive of one JSON header and .npy arrays. docs/model-format.md describes it."""
 
 import contextlib
+import io
 import json
 import os
 import zipfile
@@ -15,7 +16,7 @@ from .files import atomic_write
 FORMAT, VERSION = "fastkm-model", 1
 _HEADER = "model.json"
 # What zipfile, json and NumPy raise for bytes that they cannot read.
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError)
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
 
 Destination = str | os.PathLike[str] | BinaryIO
 
@@ -24,6 +25,7 @@ def write_fields(destination: Destination, fields: Mapping[str, Any]) -> None:
     """Arrays become members of their own, and the rest the header. The same fields give the same bytes."""
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     header = {"format": FORMAT, "version": VERSION} | {name: fields[name] for name in fields if name not in arrays}
+    header["arrays"] = list(arrays)  # So that the loss of an optional one is noticed.
     is_path = isinstance(destination, str | os.PathLike)
     opened: Any = atomic_write(destination) if is_path else contextlib.nullcontext(destination)  # type: ignore[arg-type]
     with opened as file, zipfile.ZipFile(file, "w") as archive:
@@ -52,7 +54,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
                 fields = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
                 is_model = isinstance(fields, dict) and fields.get("format") == FORMAT
                 if is_model and fields["version"] == VERSION:
-                    return fields | _read_arrays(archive)
+                    return fields | {name: _read_array(archive, name) for name in fields["arrays"]}
         except _UNREADABLE as error:
             raise ValueError(f"{path} is truncated or damaged ({error})") from error
     if not is_model:
@@ -63,12 +65,6 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     raise ValueError(f"{path} is damaged: {version!r} is not a format version")
 
 
-def _read_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
-    arrays = {}
-    for name in archive.namelist():
-        if name.endswith(".npy"):
-            with archive.open(name) as member:
-                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
-                if member.read(1):  # Reaching the end also makes zipfile verify the checksum.
-                    raise ValueError(f"{name} is longer than its array")
-    return arrays
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    # Reading the whole member first verifies its checksum before NumPy believes the shape in it.
+    return np.lib.format.read_array(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)

@@ -4,6 +4,7 @@ import dataclasses
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..metrics import accuracy
@@ -73,7 +74,7 @@ def fit_rows(rows: Rows, problem: Problem, arguments: Namespace) -> tuple[Model,
 
 
 def headline(table: Table, k: int, unit: str = "row") -> str:
-    return f"{table.label}: {counted(table.n_rows, unit)} in {counted(k, 'cluster')}"
+    return f"{Path(table.label).name}: {counted(table.n_rows, unit)} in {counted(k, 'cluster')}"
 
 
 def size_cells(labelling: Labelling) -> list[list[Any]]:

@@ -1,6 +1,7 @@
 """Writing the input rows with the results beside them."""
 
 import gzip
+import io
 import json
 import os
 import sys
@@ -125,7 +126,9 @@ def _write_delimited(table: Table, results: Mapping[str, np.ndarray], file: IO[b
     file.write((bom + header.write_csv(separator=separator, include_header=False)).encode())
     for batch in _joined_batches(table, results):
         cells = pl.DataFrame([_as_cells(column) for column in batch])
-        cells.write_csv(file, separator=separator, include_header=False, decimal_comma=decimal_comma)
+        text = io.BytesIO()  # Polars' own errors of writing have no number, so a closed pipe would go unrecognised.
+        cells.write_csv(text, separator=separator, include_header=False, decimal_comma=decimal_comma)
+        file.write(text.getbuffer())
 
 
 def _as_cells(column: pl.Series) -> pl.Series:
