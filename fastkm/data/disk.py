@@ -18,7 +18,7 @@ from ..space import Space
 from ..validation import as_matrix, check_shape, column_names
 from .block import Block
 from .blocked import BlockPoints, BlockSource, Job, as_sliceable_weights
-from .room import file_behind, fits, release, roomy_array
+from .room import file_behind, fits, release, roomy_array, write_rows
 
 # Blocks depend on the array alone, never on the free memory, so that sums do not either.
 MAPPED_BLOCK_BYTES = 1 << 26
@@ -86,8 +86,8 @@ class DiskSource(BlockSource):
 
     def stack(self, job: Job, row_shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         out = roomy_array((self.shape[0], *row_shape), dtype)
-        for part, result in zip(self.parts(out), self.run_on_all(job), strict=True):
-            part[:] = result
+        for start, result in zip(self.starts[:-1].tolist(), self.run_on_all(job), strict=True):
+            write_rows(out, start, result)
         return out
 
     def parts(self, array: np.ndarray) -> Iterator[np.ndarray]:
@@ -125,8 +125,10 @@ class DiskTracker:
         return self._labels
 
     def _record(self, block: Block, labels: np.ndarray) -> None:
-        self._labels[block.rows] = labels
-        release(block.points.settle(self._labels[block.rows]))
+        if len(block.points.directionless):
+            labels = block.points.settle(labels.copy())
+        release(self._labels[block.rows])
+        write_rows(self._labels, block.rows.start, labels)
 
 
 class PruningTracker(DiskTracker):

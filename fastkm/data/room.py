@@ -4,6 +4,7 @@ import contextlib
 import math
 import mmap
 import tempfile
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -53,11 +54,25 @@ def fits_comfortably(shape: tuple[int, int], itemsize: int) -> bool:
 
 
 def roomy_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An array to fill. If it is large beside the free memory, it maps a temporary file that goes with it."""
+    """An array for `write_rows` to fill. If it is large beside the free memory, it maps a temporary file that goes with it."""
     if fits(math.prod(shape) * np.dtype(dtype).itemsize, 1 / 8):
         return np.empty(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, dtype, "w+", shape=shape)
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    array: Any = np.memmap(file, dtype, "w+", shape=shape)
+    array.spill_file = file
+    weakref.finalize(array, file.close)
+    return array
+
+
+def write_rows(array: np.ndarray, start: int, rows: np.ndarray) -> None:
+    """Fill a part of a `roomy_array`. Writing through a map would fault on every page, which is far slower."""
+    file = getattr(array, "spill_file", None)
+    if file is None:
+        array[start : start + len(rows)] = rows
+    else:
+        file.seek(start * array.strides[0])
+        file.write(np.ascontiguousarray(rows, array.dtype))
+        file.flush()
 
 
 def file_behind(array: Any) -> np.memmap | None:
