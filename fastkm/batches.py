@@ -26,6 +26,7 @@ _FULL_ROWS_PER_CLUSTER = 128
 _LEAST_FULL_CELLS = 1 << 19
 # A step that lowers its batch's RSS by less than this share is no improvement.
 _LEAST_GAIN = 2e-3
+_SEARCH_ITERATIONS = 100
 # On fewer rows a cluster than this, a search would fit the sample's noise.
 _SEARCH_ROWS_PER_CLUSTER = 24
 _FEW_ROWS = 500  # Unless they are so few that it costs next to nothing.
@@ -79,7 +80,7 @@ class BatchProblem(Problem):
             return starts[0]()  # type: ignore[operator]
         sample = draw_sample(self.points, init_size, self.rng).points
         searches = sample.n >= _SEARCH_ROWS_PER_CLUSTER * k or sample.n <= _FEW_ROWS
-        rules = self.rules._replace(max_iter=30 if searches else 1)
+        rules = self.rules._replace(max_iter=_SEARCH_ITERATIONS if searches else 1)
         silent = Reporter(self.space, None, 0, len(starts))
         return best_run(sample, k, starts, rules, "auto" if searches else "plain", self.rng, silent).centers
 
