@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import lowest_bit, total
-from .distance import squared_distance
 from .jit import helper, kernel
 from .memory import at, load, on_stack, store
 from .reduce import ARRIVED, CARRY, COUNT, RSS, VALUE, WEIGHT, WEIGHT_CARRY, two_sum
-from .rows import EXACT_LANES, locate_center
-from .sparse_rows import CANCELLATION, Centers, SparseRows, exact_distance
+from .rows import EXACT_LANES
+from .sparse_rows import CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance
 from .tasks import WORKER, fork, share
 from .vector import product_error, splat, zeros
 
@@ -123,8 +122,7 @@ def move_centers(
     team: np.ndarray,
     sums: SparseSums,
     figures: np.ndarray,
-    centers: np.ndarray,
-    weights: np.ndarray,
+    centers: Centers,
     single: bool,
     spherical: bool,
     means: np.ndarray,
@@ -132,7 +130,7 @@ def move_centers(
 ) -> None:
     """`reduce.move_centers` with the same roundings, for `means` that start as zeros."""
     crew = fork(team)
-    k, width = centers.shape
+    (k, width), weights = centers.values.shape, centers.weights
     squares = on_stack(np.float64, EXACT_LANES)
     for c in share(crew, k):
         mass, mass_carry, center = figures[c, WEIGHT], figures[c, WEIGHT_CARRY], means[c]
@@ -148,9 +146,21 @@ def move_centers(
         stretch = 1 / math.sqrt(total(load(squares, 0, EXACT_LANES))) if spherical else 1.0
         if figures[c, COUNT] == 0 or not stretch < np.inf:
             for first in range(0, width, EXACT_LANES):
-                store(center, first, load(centers, (c, first), EXACT_LANES))
-        elif spherical or single:
-            for e in range(sums.starts[c], sums.ends[c]):
-                j = np.uint32(at(sums.columns, e))
-                center[j] = np.float32(center[j] * stretch) if single else center[j] * stretch
-        shifts[c] = squared_distance(locate_center(means, c, width), centers, c, weights)
+                store(center, first, load(centers.values, (c, first), EXACT_LANES))
+            shifts[c] = 0
+            continue
+        shift = 0.0  # Where the old centre has a whole vector of zeros, and then elsewhere.
+        for e in range(sums.starts[c], sums.ends[c]):
+            j = np.uint32(at(sums.columns, e))
+            center[j] = mean = np.float32(center[j] * stretch) if single else center[j] * stretch
+            is_new = ~at(centers.occupied, (c, j // WORD_COLUMNS)) >> (j // EXACT_LANES & 63) & 1
+            shift += is_new * at(weights, j) * mean * mean
+        moves = zeros(np.float64, EXACT_LANES)
+        for word in range(centers.occupied.shape[1]):
+            pending = at(centers.occupied, (c, word))
+            while pending:
+                first = word * WORD_COLUMNS + lowest_bit(pending) * EXACT_LANES
+                pending &= pending - 1
+                move = load(center, first, EXACT_LANES) - load(centers.values, (c, first), EXACT_LANES)
+                moves += load(weights, first, EXACT_LANES) * move * move
+        shifts[c] = shift + total(moves)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .across import bits, count_bits, lowest_bit, smallest, transpose
+from .across import bits, count_bits, lowest_bit, smallest
 from .frame import ROUNDOFF
 from .jit import helper, kernel, subroutine
 from .memory import address_of, at, load, on_stack, prefetch, store
+from .rows import EXACT_LANES
 from .sparse_rows import BLOCK, CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance, expanded_distance
 from .tasks import ceil_div, fork, share
 from .vector import LANES, Lanes, convert, lane_numbers, minimum, sqrt, where, zeros
@@ -61,19 +62,26 @@ def dot_products(rows: SparseRows, i: int, factor: float, panel: np.ndarray, fir
 @subroutine
 def _fill(panel: np.ndarray, centers: Centers, p: int, word: int, zoom: float) -> None:
     """One word's columns of panel p: the centres times the feature weights and `zoom`."""
-    staged = on_stack(panel, LANES, WORD_COLUMNS)
-    start, k = word * WORD_COLUMNS, len(centers.values)
-    size = min(WORD_COLUMNS, len(panel) - start)
-    for first in range(0, min(WIDTH, k - p * WIDTH), LANES):
-        for lane in range(min(LANES, k - p * WIDTH - first)):
-            for j in range(0, size, LANES):
-                values = load(centers.values, (p * WIDTH + first + lane, start + j)) * load(centers.weights, start + j)
-                store(staged, (lane, j), convert(values * zoom, panel))
-        for lane in range(k - p * WIDTH - first, LANES):
-            for j in range(0, size, LANES):
-                store(staged, (lane, j), zeros(panel, LANES))
-        for j in range(0, size, LANES):
-            store(panel, (start + j, first), transpose(load(staged, (0, j), LANES, LANES)))
+    staged = on_stack(panel, EXACT_LANES)
+    start = word * WORD_COLUMNS
+    size = min(WIDTH, len(centers.values) - p * WIDTH)
+    for c in range(p * WIDTH, p * WIDTH + size):
+        pending = at(centers.occupied, (c, word))
+        while pending:
+            prefetch(address_of(centers.values, (c, start + lowest_bit(pending) * EXACT_LANES)))
+            pending &= pending - 1
+    for j in range(start, min(start + WORD_COLUMNS, len(panel))):
+        store(panel, (j, 0), zeros(panel, WIDTH))
+    for lane in range(size):
+        c = p * WIDTH + lane
+        pending = at(centers.occupied, (c, word))
+        while pending:
+            j = start + lowest_bit(pending) * EXACT_LANES
+            pending &= pending - 1
+            values = load(centers.values, (c, j), EXACT_LANES) * load(centers.weights, j, EXACT_LANES)
+            store(staged, 0, convert(values * zoom, panel))
+            for step in range(EXACT_LANES):
+                store(panel, (j + step, lane), load(staged, step, 1))
 
 
 @subroutine

@@ -1,5 +1,7 @@
 """The assigner for sparse rows in memory."""
 
+from typing import Any
+
 import numpy as np
 
 from ..kernels import reduce, sparse_reduce
@@ -22,20 +24,23 @@ class SparseTotals(Totals):
     """Totals whose sums stay sparse unless somebody asks for them."""
 
     sparse_sums: SparseSums
-    d: int
+    layout: SparseLayout
+    #: Those of the step.
+    centers: Centers
 
     @property
     def sums(self) -> np.ndarray:  # type: ignore[override]
         starts, ends, columns, pairs = self.sparse_sums
-        sums = aligned((len(starts), 2, round_up(self.d, EXACT_LANES)), np.float64)
+        sums = aligned((len(starts), 2, round_up(self.layout.space.d, EXACT_LANES)), np.float64)
         for cluster, start, end in zip(sums, starts, ends, strict=True):
             cluster[:, columns[start:end]] = pairs[start:end].T
         return sums
 
     def means(self, centers: np.ndarray, space: Space) -> tuple[np.ndarray, list[float]]:
         means, shifts = aligned(centers.shape, np.float64), np.empty(len(centers))
+        surveyed = self.centers if centers is self.centers.values else self.layout.survey(centers)
         sparse_reduce.move_centers(
-            team_for(2 * centers.size), self.sparse_sums, self.figures, centers, space.weights,
+            team_for(2 * centers.size), self.sparse_sums, self.figures, surveyed,
             space.dtype.itemsize == 4, space.is_cosine, means, shifts,
         )  # fmt: skip
         parts = self.rss, self.figures[:, reduce.ARRIVED], self.counts == 0, shifts
@@ -69,7 +74,7 @@ class SparseAssigner:
             self._workspace, self._sums, figures,
         )  # fmt: skip
         totals = SparseTotals(np.zeros(0), figures)
-        totals.sparse_sums, totals.d = self._sums, self._layout.space.d
+        totals.sparse_sums, totals.layout, totals.centers = self._sums, self._layout, centers
         return totals
 
     def distances(self, exact_above: float = np.inf) -> np.ndarray:
@@ -96,3 +101,6 @@ class _RowValues:
 
     def __getitem__(self, place: int) -> np.ndarray:
         return self._layout.values(self._rows[[place]])[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self._layout.values(self._rows)

@@ -7,9 +7,10 @@ from scipy import sparse
 
 from ..assigners.sparse import SparseAssigner
 from ..assigners.sparse_layout import SparseLayout, view_sparse_rows
-from ..kernels import sparse_plusplus, sparse_rows
+from ..kernels import sparse_plusplus, sparse_rows, sparse_sort
 from ..kernels.memory import aligned, round_up
 from ..kernels.moments import HIGH, LOW
+from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..moments import Moments
 from ..space import Space
@@ -17,6 +18,7 @@ from ..validation import NotANumberError, as_sample_weight, check_shape, not_fin
 from .base import LocalPoints, Source
 from .room import fits, free_bytes
 
+_FLOATS = np.float32, np.float64
 _MOST_SLABS = 16
 _SLAB_VALUES_PER_COLUMN = 32
 _MOST_COLUMNS = 2**31 - 2**10
@@ -36,6 +38,21 @@ def compress(X: np.ndarray) -> Any:
     return sparse.csr_array((values, columns, np.searchsorted(rows, np.arange(len(X) + 1))), shape=X.shape)
 
 
+def _sorted(matrix: Any) -> Any:
+    """A copy in canonical form. Vectorisers leave their rows unsorted, and SciPy sorts them slowly."""
+    if matrix.dtype in _FLOATS:
+        team, d = team_for(30 * matrix.nnz), matrix.shape[1]
+        places = np.empty((team[SIZE], d), np.int32)
+        marks = (np.zeros((team[SIZE], round_up(-(-d // step), 8)), np.int64) for step in (64, 64 * 64))
+        columns, values, repeats = np.empty(matrix.nnz, np.int32), np.empty_like(matrix.data), np.zeros(1, np.int64)
+        sparse_sort.sort_columns(team, view_sparse_rows(matrix), places, *marks, columns, values, repeats)
+        if not repeats[0]:
+            return sparse.csr_array((values, columns, matrix.indptr), shape=matrix.shape)
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    return matrix
+
+
 def _canonical(X: Any) -> Any:
     """Finite floats in CSR form, in ascending columns without repeats. It shares X's memory, but never writes to it."""
     if X.dtype.kind == "c":
@@ -45,9 +62,8 @@ def _canonical(X: Any) -> Any:
     matrix = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
     matrix.check_format()
     if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    if matrix.dtype not in (np.float32, np.float64):
+        matrix = _sorted(matrix)
+    if matrix.dtype not in _FLOATS:
         matrix.data = matrix.data.astype(np.float64)
     finite = np.isfinite(matrix.data)
     if not finite.all():
