@@ -148,14 +148,18 @@ def vectorize_documents(texts: Iterable[str]) -> tuple[Any, list[str], np.ndarra
 
 
 def cluster_documents(
-    texts: Iterable[str], n_clusters: int = 8, *, sample_weight: Any = None, **options: Any
+    texts: Iterable[str], n_clusters: int | str = 8, *, sample_weight: Any = None, **options: Any
 ) -> DocumentClusters:
     """Group texts by topic. The options are those of `fastkm.kmeans`; None and NaN count as empty texts."""
     options.setdefault("metric", "cosine")
     if Options.parse(options).metric != "cosine":
         raise ValueError(f'Expected metric="cosine" for documents; got {options["metric"]!r}.')
-    check_count("n_clusters", n_clusters)
     X, vocabulary, idf = vectorize_documents(texts)
+    n_usable = np.count_nonzero(np.diff(X.indptr))
+    if isinstance(n_clusters, int | np.integer) and n_clusters > n_usable:
+        raise ValueError(
+            f"Expected at least {n_clusters} documents with a usable term; only {n_usable} of the {X.shape[0]} have one."
+        )
     model = kmeans(X, n_clusters, sample_weight=sample_weight, **options)
     with limit_threads(model.n_threads):
         points: Any = model.place(X)

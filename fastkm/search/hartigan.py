@@ -8,6 +8,7 @@ wanted, and those that are least needed are dissolved along the way.
 
 import numpy as np
 
+from ..data.base import LocalPoints
 from ..data.sparse import SparsePoints
 from ..kernels import sparse_hartigan
 from ..kernels.memory import aligned, round_up
@@ -23,20 +24,25 @@ _BUDGETS = {"draft": (2e8, 3, 6), "auto": (4e8, 4, 16), "best": (2e10, 24, 60)}
 _FIRST_DISSOLVING, _LAST_DISSOLVING = 0.15, 0.6
 # float32 sums cannot tell clusters apart once the RSS is below this share of the rows' squared norms.
 _RESOLUTION = 1e-3
+# On text, the RSS stays above this share of them.
+_SEPARATED = 0.6
 
 
-def improve_start(points: SparsePoints, centers: np.ndarray, rng: np.random.Generator, effort: str) -> np.ndarray:
-    """The means of the partition that Hartigan's moves reach from that of `centers`. All weights must be positive."""
+def improve_start(points: LocalPoints, centers: np.ndarray, rng: np.random.Generator, effort: str) -> np.ndarray:
+    """The means of the partition that Hartigan's moves reach from that of `centers`.
+
+    The points must be sparse, and all their weights positive.
+    """
+    assert isinstance(points, SparsePoints)
     k, n, layout, spherical = len(centers), points.n, points.layout, points.space.is_cosine
-    if k == 1:
-        return centers
     assigner, surveyed = points.assigner(k), layout.survey(centers)
     layout.label(surveyed, assigner.labels)
-    if not assigner.total(surveyed).rss.sum() > _RESOLUTION * (points.weights * layout.rows.squares).sum():
+    rss = float(assigner.total(surveyed).rss.sum())
+    if k == 1 or not rss > _RESOLUTION * _total_squares(points):
         return centers
 
-    width = round_up(k + max(_LEAST_SURPLUS, int(_SURPLUS_SHARE * k)), WIDTH)
     surplus = min(max(_LEAST_SURPLUS, int(_SURPLUS_SHARE * k)), n - k)
+    width = round_up(k + surplus, WIDTH)
     rows, weights = layout.plain_rows, points.weights / points.weights.max()
     sums = aligned((points.space.d, width), np.float32)
     partition = Partition(assigner.labels, np.zeros(n, np.int32), sums, *np.zeros((7, width)))
@@ -61,6 +67,16 @@ def improve_start(points: SparsePoints, centers: np.ndarray, rng: np.random.Gene
     assigner.labels[:] = (np.cumsum(np.isfinite(partition.merits)) - 1)[partition.labels]
     del partition, sums
     return assigner.total(surveyed).means(centers, points.space)[0]
+
+
+def _total_squares(points: LocalPoints) -> float:
+    assert isinstance(points, SparsePoints)
+    return float(np.einsum("i,i", points.weights, points.layout.rows.squares))
+
+
+def is_well_separated(points: LocalPoints, centers: np.ndarray) -> bool:
+    """Whether centres explain enough of the rows for Lloyd's iterations to move them, as splits and merges need."""
+    return points.rss(centers) < _SEPARATED * _total_squares(points)
 
 
 def _dissolve(partition: Partition, count: int) -> None:
