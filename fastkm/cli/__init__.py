@@ -18,6 +18,8 @@ _INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one line on standard error."""
     arguments = build_parser().parse_args(argv)
+    # Arrow's own allocator reserves a gigabyte, which counts against a limit on memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: tell(f"warning: {_in_command_terms(message)}")

@@ -22,10 +22,10 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 
 @contextmanager
-def explained(failure: str) -> Iterator[None]:
+def explained(failure: str, *others: type[Exception]) -> Iterator[None]:
     """Turn the file libraries' own errors, often many lines long, into a ValueError."""
     try:
         yield
-    except (PolarsError, CalamineError, CsvError, BadGzipFile, EOFError, zlib.error) as error:
+    except (PolarsError, CalamineError, CsvError, BadGzipFile, EOFError, zlib.error, *others) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(f"{failure}: {''.join(filter(str.isprintable, cause))[:200]}") from error

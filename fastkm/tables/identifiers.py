@@ -6,7 +6,7 @@ import numpy as np
 
 _ID_NAME = re.compile(r"(^|[\W_])(id|uid|uuid|zip|zipcode|postcode)$|^id[\W_]|(编号|序号|学号|工号|编码|邮编)$")
 _SERIAL_NAME = re.compile(
-    r"^(#|row|rowid|index|idx|unnamed\W*_?\d+|__index_level_\d+__)$"
+    r"^(#|row|rowid|index|idx|unnamed\W*_?\d+)$"
     r"|(^|[\W_])(no|nr|num|number|key|code|phone)\.?$|(user|customer|order|item|product)id$"
 )
 _DATE_NAME = re.compile(r"(^|[\W_])(date|datum|fecha|dob|birthday)($|[\W_])|日期")
@@ -28,6 +28,9 @@ def identifier_reason(name: str, values: np.ndarray, n_rows: int, is_first: bool
         return None
     if _ID_NAME.search(words):
         return "looks like an ID"
+    # The index that pandas writes repeats after a concat.
+    if words.startswith("__index_level_") or (is_first and re.fullmatch(r"unnamed(: 0|_1)", words)):
+        return "looks like a row number"
     if len(np.unique(values)) < len(values):
         return None
     if len(values) >= _FEW_ROWS and np.ptp(values) < n_rows:

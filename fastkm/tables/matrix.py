@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from ..data.room import release
+from .arrays import ArrayTable
 from .columns import Column
 from .errors import explained, quoted
 from .numerals import is_ambiguous
-from .on_disk import ArrayTable, ParquetTable
 from .table import Table, batch_rows
 
 
@@ -22,7 +22,7 @@ def feature_matrix(table: Table, columns: Sequence[Column], memory_limit: int) -
     dtype = np.dtype("f4" if all(schema[column.name] == pl.Float32 for column in columns) else "f8")
     shape = (table.n_rows, len(columns))
     blocks = _checked_blocks(table, columns, dtype)
-    if isinstance(table, ArrayTable | ParquetTable) and shape[0] * shape[1] * dtype.itemsize > memory_limit:
+    if table.is_on_disk and shape[0] * shape[1] * dtype.itemsize > memory_limit:
         # Decoding once into an unnamed file spares every iteration of a fit from decoding again.
         with tempfile.TemporaryFile() as file:
             for _, block in blocks:

@@ -10,10 +10,10 @@ from typing import Any
 
 import polars as pl
 
+from .arrays import ArrayTable
 from .delimited import read_delimited
 from .errors import explained, quoted
 from .json_lines import read_json_lines
-from .on_disk import ArrayTable, ParquetTable
 from .table import Table, source_label
 from .workbook import read_workbook
 
@@ -39,6 +39,8 @@ def read_table(
     table: Table
     with explained(f"cannot read {source_label(source)}"):
         if suffix in PARQUET:
+            from .parquet import ParquetTable  # Arrow is slow to import.
+
             table = ParquetTable(source)
         elif suffix == ".npy":
             table = ArrayTable(source)

@@ -36,6 +36,11 @@ class Table:
     def n_rows(self) -> int:
         return self.frame.height
 
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether `frame` holds only the first rows, and `batches` reads the file."""
+        return False
+
     def find(self, wanted: str) -> str:
         """The name of the column that a user means by a name or a 1-based position."""
         return find_column(wanted, self.columns, self.label)

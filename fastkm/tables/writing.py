@@ -12,7 +12,6 @@ from typing import IO, cast
 
 import numpy as np
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from ..files import atomic_write
 from .columns import Column, describe_columns
@@ -94,12 +93,12 @@ def _joined_batches(table: Table, results: Mapping[str, np.ndarray]) -> Iterator
 
 
 def _write_parquet(table: Table, results: Mapping[str, np.ndarray], file: IO[bytes]) -> None:
+    from .parquet import write_batches
+
     if table.row_numbers is not None:  # The formats without column types, all held in memory.
         typed = {name: _as_numbers(table.cells(name), column) for name, column in describe_columns(table).items()}
         table = Table(table.source, pl.DataFrame(typed))
-    schema = next(_joined_batches(table, results)).schema
-    rows = register_io_source(lambda *_: _joined_batches(table, results), schema=schema)
-    rows.rename(dict(zip(schema, [*table.columns, *results], strict=True))).sink_parquet(file)
+    write_batches(_joined_batches(table, results), [*table.columns, *results], file)
 
 
 def _as_numbers(cells: pl.Series, column: Column) -> pl.Series:

@@ -103,6 +103,8 @@ def test_an_ambiguous_mark_needs_the_option(saved):
         ("OrderDate", [45292.5, 45300, 45292], True),
         ("日期", [20240102, 20231231], True),
         ("sales to date", [45292, 45300, 45292], False),
+        ("", [0, 1, 0, 1], True),
+        ("__index_level_0__", [0, 1, 0, 1], True),
         ("acid", [907, 13, 55], False),
         ("ID", [2.5, 3.1], False),
         ("age", [31, 18, 64, 40, 22], False),

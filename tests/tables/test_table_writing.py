@@ -111,3 +111,21 @@ def test_permissions_follow_the_umask_or_the_replaced_file(saved, tmp_path):
         ("new", 0o600),
         ("new", 0o640),
     ]
+
+
+def test_parquet_types_survive_the_batches(tmp_path, small_batches):
+    frame = pl.DataFrame(
+        {
+            "a": [{"b": i} for i in range(9)],
+            "a.b": np.arange(9) / 2,
+            "kind": pl.Series(list("xyzxyzuvw"), dtype=pl.Categorical),
+            "when": pl.Series(range(9)).cast(pl.Datetime("us", "Asia/Shanghai")),
+            "price": pl.Series(range(9)).cast(pl.Decimal(9, 2)),
+            "list": [[i, None] for i in range(9)],
+            "none": [None] * 9,
+        }
+    )
+    frame.write_parquet(tmp_path / "in.parquet", row_group_size=4)
+    write_table(read_table(tmp_path / "in.parquet"), {"cluster": np.arange(9)}, tmp_path / "out.parquet")
+    written = pl.read_parquet(tmp_path / "out.parquet").drop("cluster")
+    assert written.schema == frame.schema and written.equals(frame)

@@ -1,4 +1,4 @@
-"""Parquet and .npy files, which stay on disk. Their `frame` holds only the first rows."""
+"""A .npy file, which stays on disk. Its `frame` holds only the first rows."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,33 +6,8 @@ import numpy as np
 import polars as pl
 
 from ..data.room import release
-from .errors import explained
 from .names import positional_names
 from .table import SAMPLE_ROWS, Table, batch_rows
-
-
-class ParquetTable(Table):
-    def __init__(self, source: str) -> None:
-        with open(source, "rb") as file:  # Also keeps Polars from taking the name for a URL or a folder.
-            if file.read(4) != b"PAR1":
-                raise ValueError(f"{source} is empty or is not a Parquet file")
-        self._scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        self._n_rows: int = self._scan.select(pl.len()).collect().item()
-        super().__init__(source, self._scan.head(SAMPLE_ROWS).collect())
-
-    @property
-    def n_rows(self) -> int:
-        return self._n_rows
-
-    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        columns = self._scan.select(
-            pl.nth(self.frame.get_column_index(name)).alias(str(at)) for at, name in enumerate(names)
-        )
-        step = batch_rows(len(names))
-        with explained(f"cannot read {self.source}"):
-            # Slices, because Polars' own batch iterator reads a gigabyte ahead.
-            for start in range(0, self.n_rows, step):
-                yield columns.slice(start, step).collect()
 
 
 class ArrayTable(Table):
@@ -50,6 +25,10 @@ class ArrayTable(Table):
     @property
     def n_rows(self) -> int:
         return len(self.array)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return True
 
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         step = batch_rows(len(self._names))
