@@ -8,7 +8,7 @@ in the frame is then proportional to the exact distance, up to rounding.
 import numpy as np
 
 from .across import total
-from .jit import helper, subroutine
+from .jit import helper
 from .memory import load, store
 from .rows import Row, read
 from .vector import LANES, Lanes, convert, fma, zeros
@@ -30,7 +30,7 @@ def framed(row: Row, frame: np.ndarray, j: int) -> Lanes:
     return (read(row, j, LANES) - load(frame, (ORIGIN, j))) * load(frame, (GAIN, j))
 
 
-@subroutine
+@helper
 def stage(row: Row, frame: np.ndarray, out: np.ndarray, slot: int) -> float:
     """Write the row in the frame to out[slot], and give its squared norm."""
     squares = zeros(out, LANES)

@@ -145,16 +145,16 @@ def gather(array: Any, indices: Any) -> Any:
     return vector, emit
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    read, keep_in_l2, data = map(cgutils.int32_t, (0, 2, 1))
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_in_l2, data)
+
+
 @instruction
 def prefetch(_: Any) -> Any:
     """Ask for the cache line at an address, which need not be valid."""
-
-    def emit(_: Any, builder: Any, address: Any) -> None:
-        read, keep_in_l2, data = map(cgutils.int32_t, (0, 2, 1))
-        pointer = builder.inttoptr(address, cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_in_l2, data)
-
-    return types.none, emit
+    return types.none, lambda _, builder, address: emit_prefetch(builder, address)
 
 
 @instruction

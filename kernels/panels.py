@@ -14,7 +14,7 @@ from .codes import encode
 from .frame import FAR, GAIN, UNDERFLOW, stage
 from .host import HAS_AVX512
 from .jit import helper, subroutine
-from .memory import at, load, splat_rows, store
+from .memory import address_of, at, load, load_tuple, prefetch, splat_rows, store
 from .rows import locate_center
 from .vector import LANES, Lanes, byte_dot, convert, fma, reinterpret, zeros
 
@@ -90,17 +90,21 @@ def dot_products(row_words: np.ndarray, slots: tuple, words: np.ndarray, p: int)
 def scores(
     row_words: np.ndarray,
     row_terms: np.ndarray,
-    slots: tuple,
+    listed: np.ndarray,
+    first: int,
     words: np.ndarray,
     terms: np.ndarray,
     p: int,
     quantised: bool,
 ) -> Lanes:
-    """A batch: |x|^2 + |c|^2 - 2 x.c for each row in `slots` and each centre of panel p."""
+    """A batch: |x|^2 + |c|^2 - 2 x.c for the rows listed[first:] and each centre of panel p."""
+    slots = load_tuple(listed, first, BATCH)
     if quantised:
         sums = reinterpret(splat_rows(row_terms, slots, OFFSET), np.int32)
         for w in range(words.shape[1]):
             sums = byte_dot(load(words, (p, w, 0)), splat_rows(row_words, slots, w), sums)
+            # Bytes are scored faster than memory delivers them unasked, so ask for the next batch.
+            prefetch(address_of(row_words, (at(listed, first + BATCH + (w & (BATCH - 1))), w)))
         dots = convert(sums, np.float32) * splat_rows(row_terms, slots, SCALE)
     else:
         dots = dot_products(row_words, slots, words, p)

@@ -7,7 +7,7 @@ import numpy as np
 from .across import total
 from .distance import nearest_of
 from .frame import FAR, rival_limit, stage
-from .jit import subroutine
+from .jit import helper
 from .memory import at, load
 from .rows import Row
 from .vector import LANES, fma, zeros
@@ -16,7 +16,7 @@ from .vector import LANES, fma, zeros
 MOST_CONTENDERS = 64
 
 
-@subroutine
+@helper
 def recheck(
     row: Row,
     names: np.ndarray,

@@ -13,7 +13,7 @@ from .across import bits, compress, count_bits, total
 from .distance import weighted_squares
 from .jit import helper, kernel
 from .memory import at, gather, load, on_stack, store
-from .rows import EXACT_LANES, Row, Rows, locate, prefetch_row, read
+from .rows import EXACT_LANES, Row, Rows, locate, read, rows_ahead
 from .tasks import SIZE, ceil_div, fork, share
 from .vector import LANES, Lanes, convert, lane_numbers, product_error, splat, where, zeros
 
@@ -27,9 +27,8 @@ SHIFTS = 4
 _MOST_CANCELLATION = 1e3
 _CLUSTERS_PER_TASK = 8
 _SYNC_ROWS = 1 << 14
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 4096
 _LIST = _BATCH_ROWS + LANES
-_LOOK_AHEAD = 6
 
 
 class Ledger(NamedTuple):
@@ -118,6 +117,7 @@ def update_ledger(
     # With few slabs, threads share each by cluster. That changes no sum's order.
     n_parts = min(k, ceil_div(team[SIZE], n_slabs))
     n_vectors = ceil_div(rows.n, LANES)
+    look_ahead = rows_ahead(rows.d)
     lists = on_stack(np.int32, 2, _LIST)
 
     for task in share(crew, n_cluster_tasks):
@@ -158,16 +158,13 @@ def update_ledger(
                     tally = where(figure == COUNT, sign, where(figure == TOUCHED, 1.0, nothing))
                     tally = where(figure == ARRIVED, side > recount, tally)
                     rates = where(figure == RSS, sign, where(figure == GROSS, side, nothing))
-                    for place in range(-_LOOK_AHEAD, count):
-                        if place + _LOOK_AHEAD < count:
-                            prefetch_row(locate(rows, start + at(lists, (side, place + _LOOK_AHEAD))))
-                        if place < 0:
-                            continue
+                    for place in range(count):
+                        later = start + at(lists, (side, min(place + look_ahead, count - 1)))
                         i = start + at(lists, (side, place))
                         weight = at(sample_weight, i) if len(sample_weight) else 1.0
                         if weight:
                             c = np.int64(at(clusters, i))
-                            cost = _add_row(sums, slab, c, locate(rows, i), sign * weight, centers, weights)
+                            cost = _add_row(sums, slab, c, locate(rows, i, later), sign * weight, centers, weights)
                             _add_figures(figures, slab, c, sign * weight, tally + rates * (weight * cost))
 
         for task in share(crew, n_cluster_tasks):

@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from .host import HAS_AVX512
 from .jit import helper
-from .memory import CACHE_LINE, address_of, check_index, prefetch
+from .memory import address_of, check_index, emit_prefetch
 from .vector import Vector, call_llvm, instruction, spread, suffix
 
 DTYPES = [np.dtype(code) for code in ("f4", "f8", "u1", "f2", "i1", "i2", "i4", "i8", "u2", "u4", "u8", "?")]
@@ -26,11 +26,12 @@ STRIDED = 16
 EXACT_LANES = 8
 NO_VALUES = np.zeros(0)
 
-_PREFETCH_BYTES = 1024
+#: How far before its use to ask for memory.
+AHEAD_BYTES = 4096
 _INT, _DOUBLE = ir.IntType(64), ir.DoubleType()
 
 #: In annotations: what `locate` gives. Its item 1 is the row's length.
-Row = tuple[int, int, int, int, float]
+Row = tuple[int, int, int, int, float, int]
 
 
 class Rows(NamedTuple):
@@ -117,11 +118,14 @@ def _load_first(builder: Any, place: Any, vector: Any, count: Any) -> Any:
 
 
 @instruction
-def locate(rows: Any, index: Any) -> Any:
-    """A handle on row i, for `read`."""
-    handle = types.Tuple([types.int64] * 4 + [types.float64])
+def locate(rows: Any, index: Any, *later_index: Any) -> Any:
+    """locate(rows, i, later=the rows that follow): a handle on row i, for `read`.
 
-    def emit(context: Any, builder: Any, view: Any, i: Any) -> Any:
+    Reading it also asks memory for the later row, because the CPU's own prefetcher stops at each page.
+    """
+    handle = types.Tuple([types.int64] * 4 + [types.float64, types.int64])
+
+    def emit(context: Any, builder: Any, view: Any, i: Any, *later: Any) -> Any:
         address, n, d, row_stride, column_stride, kind, unit, factors = cgutils.unpack_tuple(builder, view)
         i = context.cast(builder, i, index, types.int64)
         check_index(context, builder, i, n)
@@ -131,14 +135,19 @@ def locate(rows: Any, index: Any) -> Any:
             check_index(context, builder, i, factors.nitems)
             builder.store(builder.fmul(unit, builder.load(builder.gep(factors.data, [i]))), factor)
         start = builder.add(address, builder.mul(i, row_stride))
-        return context.make_tuple(builder, handle, [start, d, column_stride, kind, builder.load(factor)])
+        ahead = _INT(AHEAD_BYTES)
+        if later:
+            ahead = builder.mul(
+                builder.sub(context.cast(builder, later[0], later_index[0], types.int64), i), row_stride
+            )
+        return context.make_tuple(builder, handle, [start, d, column_stride, kind, builder.load(factor), ahead])
 
     return handle, emit
 
 
 @helper
 def locate_center(centers: np.ndarray, c: int, d: int) -> Row:
-    return address_of(centers, (c, 0)), d, np.int64(8), np.int64(_FLOAT64), 1.0  # type: ignore[return-value]
+    return address_of(centers, (c, 0)), d, np.int64(8), np.int64(_FLOAT64), 1.0, np.int64(0)  # type: ignore[return-value]
 
 
 @instruction
@@ -148,10 +157,12 @@ def read(_: Any, column: Any, lanes: Any) -> Any:
     doubles = ir.VectorType(_DOUBLE, width)
 
     def emit(context: Any, builder: Any, row: Any, j: Any, _: Any) -> Any:
-        start, d, stride, kind, factor = cgutils.unpack_tuple(builder, row)
+        start, d, stride, kind, factor, ahead = cgutils.unpack_tuple(builder, row)
         j = context.cast(builder, j, column, types.int64)
         check_index(context, builder, j, d)
         place, count = builder.add(start, builder.mul(j, stride)), builder.sub(d, j)
+        for lane in range(0, width, EXACT_LANES):
+            emit_prefetch(builder, builder.add(builder.add(place, ahead), builder.mul(stride, _INT(lane))))
         result, buffer = cgutils.alloca_once(builder, doubles), cgutils.alloca_once(builder, doubles)
         other, done = builder.append_basic_block(), builder.append_basic_block()
         switch = builder.switch(kind, other)
@@ -176,15 +187,6 @@ def read(_: Any, column: Any, lanes: Any) -> Any:
 
 
 @helper
-def prefetch_bytes(address: int, size: int) -> None:
-    """Ask for the start of something that is needed soon; the CPU follows a long run by itself."""
-    end = address + (size if size < _PREFETCH_BYTES else _PREFETCH_BYTES)
-    while address < end:
-        prefetch(address)
-        address += CACHE_LINE
-
-
-@helper
-def prefetch_row(row: Row) -> None:
-    if row[3] < STRIDED:
-        prefetch_bytes(row[0], row[1] * row[2])
+def rows_ahead(d: int) -> int:
+    """How many places down a list of scattered rows to look for `locate`'s later row."""
+    return 2 + 512 // (d + 32)

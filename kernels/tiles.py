@@ -6,7 +6,7 @@ from .across import largest, smallest, transpose
 from .frame import framed
 from .jit import kernel
 from .memory import at, load, on_stack, store
-from .rows import Rows, locate, prefetch_row
+from .rows import Rows, locate
 from .tasks import ceil_div, fork, share
 from .vector import LANES, convert
 
@@ -30,13 +30,13 @@ def fill_tiles(
     n_tiles = ceil_div(rows.n, TILE)
     for bundle in share(crew, ceil_div(n_tiles, BUNDLE)):
         for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
-            for i in range(t * TILE + TILE, min(t * TILE + 2 * TILE, len(order))):
-                prefetch_row(locate(rows, at(order, i)))
             for first in range(0, TILE, LANES):
                 for j in range(0, rows.d, LANES):
                     for lane in range(LANES):
                         i = min(t * TILE + first + lane, rows.n - 1)
-                        row = locate(rows, at(order, i) if len(order) else i)
+                        row = locate(rows, i)
+                        if len(order):
+                            row = locate(rows, at(order, i), at(order, min(i + LANES, rows.n - 1)))
                         store(square, (lane, 0), convert(framed(row, frame, j), tiles))
                     store(square, (0, 0), transpose(load(square, (0, 0), LANES, LANES)))
                     for f in range(j, min(j + LANES, rows.d)):

@@ -19,10 +19,10 @@ from .bounds import Bounds, append, loosen
 from .codes import encode, lower_bound, rounding_rate, row_margins, score_limit, upper_bound
 from .frame import ROUNDOFF
 from .jit import kernel, subroutine
-from .memory import address_of, at, gather, load, load_tuple, on_stack, store, tail
+from .memory import at, gather, load, on_stack, store, tail
 from .panels import BATCH, DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, pack_group, scores
 from .recheck import MOST_CONTENDERS, recheck
-from .rows import Rows, locate, prefetch_bytes, prefetch_row
+from .rows import Rows, locate, rows_ahead
 from .tasks import WORKER, fork, share
 from .vector import LANES, lane_numbers, maximum, minimum, reinterpret, splat, sqrt, where, zeros
 
@@ -38,7 +38,6 @@ CONTENDER_SLOTS = MOST_CONTENDERS + LANES
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
 _LIST = MAX_BLOCK + LANES
 _NO_SCORE = np.iinfo(np.int32).max
-_LOOK_AHEAD = 3
 
 
 class Codes(NamedTuple):
@@ -70,11 +69,10 @@ def _score_group(
     lowest = on_stack(np.float32, 2, LANES)
     store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))  # The last row fills the last batch.
     for first in range(0, count, BATCH):
-        batch = load_tuple(listed, first, BATCH)
         # Floats of one sign order as their bits do, and a negative score only ever means "about zero".
         best = second = zeros(np.int32, LANES, BATCH) + _NO_SCORE
         for step in range(depth):
-            score = scores(row_words, row_terms, batch, words, terms, first_panel + step, quantised)
+            score = scores(row_words, row_terms, listed, first, words, terms, first_panel + step, quantised)
             marked = (reinterpret(score, np.int32) & ~place_mask) | (lane_numbers(LANES) + step * LANES)
             second, best = minimum(maximum(best, marked), second), minimum(best, marked)
         first_scores, second_scores = two_smallest(best, second)
@@ -126,6 +124,7 @@ def label_by_groups(
     reach = np.float32(0)
     for g in range(n_groups):
         reach = max(reach, at(groups, (REACH, g)))
+    look_ahead = rows_ahead(rows.d)
     rate = rounding_rate(rows.d)
     spread = 2 * rate + (2 * place_mask + 18) * ROUNDOFF  # The place in the low bits costs precision too.
 
@@ -143,13 +142,9 @@ def label_by_groups(
         counts[ACTIVE] += n_active
         if n_active == 0:
             continue
-        for place in range(n_active):
+        for place in range(0 if codes_ready else n_active):
             r = np.int64(at(active, place))
-            if codes_ready:
-                prefetch_bytes(address_of(row_words, (r, 0)), 4 * row_words.shape[1])
-                continue
-            prefetch_row(locate(rows, start + at(active, min(place + _LOOK_AHEAD, n_active - 1))))
-            row = locate(rows, start + r)
+            row = locate(rows, start + r, start + at(active, min(place + look_ahead, n_active - 1)))
             norm, scale, error, levels, true_norm = encode(row, frame, quantised, scratch, worker, row_words, r)
             row_terms[r, NORM], row_terms[r, SCALE] = norm, scale
             margins[SLACK, base + r], margins[ROW_ERROR, base + r] = 3 * rate * norm, error
@@ -235,9 +230,12 @@ def label_by_groups(
             store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))
             counts[PAIRS] += count
             for first_place in range(0, count, BATCH):
-                batch = load_tuple(listed, first_place, BATCH)
                 for p in range(g * depth, (g + 1) * depth):
-                    store(batch_scores, (0, 0), scores(row_words, row_terms, batch, words, terms, p, quantised))
+                    store(
+                        batch_scores,
+                        (0, 0),
+                        scores(row_words, row_terms, listed, first_place, words, terms, p, quantised),
+                    )
                     names = load(members, p * LANES)
                     for member in range(min(BATCH, count - first_place)):
                         r = np.int64(at(listed, first_place + member))
@@ -247,11 +245,11 @@ def label_by_groups(
                         n_contenders[r] = min(at(n_contenders, r) + count_bits(bits(contends)), MOST_CONTENDERS)
         counts[DOUBTFUL] += n_doubtful
         for place in range(n_doubtful):
-            prefetch_row(locate(rows, start + at(doubtful, min(place + _LOOK_AHEAD, n_doubtful - 1))))
+            later = start + at(doubtful, min(place + look_ahead, n_doubtful - 1))
             r = np.int64(at(doubtful, place))
             count = np.int64(at(n_contenders, r))
             labels[r], distance, finite = recheck(
-                locate(rows, start + r), contenders[r], count, centers, weights, frame, points, scratch, worker
+                locate(rows, start + r, later), contenders[r], count, centers, weights, frame, points, scratch, worker
             )
             upper[r] = distance if distance < at(upper, r) else at(upper, r)
             counts[CONTENDERS] += count if count < MOST_CONTENDERS else len(centers)

@@ -9,13 +9,16 @@ from ..data.base import LocalPoints, Points
 from ..driver import Observer, Rules, Run, converge
 from ..kernels.vector import LANES
 from ..seeding import METHODS
+from ..seeding.random_rows import random_centers
 from ..seeding.sample import search_sample, thinned
 
-_ROWS_PER_CLUSTER = 128
-_LEAST_ROWS = 8192
+_ROWS_PER_CLUSTER = 64
+_LEAST_ROWS = 32_768
 _COARSE_ROWS_PER_CLUSTER = 256
 _SEEDING_ROWS_PER_CLUSTER = 8
-_ITERATIONS = 5
+_ITERATIONS = 4
+_WIDE = 64
+_PULL = 0.7
 #: Below this k, one level is as quick as two.
 _TWO_LEVELS = 4 * LANES
 
@@ -41,7 +44,13 @@ def draft_run(
 
 
 def _cluster(points: LocalPoints, k: int, method: str, rules: Rules, rng: np.random.Generator) -> Run:
-    seeds = METHODS[method](thinned(points, _SEEDING_ROWS_PER_CLUSTER * k, rng), k, rng)
+    few = thinned(points, _SEEDING_ROWS_PER_CLUSTER * k, rng)
+    if method == "k-means++" and points.space.d >= _WIDE and not points.is_sparse:
+        # Among wide rows a seed is often nearest to itself alone. Seeds close to the mean share the rows evenly.
+        seeds = random_centers(few, k, rng)
+        seeds += (seeds.mean(axis=0) - seeds) * _PULL
+    else:
+        seeds = METHODS[method](few, k, rng)
     return converge(points.assigner(k), points.space.admissible(seeds), points.space, rules)
 
 

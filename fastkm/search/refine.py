@@ -23,7 +23,7 @@ class _Effort(NamedTuple):
 
 
 _EFFORTS = {
-    "auto": _Effort(25, 1.5e6, 2, 6, 4e5, 6e7),
+    "auto": _Effort(12, 1.5e6, 2, 6, 4e5, 6e7),
     "best": _Effort(600, 6e7, 25, 300, 1e8, 4e9),
 }
 # Swaps need a few trials for each cluster to be of use, and with a few more they need no breathing first.
