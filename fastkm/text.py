@@ -158,7 +158,7 @@ def cluster_documents(
     n_usable = np.count_nonzero(np.diff(X.indptr))
     if isinstance(n_clusters, int | np.integer) and n_clusters > n_usable:
         raise ValueError(
-            f"Expected at least {n_clusters} documents with a usable term; only {n_usable} of the {X.shape[0]} have one."
+            f"Expected {n_clusters} or more documents with a usable term; only {n_usable} of the {X.shape[0]} have one."
         )
     model = kmeans(X, n_clusters, sample_weight=sample_weight, **options)
     with limit_threads(model.n_threads):

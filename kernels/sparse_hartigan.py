@@ -70,7 +70,7 @@ def _best(gains: np.ndarray) -> int:
         if bits(values > highest):
             highest = largest(maximum(values, highest))
             best = first + lowest_bit(bits(values == highest))
-    return best
+    return best  # type: ignore[return-value]
 
 
 @kernel

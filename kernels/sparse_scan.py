@@ -107,7 +107,7 @@ def _decide(rows: SparseRows, i: int, centers: Centers, lanes: int, panels: int)
                         best_distance, best = distance, c
         if n_close == 1:
             break
-    return best
+    return best  # type: ignore[return-value]
 
 
 @kernel

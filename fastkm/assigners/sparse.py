@@ -59,7 +59,8 @@ class SparseAssigner:
             touched=np.zeros((n_threads, round_up(-(-width // 64))), np.int64),
         )
         room = min(layout.matrix.nnz, k * width)
-        self._sums = SparseSums(*np.zeros((2, k), np.int64), np.empty(room, np.int32), np.empty((room, 2)))
+        starts, ends = np.zeros((2, k), np.int64)
+        self._sums = SparseSums(starts, ends, np.empty(room, np.int32), np.empty((room, 2)))
 
     def step(self, centers: np.ndarray) -> Totals:
         surveyed = self._layout.survey(centers)

@@ -125,7 +125,7 @@ class SparsePoints(LocalPoints):
         if space.is_cosine:
             self.layout = SparseLayout(source.matrix, space, self._inverse_lengths())
             self.set_aside(np.flatnonzero(self.layout.rows.factors == 0))
-        self.n_positive = np.count_nonzero(self.sample_weight) if len(self.sample_weight) else self.n
+        self.n_positive = int(np.count_nonzero(self.sample_weight)) if len(self.sample_weight) else self.n
         # Each step also pays for the dense centres.
         self.row_cost = (np.count_nonzero(source.matrix.data) / 4 + 4 * space.d) / self.n + 2
 
