@@ -39,7 +39,8 @@ def rss_curve(choice: Any, ax: Axes | None = None) -> Axes:
     for k in choice.candidates[:_MOST_CANDIDATES]:
         for rss in table.rss[table.k == k]:
             ax.plot(k, rss, "o", color=_ACCENT, markersize=9, fillstyle="full" if k == choice.best else "none")
-            offset, side = ((5, 7), "left") if k == choice.best else ((-7, -10), "right")
+            above = k == choice.best or k < table.k[0] + 0.15 * np.ptp(table.k)
+            offset, side = ((5, 7), "left") if above else ((-7, -10), "right")
             ax.annotate(f"k = {k}", (k, rss), offset, textcoords="offset points", ha=side, color=_ACCENT)
     _rss_axis(ax, table.rss)
     title = f"Best k: {choice.best}{'' if choice.is_clear else ', with no sharp bend'}"

@@ -12,7 +12,7 @@ from ..options import Options
 from ..problem import Problem
 from ..validation import check_count
 from .choice import Choice, tabulate
-from .ladder import Ladder
+from .ladder import Ladder, threads_for
 from .levels import is_real, levels
 from .reference import Reference
 from .sweep import sweep
@@ -95,8 +95,9 @@ def _scout(problem: Problem) -> int:
     if probes[-1] <= _FIRST_RANGE:
         return _FIRST_RANGE
     reference = Reference(problem.points, probes[-1], problem.rng)
-    ladder = Ladder(reference.sample, probes, problem.rules, problem.rng)
-    ladder.climb(1)
+    with threads_for(reference.sample, probes[-1] // 2):
+        ladder = Ladder(reference.sample, probes, problem.rules, problem.rng)
+        ladder.climb(1)
     gaps = reference.gaps([ladder.best(k).centers for k in probes])
     # A gap that grows to the end comes from the data's shape, and points to no k.
     peak = int(np.argmax(gaps.sizes >= (gaps.sizes - gaps.errors).max()))

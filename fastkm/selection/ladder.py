@@ -1,5 +1,6 @@
 """Low optima for many k at once: each k starts from its neighbours, by splitting or merging clusters."""
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,12 +9,19 @@ import numpy as np
 
 from ..data.base import LocalPoints, Points
 from ..driver import Iteration, Rules, Run, converge
+from ..kernels.threads import limit_threads
 from ..search.moves import merge, split
 from .coasting import coast
 
 # A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
 _NEWS = 1e-3
 _CLOSE_CALL = 0.01
+_PARALLEL_STEP = 600_000
+
+
+def threads_for(points: Points, k: int) -> contextlib.AbstractContextManager:
+    """One thread for short steps: on a busy machine, each of thousands would wait for the second."""
+    return limit_threads(1 if points.n * (k * points.row_cost + 16) < _PARALLEL_STEP else None)
 
 
 class Fit(NamedTuple):

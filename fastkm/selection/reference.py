@@ -17,7 +17,7 @@ from ..projection import coordinates, project
 from ..seeding.plusplus import plusplus_centers
 from ..seeding.sample import importance_sample
 from ..space import Space
-from .ladder import Ladder
+from .ladder import Ladder, threads_for
 
 _ROWS = 3000
 _ROWS_PER_CLUSTER = 24
@@ -65,8 +65,9 @@ class Reference:
         ks = np.array([len(each) for each in centers])
         if not self._total > 0 or ks[-1] == 1:
             return Gaps(np.zeros(len(ks)), np.ones(len(ks)), np.zeros(len(ks)))
-        rungs, logs, errors = self._curve(ks)
-        left = np.array([self._share_left(self.sample.nearest(each)) for each in centers])
+        with threads_for(self.sample, ks[-1] // 2):
+            rungs, logs, errors = self._curve(ks)
+            left = np.array([self._share_left(self.sample.nearest(each)) for each in centers])
         logs, errors = (np.interp(np.log(ks), np.log(rungs), values) for values in (logs, errors))
         return Gaps(logs - np.log(np.maximum(left, 1e-15)), errors, (np.exp(logs) - left) * self._total)
 

@@ -15,7 +15,7 @@ from ..search.refine import refine
 from ..seeding import METHODS
 from ..seeding.random_rows import random_centers
 from .coasting import coast
-from .ladder import Fit, Ladder
+from .ladder import Fit, Ladder, threads_for
 from .stand_in import NARROW, stand_in, weighted_centers
 
 _PASSES = {"draft": 1, "plain": 1, "auto": 3, "best": 6}
@@ -39,7 +39,10 @@ def sweep(problem: Problem, rungs: Sequence[int]) -> dict[int, Fit]:
             "are free. Use fewer k_values, or fewer features."
         )
     points = stand_in(problem.points, rungs[-1], problem.options.effort, problem.rng)
-    return _finish(problem, _search(problem, points, rungs))
+    with threads_for(points, rungs[-1] // 2):
+        ladder = _search(problem, points, rungs)
+    with threads_for(problem.points, rungs[-1] // 2):
+        return _finish(problem, ladder)
 
 
 def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladder:
