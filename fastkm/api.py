@@ -44,7 +44,7 @@ def kmeans_plusplus(
     """
     if n_local_trials is not None:
         check_count("n_local_trials", n_local_trials, " or None")
-    problem = Problem(X, sample_weight, Options(random_state=random_state))
+    problem = Problem(X, sample_weight, Options(effort="plain", random_state=random_state), n_clusters)
     problem.check_n_clusters(n_clusters)
     if x_squared_norms is not None and len(x_squared_norms) != problem.points.n:
         raise ValueError(

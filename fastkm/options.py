@@ -40,6 +40,12 @@ class Options:
                 check_choice("an option", name, cls.__dataclass_fields__)
         return cls(**options)
 
+    @property
+    def resolved_effort(self) -> str:
+        """From centres given as an array, "auto" does not search."""
+        is_array = not (isinstance(self.init, str) or callable(self.init))
+        return "plain" if is_array and self.effort == "auto" else self.effort
+
     def __post_init__(self) -> None:
         if isinstance(self.init, str) or not (callable(self.init) or hasattr(self.init, "__len__")):
             check_choice("init", self.init, METHODS, ", an array or a callable")

@@ -9,6 +9,7 @@ import numpy as np
 
 from .data import Points, open_source
 from .driver import Rules, Run
+from .limits import check_fit, check_size, trim_budget
 from .model import Model
 from .moments import Moments, settled_moments
 from .options import Options
@@ -18,17 +19,21 @@ from .space import Space
 from .validation import as_generator, as_matrix, check_count, check_finite
 
 _RANDOM_RESTARTS = 10
+_FARTHEST_START = 1e140
+_MOST_COPIED_CELLS = 1 << 20
 
 
 class Problem:
     """Use it inside `limit_threads(options.n_threads)`."""
 
     def __init__(self, X: Any, sample_weight: Any, options: Options, n_clusters: Any = None) -> None:
-        """If `n_clusters` is known, centres that are too large are refused before anything is measured."""
+        """If `n_clusters` is known, a fit that is too large is refused before anything is measured."""
         self.options, self.rng = options, as_generator(options.random_state)
         self.source = source = open_source(X, sample_weight)
-        if isinstance(n_clusters, int | np.integer) and n_clusters <= source.shape[0]:
-            source.check_room(int(n_clusters))
+        check_size(source)
+        is_known = isinstance(n_clusters, int | np.integer) and 0 < n_clusters <= source.shape[0]
+        self._roomy_k = int(n_clusters) if is_known else 1
+        check_fit(source, self._roomy_k, options.resolved_effort)
         self._X = getattr(source, "X", X)
         request = options.feature_weights
         self.moments = settled_moments(source.moments, about_mean=isinstance(request, str) and request == "mad")
@@ -44,22 +49,26 @@ class Problem:
         check_count("n_clusters", k)
         if k > self.points.n:
             raise ValueError(f"n_samples={self.points.n} should be >= n_clusters={k}.")
-        self.source.check_room(int(k))
+        if k > self._roomy_k:
+            check_fit(self.source, int(k), self.options.resolved_effort)
 
     def fit(self, k: int) -> Model:
         self.check_n_clusters(k)
         options, starts = self.options, self._starts(k)
-        is_array = not (isinstance(options.init, str) or callable(options.init))
-        effort = "plain" if is_array and options.effort == "auto" else options.effort
+        effort, points = options.resolved_effort, self._weighty_points()
+        trim_budget(points, int(k), effort)
         with contextlib.closing(Reporter(self.space, options.callback, options.verbose, len(starts))) as reporter:
-            run = best_run(self.points, int(k), starts, self.rules, effort, self.rng, reporter)
+            run = best_run(points, int(k), starts, self.rules, effort, self.rng, reporter)
+        if points is not self.points:
+            assigner = self.points.assigner(int(k))
+            run = run._replace(assigner=assigner, totals=assigner.step(run.centers))
         n_found = np.count_nonzero(run.totals.counts)
         if n_found < k:
             from sklearn.exceptions import ConvergenceWarning  # Slow to import, and what users filter by.
 
             message = (
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({k}). "
-                "X may have fewer distinct rows than that."
+                "Possibly due to duplicate points in X."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self.model(run)
@@ -80,7 +89,15 @@ class Problem:
             stop_reason=run.stop_reason,
             labels=labels,
             n_threads=self.options.n_threads,
+            cluster_weights=run.totals.weights,
         )
+
+    def _weighty_points(self) -> Points:
+        """Without the rows of weight 0, if the copy is small, so that a search takes the very same steps."""
+        points = self.points
+        if points.n_positive < points.n and points.n_positive * self.space.d <= _MOST_COPIED_CELLS:
+            return points.subset(*points.positive())
+        return points
 
     def _starts(self, k: int) -> list[str | Callable[[], np.ndarray]]:
         init, n_init = self.options.init, self.options.n_init
@@ -105,9 +122,12 @@ class Problem:
                 raise ValueError(
                     f"The shape of the initial centers {centers.shape} does not match the number of {unit} {expected}."
                 )
+        check_finite(centers, name="init")
         with np.errstate(over="ignore"):
             centers = self.space.admissible(self.space.internal(centers))
-        check_finite(centers, name="init")
+            reach = np.maximum(centers.max(axis=0), -centers.min(axis=0))[: self.space.d] - np.abs(self.moments.origin)
+        if not reach.max() < _FARTHEST_START:
+            raise ValueError("Expected init in the units of X, but it is too large for its distances to be finite.")
         return centers
 
 

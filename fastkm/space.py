@@ -54,7 +54,12 @@ class Space:
         metric: str,
     ) -> "Space":
         weights = feature_weights_of(feature_weights, moments, scale, names)
-        scaling = [part / moments.unit for part in column_scaling(moments, scale)] if scale else []
+        scaling = []
+        if scale:
+            with np.errstate(over="ignore"):
+                scaling = [part / moments.unit for part in column_scaling(moments, scale)]
+            if np.isinf(scaling).any():
+                raise ValueError("A column's range is too large for float64 to scale it; rescale X first.")
         unit = 1.0 if metric == "cosine" else moments.unit  # Each row has its own factor then.
         return cls(weights, *scaling, unit=unit, metric=metric, dtype=dtype)
 
@@ -72,14 +77,18 @@ class Space:
 
     def admissible(self, centers: np.ndarray) -> np.ndarray:
         """The nearest internal centres that a model can report: of its dtype, and of unit length for cosine."""
+        result = self.pad(centers[:, : self.d])
         if self.is_cosine:
-            centers = centers / np.where(centers.any(axis=1), np.abs(centers).max(axis=1), 1)[:, None]
-            lengths = np.sqrt(self.squared_norms(centers))
-            centers /= np.where(lengths > 0, lengths, 1)[:, None]
-        return self.pad(centers[:, : self.d].astype(self.dtype, copy=False))
+            largest = np.maximum(result.max(axis=1), -result.min(axis=1))
+            result /= np.where(largest > 0, largest, 1)[:, None]
+            lengths = np.sqrt(self.squared_norms(result))
+            result /= np.where(lengths > 0, lengths, 1)[:, None]
+        if self.dtype != result.dtype:
+            np.positive(result, out=result, dtype=self.dtype)  # Rounds in place, through NumPy's small buffer.
+        return result
 
     def external(self, centers: np.ndarray) -> np.ndarray:
-        return (centers[:, : self.d] / self.unit).astype(self.dtype, copy=False)
+        return np.divide(centers[:, : self.d], self.unit, out=np.empty((len(centers), self.d), self.dtype))
 
     def squared_norms(self, vectors: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij,j->i", vectors, vectors, self.weights)

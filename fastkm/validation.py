@@ -9,10 +9,18 @@ import numpy as np
 from .kernels.rows import KINDS, NO_VALUES
 
 _CHECK_CELLS = 1 << 22
+_MOST_WEIGHT = 1e100
+
+#: Beyond this, the error of a float32 sum outgrows the bounds that make labels exact.
+MOST_DENSE_FEATURES = 2**20
 
 
 class NotANumberError(ValueError, TypeError):
     """A cell that holds no real number. scikit-learn's users catch either base class."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A refusal made before any memory is taken."""
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -65,6 +73,10 @@ def _parse_cells(matrix: np.ndarray, name: str, names: Sequence[str] | None) -> 
         raise refuse(*divmod(int(np.argmax(matrix.imag != 0)), matrix.shape[1]), "Complex data not supported")
     if matrix.dtype.kind not in "OUST":
         raise refuse(0, 0, "expected a number")
+    # NumPy's own complex scalars would only warn, and lose their imaginary parts.
+    if matrix.dtype.kind == "O" and any(issubclass(kind, np.complexfloating) for kind in set(map(type, matrix.flat))):
+        place = next(place for place, cell in np.ndenumerate(matrix) if isinstance(cell, np.complexfloating))
+        raise refuse(place[0], place[1], "Complex data not supported")
     try:
         return matrix.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
@@ -94,6 +106,9 @@ def not_finite_error(value: float, i: int, j: int, names: Sequence[str] | None, 
 def as_weights(values: Any, count: int, name: str, unit: str) -> np.ndarray:
     """A fresh array of `count` finite weights, none negative."""
     try:
+        values = np.asarray(values)
+        if values.dtype.kind == "c":
+            raise TypeError("complex data is not supported")
         weights = np.array(values, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Expected {name} to hold numbers: {error}") from None
@@ -103,7 +118,10 @@ def as_weights(values: Any, count: int, name: str, unit: str) -> np.ndarray:
     if not valid.all():
         place = np.argmin(valid)
         raise ValueError(f"Expected {name} to be finite and not negative, got {weights[place]} for {unit} {place}.")
-    if not weights.any():
+    largest = weights.max()
+    if largest > _MOST_WEIGHT and name == "sample_weight":
+        raise ValueError(f"Expected {name} to be at most {_MOST_WEIGHT:g}, so that sums stay finite; got {largest:g}.")
+    if not largest:
         raise ValueError(f"Expected {name} to have a positive weight, but all weights are zero.")
     return weights
 

@@ -53,7 +53,9 @@ class _Pool:
     def __init__(self) -> None:
         from joblib import cpu_count  # Knows container quotas, which Numba does not.
 
-        self.cores = cpu_count()
+        # Job schedulers and users of scikit-learn limit threads with OpenMP's variable.
+        asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        self.cores = min(cpu_count(), int(asked)) if asked.isdecimal() and int(asked) else cpu_count()
         # GNU OpenMP kills a forked child that uses its parent's threads.
         self.owner = None if parallel._is_initialized and _is_forked() else os.getpid()
         start_method = multiprocessing.get_start_method(allow_none=True)
@@ -80,6 +82,17 @@ class _ThreadState(threading.local):
 
 _state = _ThreadState()
 _pools: list[_Pool] = []
+#: The threads that are inside a public call. Those without a limit of their own share the cores.
+_callers: set[int] = set()
+
+if hasattr(os, "register_at_fork"):
+    # A child would wait forever for a thread that was compiling or loading a kernel, so a fork waits for that.
+    os.register_at_fork(
+        before=global_compiler_lock._lock.acquire,
+        after_in_parent=global_compiler_lock._lock.release,
+        after_in_child=global_compiler_lock._lock.release,
+    )
+    os.register_at_fork(after_in_child=_callers.clear)
 
 
 def _pool() -> _Pool:
@@ -95,7 +108,7 @@ def thread_count() -> int:
     if _state.limit == 1 or numba.config.NUMBA_NUM_THREADS == 1 or _pool().owner != os.getpid():
         return 1
     if _state.limit is None:
-        return min(_pool().cores, parallel._get_num_threads())
+        return min(max(1, _pool().cores // max(1, len(_callers))), parallel._get_num_threads())
     return min(_state.limit, numba.config.NUMBA_NUM_THREADS)
 
 
@@ -118,9 +131,13 @@ def spans(n_tasks: int, work: float, team: np.ndarray) -> list[tuple[int, int]]:
 @contextlib.contextmanager
 def limit_threads(n_threads: int | None) -> Iterator[None]:
     """Cap the kernels called from this thread. None keeps the present cap."""
-    before = _state.limit
-    _state.limit = n_threads or before
+    before, caller = _state.limit, threading.get_ident()
+    is_outermost = caller not in _callers
     try:
+        _state.limit = n_threads or before
+        _callers.add(caller)
         yield
     finally:
         _state.limit = before
+        if is_outermost:
+            _callers.discard(caller)
