@@ -1,0 +1,38 @@
+"""Fits that reach every dense kernel, reduced to digests that processes can compare. It needs only NumPy."""
+
+import hashlib
+
+import numpy as np
+
+import fastkm
+
+#: Rows, features and clusters: tiles with boxes, plain tiles, float32 panels, and the 8-bit screen.
+SHAPES = [(30_000, 2, 40), (30_000, 8, 6), (6000, 20, 40), (4000, 80, 50), (300, 4, 8)]
+
+
+def rows(n, d, k):
+    """Made by integer arithmetic, so that they are the same on every CPU."""
+    rng = np.random.default_rng(0)
+    values = rng.integers(2**20, size=(k, d))[rng.integers(k, size=n)] + rng.integers(2**18, size=(4, n, d)).sum(axis=0)
+    return (values / 1e5).astype(np.float32 if d % 8 == 0 else np.float64)
+
+
+def digest(*arrays):
+    return hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()[:12]
+
+
+def fingerprint(shapes=SHAPES, **options):
+    """Equal only for bit-identical fits."""
+    models = [fastkm.kmeans(rows(*shape), shape[2], random_state=0, **options) for shape in shapes]
+    return [digest(model.labels, model.centers, model.inertia, model.history) for model in models]
+
+
+def labels_by_case():
+    cases = {"default": {}, "plain": {"effort": "plain"}, "draft": {"effort": "draft"}, "cosine": {"metric": "cosine"}}
+    found = {}
+    for n, d, k in SHAPES:
+        X = rows(n, d, k)
+        for name, options in (cases | {"given": {"init": X[:k], "feature_weights": "std"}}).items():
+            model = fastkm.kmeans(X, k, random_state=0, **options)
+            found[f"{name} {n}x{d}"] = digest(model.labels, model.predict(X[::-1].astype(np.float16)))
+    return found
