@@ -78,7 +78,7 @@ def _model(fields: dict[str, Any]) -> Model:
 def _space(fields: dict[str, Any], d: int, dtype: np.dtype) -> Space:
     weights, unit, metric = _array(fields, "feature_weights", d).astype(float), fields["unit"], fields["metric"]
     _require(metric in METRICS, "metric", " or ".join(METRICS))
-    _require(math.frexp(unit)[0] == 0.5, "unit", "a power of two")
+    _require(isinstance(unit, int | float) and math.frexp(unit)[0] == 0.5, "unit", "a power of two")
     _require(np.isfinite(weights).all() and weights.min() >= 0 < weights.max(), "feature_weights", "weights")
     scaling = []
     if "offsets" in fields or "divisors" in fields:

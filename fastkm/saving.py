@@ -51,7 +51,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise ValueError(f"{path} is {'not a fastkm model file' if file.tell() else 'empty'}")
         try:
             with zipfile.ZipFile(file) as archive:
-                fields = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
+                fields: Any = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
                 is_model = isinstance(fields, dict) and fields.get("format") == FORMAT
                 if is_model and fields["version"] == VERSION:
                     return fields | {name: _read_array(archive, name) for name in fields["arrays"]}

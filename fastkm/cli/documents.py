@@ -25,7 +25,9 @@ def cluster_text(arguments: Namespace, options: dict[str, Any]) -> Findings:
     truth = None if arguments.truth is None else known_classes(table, table.find(arguments.truth))
     X, vocabulary, idf = vectorize_documents(texts)
     rows, is_empty = _rows(table, column, X, truth), np.diff(X.indptr) == 0
-    model, labelling, choice = fit_rows(rows, Problem(X, None, Options(**options | {"metric": "cosine"})), arguments)
+    model, labelling, choice = fit_rows(
+        rows, Problem(X, None, Options.parse(options | {"metric": "cosine"})), arguments
+    )
     model.labels = labelling.labels
     clusters = DocumentClusters(model, vocabulary, idf, np.where(is_empty, np.nan, 1 - labelling.distances))
     terms, typical = clusters.top_terms(_TERMS), clusters.typical_documents(1)

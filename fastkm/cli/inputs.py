@@ -68,7 +68,7 @@ def fit_options(arguments: Namespace) -> dict[str, Any]:
     """The library's options that the user gave, checked before a large file is read."""
     given = {parameter: getattr(arguments, name, None) for name, parameter in _PARAMETERS.items()}
     options = {name: value for name, value in given.items() if value is not None} | {"verbose": sys.stderr.isatty()}
-    Options(**options)
+    Options.parse(options)
     return options
 
 

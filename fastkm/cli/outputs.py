@@ -26,8 +26,8 @@ def check_outputs(arguments: Namespace, rows: str | None, files: Mapping[str, st
         if path == "-":
             raise ValueError(f"{option} needs a file's name, not -")
         check_destination(path, *inputs)
-    for (first, one), (second, other) in itertools.combinations([*named.items(), ("-o", rows)], 2):
-        if other is not None and os.path.realpath(one) == os.path.realpath(other) != os.devnull:
+    for (first, one), (second, other) in itertools.combinations([*named.items(), ("-o", rows or "-")], 2):
+        if os.path.realpath(one) == os.path.realpath(other) != os.devnull:
             raise ValueError(f"{first} and {second} both name {one}")
 
 

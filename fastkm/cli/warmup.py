@@ -28,7 +28,7 @@ def reach_every_kernel() -> None:
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
     mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)
     sparse = [csr_array(mostly_zeros.astype(dtype)) for dtype in (np.float32, np.float64)]
-    for X in (narrow, wide, tight, *sparse):
+    for X in (narrow, narrow[:100], wide, tight, *sparse):
         for metric in ("euclidean", "cosine"):
             for algorithm in ("lloyd", "elkan"):
                 model = kmeans(X, 20, metric=metric, algorithm=algorithm, max_iter=100, random_state=0)

@@ -9,6 +9,8 @@ from gzip import BadGzipFile
 from polars.exceptions import PolarsError
 from python_calamine import CalamineError
 
+_LIBRARY_ERRORS = (PolarsError, CalamineError, CsvError, BadGzipFile, EOFError, zlib.error)
+
 
 def quoted(cell: object) -> str:
     """A cell or name, shortened, with line breaks and terminal codes escaped."""
@@ -26,6 +28,8 @@ def explained(failure: str, *others: type[Exception]) -> Iterator[None]:
     """Turn the file libraries' own errors, often many lines long, into a ValueError."""
     try:
         yield
-    except (PolarsError, CalamineError, CsvError, BadGzipFile, EOFError, zlib.error, *others) as error:
+    except MemoryError:  # Arrow's is one of its own errors too, but it is not the file's fault.
+        raise
+    except _LIBRARY_ERRORS + others as error:
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(f"{failure}: {''.join(filter(str.isprintable, cause))[:200]}") from error

@@ -95,7 +95,7 @@ def test_a_missing_extra_is_named(fastkm, blobs, module, extra):
 
 def test_a_reader_that_stops_early_causes_no_noise(fastkm):
     Path("t.csv").write_text("x,y\n" + "1.5,2\n2.5,1\n" * 50_000)
-    command = "-m fastkm cluster t.csv -k 2 -o -".split()
+    command = ["-m", "fastkm", "cluster", "t.csv", "-k", "2", "-o", "-"]
     with python(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"x,y,cluster,distance\n"
         process.stdout.close()

@@ -13,7 +13,7 @@ from polars.io.plugins import register_io_source
 from fastkm.data import room
 from fastkm.data.disk import DiskSource
 
-CAP, WIDTH, BLOCK = 640 << 20, 64, 100_000
+CAP, WIDTH, BLOCK = 1 << 30, 64, 100_000
 CAPPED = f"""
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, ({CAP}, {CAP}))
