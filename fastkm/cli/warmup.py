@@ -27,7 +27,8 @@ def reach_every_kernel() -> None:
     # Rows too close together for float32 take the float64 seeding.
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
     mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)
-    sparse = [csr_array(mostly_zeros.astype(dtype)) for dtype in (np.float32, np.float64)]
+    # Reversed columns are unsorted, as a vectoriser's are.
+    sparse = [csr_array(mostly_zeros.astype(dtype))[:, np.arange(2000)[::-1]] for dtype in (np.float32, np.float64)]
     for X in (narrow, narrow[:100], wide, tight, *sparse):
         for metric in ("euclidean", "cosine"):
             for algorithm in ("lloyd", "elkan"):
