@@ -65,9 +65,9 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
         dots, marks, titles = _plane(model, sample, labels, names)
     ax, palette = _axes(ax), _palette(model.n_clusters)
     area = float(np.clip(12_000 / len(dots), 2, 30))
-    ax.scatter(*dots.T, c=palette[labels], s=area, alpha=0.7, linewidths=0, rasterized=len(dots) > 2000)
+    ax.scatter(dots[:, 0], dots[:, 1], c=palette[labels], s=area, alpha=0.7, linewidths=0, rasterized=len(dots) > 2000)
     if model.n_clusters > _MOST_NUMBERED:
-        ax.scatter(*marks.T, c="black", s=6, linewidths=0)
+        ax.scatter(marks[:, 0], marks[:, 1], c="black", s=6, linewidths=0)
     else:
         for c, mark in enumerate(marks):
             halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
