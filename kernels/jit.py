@@ -49,7 +49,7 @@ _BARE = {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": _LeanCompile
 
 def cached(function: Callable, **options: Any) -> Any:
     """Compile at the first call, and keep the code on disk."""
-    dispatcher = njit(**_OPTIONS, **options)(function)
+    dispatcher = njit(**_OPTIONS | options)(function)
     dispatcher._cache = KernelCache(function)
     return dispatcher
 

@@ -17,7 +17,7 @@ from .jit import helper, kernel
 from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .rows import Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
-from .tiles import BUNDLE, TILE
+from .tiles import BUNDLE, TILE, fill_tile
 from .vector import Lanes, fma, lane_numbers, maximum, minimum, splat, where, zeros
 
 # Enough independent sums to keep the pipelines full, and few enough to stay in registers.
@@ -28,6 +28,7 @@ class Tiled(NamedTuple):
     tiles: np.ndarray
     order: np.ndarray  # The row in each lane. Empty if rows keep their order; then there are no boxes.
     boxes: np.ndarray  # One for each tile, then one for each bundle.
+    kept: bool = True  # Otherwise `tiles` is scratch, two for each thread, and the scan fills it as it goes.
 
 
 @helper
@@ -76,7 +77,7 @@ def label_tiles(
     `points` and `names` are scratch for lists of centres: one of all, and two for each thread.
     """
     crew = fork(team)
-    tiles, order, boxes = tiled
+    tiles, order, boxes, kept = tiled
     k, n_tiles = len(centers), ceil_div(rows.n, TILE)
     rechecked = on_stack(np.int32, _WIDTH)
     for _ in share(crew, 1):
@@ -92,6 +93,9 @@ def label_tiles(
             outer = 1 + 2 * crew[WORKER]
             n_outer = keep_contenders(boxes, n_tiles + bundle, points, names, np.int64(0), k, outer)
         for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
+            slot = t if kept else 2 * crew[WORKER]
+            if not kept:
+                fill_tile(rows, order, frame, t, tiles, slot)
             source, count = outer, n_outer
             if len(order) and count > 2:
                 source, count = outer + 1, keep_contenders(boxes, t, points, names, outer, count, outer + 1)
@@ -100,7 +104,7 @@ def label_tiles(
                 used = bits(lane_numbers(_WIDTH) < rows.n - start)
                 label = splat(at(names, (source, 0)), _WIDTH)
                 if count > 1 or not len(order):
-                    label, certain = _scan(tiles, t, first, points, names, source, count)
+                    label, certain = _scan(tiles, slot, first, points, names, source, count)
                     doubtful = used & ~certain
                     if doubtful:
                         store(rechecked, 0, label)

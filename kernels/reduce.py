@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from .across import bits, compress, count_bits, total
 from .distance import weighted_squares
@@ -24,6 +25,10 @@ WEIGHT, WEIGHT_CARRY, COUNT, RSS, GROSS, ARRIVED, TOUCHED, N_FIGURES = 0, 1, 2, 
 
 SHIFTS = 4
 
+_MOST_SLABS = 64
+# Slabs stay small beside X, and merging them stays cheap beside filling them.
+_SLAB_ROWS_PER_CLUSTER = 256
+_LEAST_SLAB_ROWS = 4096
 _MOST_CANCELLATION = 1e3
 _CLUSTERS_PER_TASK = 8
 _SYNC_ROWS = 1 << 14
@@ -39,6 +44,12 @@ class Ledger(NamedTuple):
     anchors: np.ndarray  # The centres that RSS is measured from.
     counted: np.ndarray  # The cluster that each row is counted in, or -1.
     stale: np.ndarray  # [cluster] and one more: whether it, and whether any, must be counted afresh.
+
+
+@register_jitable
+def slab_count(n: int, k: int) -> int:
+    """It depends on the shape alone, so no sum depends on the number of threads."""
+    return max(1, min(_MOST_SLABS, n // max(_LEAST_SLAB_ROWS, _SLAB_ROWS_PER_CLUSTER * k)))
 
 
 @helper

@@ -4,7 +4,7 @@ import numpy as np
 
 from .across import largest, smallest, transpose
 from .frame import framed
-from .jit import kernel
+from .jit import kernel, subroutine
 from .memory import at, load, on_stack, store
 from .rows import Rows, locate
 from .tasks import ceil_div, fork, share
@@ -14,6 +14,23 @@ TILE = 64
 #: Tiles in one task.
 BUNDLE = 16
 LOW, HIGH = range(2)
+
+
+@subroutine
+def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: np.ndarray, slot: int) -> None:
+    """Write tile t of the rows to tiles[slot]."""
+    square = on_stack(tiles, LANES, LANES)
+    for first in range(0, TILE, LANES):
+        for j in range(0, rows.d, LANES):
+            for lane in range(LANES):
+                i = min(t * TILE + first + lane, rows.n - 1)
+                row = locate(rows, i)
+                if len(order):
+                    row = locate(rows, at(order, i), at(order, min(i + LANES, rows.n - 1)))
+                store(square, (lane, 0), convert(framed(row, frame, j), tiles))
+            store(square, (0, 0), transpose(load(square, (0, 0), LANES, LANES)))
+            for f in range(j, min(j + LANES, rows.d)):
+                store(tiles, (slot, f, first), load(square, (f - j, 0)))
 
 
 @kernel
@@ -26,21 +43,10 @@ def fill_tiles(
     gets each tile's bounding box.
     """
     crew = fork(team)
-    square = on_stack(tiles, LANES, LANES)
     n_tiles = ceil_div(rows.n, TILE)
     for bundle in share(crew, ceil_div(n_tiles, BUNDLE)):
         for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
-            for first in range(0, TILE, LANES):
-                for j in range(0, rows.d, LANES):
-                    for lane in range(LANES):
-                        i = min(t * TILE + first + lane, rows.n - 1)
-                        row = locate(rows, i)
-                        if len(order):
-                            row = locate(rows, at(order, i), at(order, min(i + LANES, rows.n - 1)))
-                        store(square, (lane, 0), convert(framed(row, frame, j), tiles))
-                    store(square, (0, 0), transpose(load(square, (0, 0), LANES, LANES)))
-                    for f in range(j, min(j + LANES, rows.d)):
-                        store(tiles, (t, f, first), load(square, (f - j, 0)))
+            fill_tile(rows, order, frame, t, tiles, t)
             if len(boxes):
                 for f in range(rows.d):
                     values = load(tiles, (t, f, 0), TILE)

@@ -34,9 +34,6 @@ class Layout:
         values = np.multiply(self.X[indices], self.space.unit, dtype=np.float64)
         return values * self.factors[indices, None] if len(self.factors) else values
 
-    def part(self, start: int, end: int) -> Rows:
-        return view_rows(self.X[start:end], self.space.unit, self.factors[start:end])
-
     def frame_with(self, zoom: float | None) -> np.ndarray:
         """A frame about the bulk of the rows. It affects speed only, so a few rows can choose it."""
         gains = np.sqrt(self.space.weights[: self.d])

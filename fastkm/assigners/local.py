@@ -11,15 +11,9 @@ from .choice import Labeller
 from .layout import Layout
 from .totals import FarRows, Totals
 
-_MOST_SLABS = 64
-# Slabs stay small beside X, and merging them stays cheap beside filling them.
-_SLAB_ROWS_PER_CLUSTER = 256
-_LEAST_SLAB_ROWS = 4096
-
 
 def new_ledger(n: int, d: int, k: int) -> reduce.Ledger:
-    """The slabs depend on the shape alone, so no sum depends on the number of threads."""
-    n_slabs = max(1, min(_MOST_SLABS, n // max(_LEAST_SLAB_ROWS, _SLAB_ROWS_PER_CLUSTER * k)))
+    n_slabs = reduce.slab_count(n, k)
     return reduce.Ledger(
         sums=aligned((n_slabs, k, 2, round_up(d, EXACT_LANES)), np.float64),
         figures=aligned((n_slabs, k, reduce.N_FIGURES), np.float64),

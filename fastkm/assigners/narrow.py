@@ -4,15 +4,13 @@ import numpy as np
 
 from ..kernels.memory import round_up
 from ..kernels.narrow import Tiled, label_tiles
-from ..kernels.rows import Rows
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.tiles import BUNDLE, TILE
 from ..kernels.vector import LANES
-from .layout import Layout
+from .layout import NO_BOXES, NO_ORDER, Layout
 
 _BUNDLE_ROWS = BUNDLE * TILE
-_CHUNK_BYTES_PER_THREAD = 1 << 19
 
 
 def scan_cycles(d: int, k: int) -> float:
@@ -20,7 +18,7 @@ def scan_cycles(d: int, k: int) -> float:
 
 
 class NarrowLabeller:
-    """Scans tiles that are kept if `keep` and they fit, else made a chunk at a time."""
+    """Scans tiles that are kept if `keep` and they fit, else made one at a time."""
 
     def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool) -> None:
         self._layout = layout
@@ -31,28 +29,18 @@ class NarrowLabeller:
         self._not_finite = np.zeros(1, np.int64)
         self.labels = np.full(round_up(layout.n, TILE), -1, np.int32)
         self._lane_labels = self.labels.copy() if boxes else self.labels
-        self._tiled = None
         if boxes:
             self._tiled = layout.sorted_tiles
         elif keep and 4 * layout.n * layout.d <= layout.budget:
             self._tiled = layout.tiled
+        else:
+            self._tiled = Tiled(layout.new_tiles(2 * TILE * int(self._team[SIZE])), NO_ORDER, NO_BOXES, kept=False)
 
     def label(self, centers: np.ndarray) -> bool:
-        layout = self._layout
-        if self._tiled is not None:
-            self._label(layout.rows, centers, self._tiled, self._lane_labels)
-            return not self._not_finite[0]
-        step = int(self._team[SIZE]) * round_up(_CHUNK_BYTES_PER_THREAD // (4 * layout.d), 2 * _BUNDLE_ROWS)
-        scratch = layout.new_tiles(min(step, layout.n))
-        for start in range(0, layout.n, step):
-            rows = layout.part(start, start + step)
-            self._label(rows, centers, layout.fill(scratch, rows), self.labels[start:])
-        return not self._not_finite[0]
-
-    def _label(self, rows: Rows, centers: np.ndarray, tiled: Tiled, lane_labels: np.ndarray) -> None:
         team, layout = self._team, self._layout
-        for span in spans(-(-rows.n // _BUNDLE_ROWS), rows.n * self._cycles, team):
+        for span in spans(-(-layout.n // _BUNDLE_ROWS), layout.n * self._cycles, team):
             label_tiles(
-                team, rows, centers, layout.space.weights, layout.frame, tiled, *self._lists,
-                lane_labels, self.labels, self._not_finite, *span,
+                team, layout.rows, centers, layout.space.weights, layout.frame, self._tiled, *self._lists,
+                self._lane_labels, self.labels, self._not_finite, *span,
             )  # fmt: skip
+        return not self._not_finite[0]

@@ -36,6 +36,10 @@ def draft_run(
     brief = Rules(min(_ITERATIONS, rules.max_iter), rules.shift)
     if not isinstance(start, str):
         centers = converge(sample.assigner(k), start(), points.space, brief).centers
+    elif sample.is_sparse:
+        from .hartigan import improve_start  # Most fits need not import scipy.sparse.
+
+        centers = improve_start(sample, points.space.admissible(METHODS[start](sample, k, rng)), rng, "draft")
     elif k < _TWO_LEVELS or sample.n < _SEEDING_ROWS_PER_CLUSTER * k:
         centers = _cluster(sample, k, start, brief, rng).centers
     else:

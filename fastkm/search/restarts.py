@@ -91,10 +91,10 @@ def _searched_run(
     space, k, is_whole = points.space, len(seeds), local is points
     quiet = Rules(rules.max_iter, shift=0.0)  # Runs that are compared stop by their gain in RSS.
     if local.is_sparse:
-        from .hartigan import improve_start  # Most fits need not import scipy.sparse.
+        from .hartigan import improve_start, is_well_separated  # Most fits need not import scipy.sparse.
 
         seeds = improve_start(local, seeds, rng, effort)
-        if effort != "best":  # After Hartigan's moves, breathing gains little, and costs k * d a step.
+        if effort != "best" and not is_well_separated(local, seeds):  # Breathing would cost k * d in vain.
             return converge(points.assigner(k), seeds, space, rules, observe)
     descent = (rules if is_whole else quiet)._replace(least_gain=LEAST_GAIN)
     first = converge(local.assigner(k), seeds, space, descent, observe if is_whole else None)

@@ -52,7 +52,12 @@ def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladd
     for k in rungs[1:]:
         default = int(effort != "draft" or k == rungs[-1])
         for _ in range(default if isinstance(options.n_init, str) else options.n_init):
-            ladder.offer(METHODS[options.init](points, k, rng))
+            seeds = METHODS[options.init](points, k, rng)
+            if points.is_sparse and effort != "plain":
+                from ..search.hartigan import improve_start  # Most fits need not import scipy.sparse.
+
+                seeds = improve_start(points, seeds, rng, effort)
+            ladder.offer(seeds)
     ladder.climb(1)
     if effort in ("auto", "best"):
         for k in rungs[1:] if effort == "best" else rungs[-1:]:

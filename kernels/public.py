@@ -1,0 +1,141 @@
+"""The kernels as plain functions of arrays, for Python and for a user's own `@njit` code."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba import njit, objmode, types
+from numba.core.errors import TypingError
+from numba.np.numpy_support import as_dtype
+
+from . import reduce
+from .frame import GAIN, ORIGIN
+from .jit import cached
+from .narrow import Tiled, label_tiles
+from .pairwise import BLOCK, all_distances
+from .rows import EXACT_LANES, KINDS, STRIDED, Rows
+from .tasks import SIZE, TEAM_SLOTS, ceil_div
+from .threads import limit_threads, team_for
+from .tiles import BUNDLE, TILE
+from .vector import LANES, instruction
+
+
+@instruction
+def _kind(X: Any) -> Any:
+    if as_dtype(X.dtype) not in KINDS or X.ndim != 2:
+        raise TypingError("Expected X to be a 2-D array of real numbers.")
+    return types.int64, lambda context, *_: context.get_constant(types.int64, KINDS[as_dtype(X.dtype)])
+
+
+def _python_team(work: float, n_threads: int) -> np.ndarray:
+    with limit_threads(n_threads):
+        return team_for(work)
+
+
+@njit
+def _team(work: float, n_threads: int) -> np.ndarray:
+    if n_threads < 0:
+        raise ValueError("Expected n_threads to be positive, or 0 for all cores.")
+    if n_threads == 1:
+        team = np.zeros(TEAM_SLOTS, np.int64)
+        team[SIZE] = 1
+        return team
+    with objmode(shared="int64[::1]"):  # Only Python knows whether threads are safe here, as after a fork.
+        shared = _python_team(work, n_threads)
+    return shared
+
+
+@cached
+def _view(X: np.ndarray) -> Rows:
+    kind, n, d = _kind(X), X.shape[0], X.shape[1]
+    if not 0 < n < 2**31 - TILE or d == 0:
+        raise ValueError("Expected X to have at least one column, and from 1 to about 2**31 rows.")
+    kind += 0 if X.strides[1] == X.itemsize else STRIDED
+    return Rows(np.int64(X.ctypes.data), n, d, X.strides[0], X.strides[1], kind, 1.0, np.zeros(0))
+
+
+@cached
+def _prepare(d: int, centers: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Padded centres and weights, and a frame about the centres."""
+    k, width = len(centers), ceil_div(d, LANES) * LANES
+    if k == 0 or centers.shape[1] != d or len(weights) != d:
+        raise ValueError("Expected at least one centre, and one centre column and one weight for each column of X.")
+    padded, padded_weights, frame = np.zeros((k, width)), np.zeros(width), np.zeros((2, width))
+    for j in range(d):
+        if not 0 <= weights[j] < np.inf:
+            raise ValueError("Expected weights that are finite and not negative.")
+        padded_weights[j] = weights[j]
+        frame[GAIN, j] = np.sqrt(padded_weights[j])
+        for c in range(k):
+            padded[c, j] = centers[c, j]
+            frame[ORIGIN, j] += padded[c, j] / k
+        if not np.isfinite(frame[ORIGIN, j]):
+            raise ValueError("Expected finite centres.")
+    return padded, padded_weights, frame
+
+
+# The GIL is held only to pick the threads, and Numba will not mix that with nogil.
+_public: Any = functools.partial(cached, nogil=False)
+
+
+@_public
+def weighted_distances(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: int = 0) -> np.ndarray:
+    """out[i, c] = sum over j of weights[j] * (X[i, j] - centers[c, j]) ** 2, in float64."""
+    rows, k = _view(X), len(centers)
+    padded, padded_weights, frame = _prepare(rows.d, centers, weights)
+    team, n_panels = _team(rows.n * k * (rows.d + 16) / 8, n_threads), ceil_div(k, LANES)
+    panels, norms = np.zeros((n_panels, rows.d, LANES)), np.zeros(n_panels * LANES)
+    staged, out = np.zeros((team[SIZE] * BLOCK, len(padded_weights))), np.empty((rows.n, k))
+    not_finite = np.zeros(1, np.int64)
+    all_distances(
+        team, rows, padded, padded_weights, frame, panels, norms, staged,
+        np.bool_(False), 1.0, out, not_finite, np.int64(0), ceil_div(rows.n, BLOCK),
+    )  # fmt: skip
+    if not_finite[0]:
+        raise ValueError("X holds NaN, infinity or a value whose square overflows.")
+    return out
+
+
+@_public
+def assign(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: int = 0) -> np.ndarray:
+    """Each row's nearest centre in the weighted distance, as int32: exact, and the lowest index on a tie."""
+    rows, k = _view(X), len(centers)
+    padded, padded_weights, frame = _prepare(rows.d, centers, weights)
+    team = _team(rows.n * k * (rows.d + 2) / LANES, n_threads)
+    scratch = np.zeros((2 * team[SIZE], rows.d, TILE), np.float32)
+    tiled = Tiled(scratch, np.zeros(0, np.int32), np.zeros((0, 2, 0), np.float32), np.bool_(False))
+    points, names = np.zeros((1, rows.d, k), np.float32), np.zeros((1, k), np.int32)
+    labels, not_finite = np.zeros(ceil_div(rows.n, TILE) * TILE, np.int32), np.zeros(1, np.int64)
+    label_tiles(
+        team, rows, padded, padded_weights, frame, tiled, points, names,
+        labels, labels, not_finite, np.int64(0), ceil_div(rows.n, BUNDLE * TILE),
+    )  # fmt: skip
+    if not_finite[0]:
+        raise ValueError("X holds NaN, infinity or a value whose square overflows.")
+    return labels[: rows.n]
+
+
+@_public
+def reduce_centroids(
+    X: np.ndarray, labels: np.ndarray, n_clusters: int, n_threads: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The float64 mean of each cluster's rows, and how many they are. A cluster without rows gets zeros."""
+    rows, k = _view(X), n_clusters
+    if len(labels) != rows.n:
+        raise ValueError("Expected one label for each row of X.")
+    padded_labels = np.full(ceil_div(rows.n, LANES) * LANES, -1, np.int32)
+    for i in range(rows.n):
+        if not 0 <= labels[i] < k or labels[i] != int(labels[i]):
+            raise ValueError("Expected whole labels from 0 to n_clusters - 1.")
+        padded_labels[i] = labels[i]
+    team, width = _team(rows.n * (rows.d + 20.0), n_threads), ceil_div(rows.d, EXACT_LANES) * EXACT_LANES
+    n_slabs, origin, unweighted = reduce.slab_count(rows.n, k), np.zeros((k, width)), np.zeros(width)
+    sums, figures = np.zeros((n_slabs, k, 2, width)), np.zeros((n_slabs, k, reduce.N_FIGURES))
+    counted = np.full(len(padded_labels), -1, np.int32)
+    ledger = reduce.Ledger(sums, figures, np.zeros((k, width)), counted, np.zeros(k + 1, np.int32))
+    reduce.update_ledger(team, rows, np.zeros(0), origin, unweighted, padded_labels, ledger)
+    means, summary, no = np.zeros((k, width)), np.zeros(reduce.SHIFTS + k), np.bool_(False)
+    reduce.move_centers(team, sums[0], figures[0], origin, unweighted, no, no, means, summary)
+    if not np.isfinite(summary[0]):
+        raise ValueError("X holds NaN or infinity.")
+    return means[:, : rows.d].copy(), figures[0, :, reduce.COUNT].astype(np.int64)

@@ -1,0 +1,142 @@
+"""Every labeller gives the reference's labels, and so the same fit, bit for bit."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import fastkm
+from fastkm.assigners.layout import Layout
+from fastkm.assigners.local import LocalAssigner
+from fastkm.assigners.narrow import NarrowLabeller
+from fastkm.assigners.wide import WideLabeller
+from fastkm.driver import Rules, converge
+from fastkm.kernels import threads
+from fastkm.kernels.frame import GAIN
+from fastkm.kernels.rows import NO_VALUES
+from fastkm.space import Space
+from tests import reference
+from tests.datasets import KINDS, problems
+
+
+def wide(layout, k, keep, prune, quantised):
+    labeller = WideLabeller(layout, k, keep, prune)
+    labeller.quantised = quantised
+    labeller._screen_loses = lambda counts: False  # So that the screen also meets the data that it is bad at.
+    return labeller
+
+
+LABELLERS = {
+    "scan": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=False),
+    "scan without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, boxes=False),
+    "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
+    "dots": lambda layout, k: wide(layout, k, False, False, False),
+    "bounds": lambda layout, k: wide(layout, k, True, True, False),
+    "screen": lambda layout, k: wide(layout, k, False, False, True),
+    "screen and bounds": lambda layout, k: wide(layout, k, True, True, True),
+    "screen and bounds without codes": lambda layout, k: wide(layout, k, False, True, True),
+}
+
+
+def run_with(name, X, centers, weights, check=None):
+    space = Space(weights, dtype=X.dtype)
+    layout = Layout(X, space)
+    labeller = LABELLERS[name](layout, len(centers))
+    assigner = LocalAssigner(layout, NO_VALUES, labeller, len(centers))
+    step = assigner.step
+
+    def checked_step(centers):
+        totals = step(centers)
+        check(layout, labeller, centers[:, : space.d], totals)
+        return totals
+
+    if check:
+        assigner.step = checked_step
+    return converge(assigner, space.internal(centers), space, Rules(6, 0.0))
+
+
+@given(problems())
+def test_every_step_of_the_scan_matches_the_reference(problem):
+    X, _, weights = problem
+
+    def check(layout, labeller, centers, totals):
+        labels = labeller.labels[: len(X)]
+        reference.assert_nearest(X, centers, labels, weights)
+        own = reference.squared_distances(X, centers, weights)[np.arange(len(X)), labels]
+        np.testing.assert_allclose(totals.rss, np.bincount(labels, own, len(centers)), rtol=1e-9)
+        np.testing.assert_array_equal(totals.counts, np.bincount(labels, minlength=len(centers)))
+
+    run_with("scan", *problem, check)
+
+
+@settings(max_examples=100)
+@given(problems())
+def test_labellers_and_thread_counts_agree_bit_for_bit(problem):
+    with threads.limit_threads(1):
+        expected = run_with("scan", *problem)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threads, "PARALLEL_WORK", 1)
+        patch.setattr(threads, "WORK_PER_CALL", 50_000)
+        for name in LABELLERS:
+            run = run_with(name, *problem)
+            np.testing.assert_array_equal(run.assigner.labels, expected.assigner.labels, name)
+            np.testing.assert_array_equal(run.centers, expected.centers, name)
+            assert run.history == expected.history, name
+
+
+@pytest.mark.parametrize("name", ["bounds", "screen and bounds"])
+@given(problem=problems(widths=(2, 9, 24, 70, 130)))
+def test_every_bound_holds_after_every_iteration(name, problem):
+    X, _, weights = problem
+    n = len(X)
+
+    def check(layout, labeller, centers, totals):
+        distances = np.sqrt(reference.squared_distances(X, centers, layout.frame[GAIN, : layout.d] ** 2))
+        own = np.arange(n), labeller.labels[:n]
+        assert (labeller.bounds.upper.ravel()[:n] >= distances[own]).all()
+        distances[own] = np.inf
+        lower = np.concatenate(labeller.bounds.lower, axis=1)[:, :n]
+        assert (distances >= lower[labeller.panels.group_of].T).all()
+
+    run_with(name, *problem, check)
+
+
+def test_bounds_and_screen_leave_little_work_on_clustered_rows():
+    X = KINDS["blobs"](np.random.default_rng(0), 6000, 70).astype(np.float32)
+    run = run_with("screen and bounds", X, X[:130], np.ones(70))
+    lower = np.concatenate(run.assigner.labeller.bounds.lower, axis=1)[:, : len(X)]
+    assert np.mean(lower <= run.assigner.labeller.bounds.upper.ravel()[: len(X)]) < 0.3
+
+
+def test_the_screen_gives_way_on_rows_that_quantise_badly():
+    X = KINDS["groups far apart"](np.random.default_rng(0), 6000, 70)
+    X[X[:, 0] > 1e5] -= 1e6 - 1e3
+    space = Space(np.ones(70))
+    labeller = WideLabeller(Layout(X, space), 130, keep=True, prune=True)
+    labeller.quantised = True
+    labeller.label(space.internal(X[:130]))
+    assert not labeller.quantised
+    reference.assert_nearest(X, X[:130], labeller.labels[: len(X)])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n, d, k", [(100_000, 2, 30), (30_000, 30, 40)])
+def test_a_seed_gives_one_default_fit_for_every_algorithm_and_thread_count(kind, n, d, k):
+    X = KINDS[kind](np.random.default_rng(1), n, d).astype(np.float32)
+    first, *others = (
+        fastkm.kmeans(X, min(k, 3**d), max_iter=12, algorithm=algorithm, n_threads=n_threads, random_state=3)
+        for algorithm, n_threads in [("auto", 1), ("lloyd", 2), ("elkan", 2)]
+    )
+    for other in others:
+        np.testing.assert_array_equal(other.labels, first.labels)
+        np.testing.assert_array_equal(other.centers, first.centers)
+        assert other.inertia == first.inertia
+    np.testing.assert_array_equal(first.predict(X), first.labels)
+
+
+@pytest.mark.parametrize("d", [2, 40])
+@pytest.mark.parametrize("size", [1e-30, 1e25, 1e120])
+def test_predict_is_exact_far_outside_the_fitted_range(d, size):
+    rng = np.random.default_rng(0)
+    model = fastkm.kmeans(rng.normal(size=(500, d)), 50, effort="plain", random_state=0)
+    X = rng.normal(size=(2000, d)) * np.where(rng.random((2000, 1)) < 0.1, size, 1)
+    reference.assert_nearest(X, model.centers, model.predict(X))

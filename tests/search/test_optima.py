@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+
+import fastkm
+from tests import reference
+
+TRUE_CLUSTERS = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "birch1", "birch2"]
+
+
+def finds_every_cluster(truth, found):
+    return len(set(reference.nearest(found, truth))) == len(truth)
+
+
+@pytest.mark.parametrize("name", TRUE_CLUSTERS)
+def test_the_default_finds_every_true_cluster(shared_data, name):
+    data = np.load(shared_data / "shapes" / f"{name}.npz")
+    X, y = data["X"], data["y"]
+    truth = np.array([X[y == c].mean(axis=0) for c in np.unique(y)])
+    found = [fastkm.kmeans(X, len(truth), random_state=seed).centers for seed in range(20)]
+    assert sum(finds_every_cluster(truth, centers) for centers in found) >= 19
+
+
+@pytest.mark.parametrize(
+    "file, k, optimum, slack",
+    [("ruspini.npy", 8, 6149.639, 1e-6), ("glass.npy", 6, 72.9647, 1e-6), ("liver.npy", 20, 80044.73, 1e-3)],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_best_reaches_known_optima(shared_data, file, k, optimum, slack, seed):
+    model = fastkm.kmeans(np.load(shared_data / "shapes" / file), k, effort="best", random_state=seed)
+    assert model.inertia == pytest.approx(optimum, rel=slack)
+
+
+def test_best_on_skin(shared_data):
+    X = np.load(shared_data / "shapes" / "skin.npz")["X"]
+    assert fastkm.kmeans(X, 25, effort="best", random_state=0).inertia <= 1.0228e8 * 1.001
+
+
+@pytest.mark.parametrize("n, d, k", [(300, 3, 12), (4000, 2, 40), (3000, 40, 25)])
+@pytest.mark.parametrize("seed", range(3))
+def test_more_effort_or_restarts_never_raise_the_rss(n, d, k, seed):
+    X = np.random.default_rng(seed).exponential(size=(n, d))
+    plain = fastkm.kmeans(X, k, effort="plain", random_state=seed)
+    auto, restarted = (fastkm.kmeans(X, k, n_init=n_init, random_state=seed) for n_init in (1, 4))
+    assert restarted.inertia <= auto.inertia <= plain.inertia * (1 + 1e-9)
+    assert auto.inertia == pytest.approx(reference.rss(X, auto.centers))
+    inertias = [iteration.inertia for iteration in auto.history]
+    assert inertias == sorted(inertias, reverse=True)
+
+
+def test_restarts_side_by_side_give_the_result_of_restarts_in_turn():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    together = fastkm.kmeans(X, 15, n_init=6, random_state=0)
+    in_turn = fastkm.kmeans(X, 15, n_init=6, random_state=0, callback=lambda progress: False)
+    np.testing.assert_array_equal(together.centers, in_turn.centers)
+
+
+@pytest.mark.parametrize("effort", ["plain", "auto"])
+def test_a_tiny_cluster_among_many_rows_is_not_sampled_away(effort):
+    X, _ = make_blobs(400_000, centers=[[0, 0], [0, 10], [10, 0], [10, 10]], cluster_std=1e-3, random_state=0)
+    X[1000:1003] = 5
+    assert fastkm.kmeans(X, 5, effort=effort, random_state=0).cluster_sizes.min() == 3
+
+
+@pytest.mark.parametrize("n, d, k", [(20_000, 80, 100), (20_000, 3, 200), (500, 70, 70), (50, 2, 3)])
+def test_draft_is_exact_for_its_centres_and_close_to_plain(n, d, k):
+    X = np.random.default_rng(0).normal(size=(n, d)).astype(np.float32)
+    draft, plain = (fastkm.kmeans(X, k, effort=effort, max_iter=30, random_state=0) for effort in ("draft", "plain"))
+    reference.assert_nearest(X, draft.centers, draft.labels)
+    assert draft.inertia == pytest.approx(reference.rss(X, draft.centers), rel=1e-9)
+    assert draft.n_clusters == k and draft.cluster_sizes.all()
+    assert draft.inertia < 1.15 * plain.inertia

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
+from sklearn.cluster import kmeans_plusplus
+from sklearn.datasets import make_blobs
+
+import fastkm
+from fastkm.data import open_source
+from fastkm.seeding import METHODS
+from fastkm.seeding.sample import importance_sample
+from fastkm.space import Space
+from tests import reference
+
+
+def points_of(X, sample_weight=None):
+    return open_source(X, sample_weight).place(Space(np.ones(X.shape[1])))
+
+
+def seeds(method, X, k, seed=0):
+    rng = np.random.default_rng(seed)
+    return METHODS[method](importance_sample(points_of(X), k, 4096, rng).points, k, rng)[:, : X.shape[1]]
+
+
+@pytest.mark.parametrize("n, d", [(2000, 2), (2000, 30), (50_000, 5)])
+@pytest.mark.parametrize("seed", range(5))
+def test_trimmed_starts_from_no_outlier(n, d, seed):
+    X, _ = make_blobs(n, d, centers=8, random_state=seed)
+    directions = np.random.default_rng(seed).normal(size=(n // 100, d))
+    X[: n // 100] = 300 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    assert np.linalg.norm(seeds("trimmed", X, 8, seed), axis=1).max() < 100
+    assert np.linalg.norm(seeds("k-means++", X, 8, seed), axis=1).max() > 100
+
+
+def test_hierarchical_is_wards_method_on_few_rows():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    labels = fcluster(linkage(X, "ward"), 7, "maxclust")
+    expected = [X[labels == c].mean(axis=0) for c in range(1, 8)]
+    np.testing.assert_allclose(np.sort(seeds("hierarchical", X, 7), axis=0), np.sort(expected, axis=0))
+
+
+@pytest.mark.parametrize("method", ["k-means++", "trimmed", "hierarchical", "k-means||"])
+def test_far_blobs_get_one_seed_each(method):
+    X, _, truth = make_blobs(20_000, 4, centers=10, cluster_std=0.05, random_state=0, return_centers=True)
+    assert len(set(reference.nearest(seeds(method, X, 10), truth))) == 10
+
+
+@pytest.mark.parametrize("n", [3000, 40_000])
+def test_plusplus_costs_what_scikit_learns_does(n):
+    X = np.random.default_rng(0).exponential(size=(n, 6))
+    ours, theirs = (
+        np.mean([reference.rss(X, seeder(X, 20, random_state=seed)[0]) for seed in range(10)])
+        for seeder in (fastkm.kmeans_plusplus, kmeans_plusplus)
+    )
+    assert ours == pytest.approx(theirs, rel=0.03)
+    centers, rows = fastkm.kmeans_plusplus(X, 20, random_state=0)
+    np.testing.assert_array_equal(centers, X[rows])
+
+
+def test_plusplus_draws_in_proportion_to_weighted_squared_distance():
+    points = points_of(np.array([[0.0], [1], [2], [3]]), [1, 4, 1, 2])
+    draws = (np.arange(260) + 0.5) / 260
+    seconds = [points.plusplus(0, np.array([[draw], [0]]))[1] for draw in draws]
+    np.testing.assert_array_equal(np.bincount(seconds), [0, 40, 40, 180])
+
+
+def test_a_sample_estimates_the_rss_of_all_rows():
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_t(3, size=(100_000, 3)), rng.random(100_000)
+    sample = importance_sample(points_of(X, weights), 10, 4096, rng)
+    estimate = reference.rss(X[sample.indices], X[:10], sample_weight=sample.points.weights)
+    assert estimate == pytest.approx(reference.rss(X, X[:10], sample_weight=weights), rel=0.03)
