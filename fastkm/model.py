@@ -8,6 +8,7 @@ import numpy as np
 from .data import Points, open_source
 from .driver import Iteration
 from .kernels.threads import limit_threads
+from .limits import check_size, check_table
 from .saving import Destination, write_fields
 from .space import Space
 
@@ -74,6 +75,7 @@ class Model:
             )
         if source.names and self.feature_names and source.names != self.feature_names:
             raise ValueError(f"Expected the columns {self.feature_names}, in that order; got {source.names}.")
+        check_size(source)
         return source.place(self.space)
 
     def predict(self, X: Any) -> Any:
@@ -85,6 +87,7 @@ class Model:
         """Each row's distance to each centre; for cosine, 1 - cos. float32 for float32 rows."""
         with limit_threads(self.n_threads):
             source = open_source(X)
+            check_table(source, len(self.centers))
             return self.place(source).distances(self.space.internal(self.centers), source.dtype)
 
     def score(self, X: Any, sample_weight: Any = None) -> float:
@@ -98,6 +101,7 @@ class Model:
         This is the membership of fuzzy c-means with exponent 2.
         """
         source = open_source(X)
+        check_table(source, len(self.centers), extra_bytes=2)  # For two masks.
         labels, distances = np.asarray(self.predict(source)), np.asarray(self.transform(source))
         own = np.arange(len(labels)), labels
         nearest = distances[own][:, None]

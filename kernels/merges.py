@@ -24,8 +24,10 @@ def cheapest_merges(
     for task in share(crew, len(clusters)):
         a = clusters[task]
         least, partner = np.inf, a
-        for b in range(len(centers)):
-            if b != a and masses[b] >= 0:
+        # A tie goes to the next in a circle. If all copies of a row had one partner, each merge would outdate them all.
+        for ahead in range(a + 1, a + len(centers)):
+            b = ahead - len(centers) if ahead >= len(centers) else ahead
+            if masses[b] >= 0:
                 share_of_b = masses[b] / (masses[a] + masses[b]) if masses[b] else 0.0
                 cost = masses[a] * share_of_b * squared_distance(locate_center(centers, a, d), centers, b, weights)
                 if cost < least:

@@ -27,6 +27,9 @@ class Labeller(Protocol):
     def label(self, centers: np.ndarray) -> bool:
         """Bring `labels` up to date. False if some row had no finite distance."""
 
+    def rest(self) -> None:
+        """Free what only speeds up the next call."""
+
 
 def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) -> Labeller:
     """`once` promises a single call, so that nothing is worth keeping."""

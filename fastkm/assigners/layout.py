@@ -31,7 +31,7 @@ class Layout:
 
     def values(self, indices: Any) -> np.ndarray:
         """Some rows in internal units."""
-        values = np.multiply(self.X[indices], self.space.unit, dtype=np.float64)
+        values = np.multiply(self.X[indices], self.space.unit, dtype=np.float64, order="C")  # Sums follow the order.
         return values * self.factors[indices, None] if len(self.factors) else values
 
     def frame_with(self, zoom: float | None) -> np.ndarray:

@@ -9,7 +9,7 @@ from ..kernels.rows import EXACT_LANES
 from ..kernels.threads import team_for
 from .choice import Labeller
 from .layout import Layout
-from .totals import FarRows, Totals
+from .totals import Assigner, FarRows, Totals
 
 
 def new_ledger(n: int, d: int, k: int) -> reduce.Ledger:
@@ -35,6 +35,12 @@ def distances_to(layout: Layout, centers: np.ndarray, labels: np.ndarray) -> np.
     out = np.empty(layout.n)
     own_distances(team_for(layout.n * (layout.d + 10)), layout.rows, centers, layout.space.weights, labels, out)
     return out
+
+
+def rest(assigner: Assigner) -> None:
+    """Free the bounds of an assigner that is only kept for its results, while another one works."""
+    if isinstance(assigner, LocalAssigner):
+        assigner.labeller.rest()
 
 
 class LocalAssigner:

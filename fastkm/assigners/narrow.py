@@ -36,6 +36,9 @@ class NarrowLabeller:
         else:
             self._tiled = Tiled(layout.new_tiles(2 * TILE * int(self._team[SIZE])), NO_ORDER, NO_BOXES, kept=False)
 
+    def rest(self) -> None:
+        """Nothing of its own is large."""
+
     def label(self, centers: np.ndarray) -> bool:
         team, layout = self._team, self._layout
         for span in spans(-(-layout.n // _BUNDLE_ROWS), layout.n * self._cycles, team):

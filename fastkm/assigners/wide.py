@@ -124,6 +124,10 @@ class WideLabeller:
             self.bounds = self.bounds._replace(ready=True)
         return not counts[wide.NOT_FINITE]
 
+    def rest(self) -> None:
+        self.bounds = None
+        vars(self).pop("panels", None)
+
     def _screen_loses(self, counts: np.ndarray) -> bool:
         """Whether the work just done would clearly have taken fewer cycles in float32."""
         d, panels_scored = self._layout.d, counts[wide.PAIRS] * self.panels.depth

@@ -14,7 +14,7 @@ from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..moments import Moments
 from ..space import Space
-from ..validation import NotANumberError, as_sample_weight, check_shape, not_finite_error
+from ..validation import NotANumberError, TooLargeError, as_sample_weight, check_shape, not_finite_error
 from .base import LocalPoints, Source
 from .room import fits, free_bytes
 
@@ -25,10 +25,6 @@ _MOST_COLUMNS = 2**31 - 2**10
 # A fit holds this many float64 copies of the centres at its peak, and this much more for each column.
 _CENTER_COPIES = 4
 _BYTES_PER_COLUMN = 400
-
-
-class TooLargeError(MemoryError, ValueError):
-    """A refusal made before any memory is taken."""
 
 
 def compress(X: np.ndarray) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..validation import MOST_DENSE_FEATURES
 from .base import LocalPoints
 from .dense import DensePoints, DenseSource
 
@@ -37,7 +38,7 @@ def in_suitable_storage(points: LocalPoints) -> LocalPoints:
             from .sparse import SparseSource, compress  # Most fits need not import scipy.sparse.
 
             source = SparseSource(compress(X), weights)
-    else:
+    elif points.space.d <= MOST_DENSE_FEATURES:
         matrix = given.source.matrix
         if not (is_wide and np.count_nonzero(matrix.data) <= _MOST_SPARSE_DENSITY * (points.n * points.space.d)):
             source = DenseSource(matrix.toarray(), weights)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..assigners.local import rest
 from ..data.base import LocalPoints
 from ..driver import Rules, Run, converge
 from .moves import merge, split
@@ -29,8 +30,10 @@ def breathe(points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generato
     most, failed_sweeps = min(k, points.n_positive - k), 0
     depth, sweep_start = min(max(_DEPTH, k // _CLUSTERS_PER_BREATH), most), run.rss
     while budget > 0 and failed_sweeps < patience and run.rss > 0:
+        rest(run.assigner)
         breathing_in = rules._replace(least_gain=_LEAST_GAIN_BREATHING_IN * depth / k)
         full = converge(points.assigner(k + depth), split(points, run, depth, rng), space, breathing_in)
+        rest(full.assigner)
         centers = merge(full.centers, full.totals.weights, depth, space, rng)
         n_iterations = len(full.history) + _SET_UP_ITERATIONS
         del full
@@ -41,6 +44,7 @@ def breathe(points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generato
             depth = depth - 1 if depth <= _DEPTH else max(_DEPTH, depth // 2)
         if trial.rss < run.rss * (1 - 1e-12):
             run = trial
+        del trial, centers
         if depth == 0:
             failed_sweeps = failed_sweeps + 1 if run.rss > sweep_start * (1 - 2 * LEAST_GAIN) else 0
             depth, sweep_start = min(_DEPTH, most), run.rss

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from ..assigners.local import rest
 from ..data.base import LocalPoints, Points
 from ..driver import Observer, Rules, Run, converge
 from ..kernels.threads import limit_threads, thread_count
@@ -20,6 +21,8 @@ Start = str | Callable[[], np.ndarray]
 
 # Rows for each cluster in the sample that is searched. With fewer, the search fits the sample's noise.
 _SEARCH_ROWS = {"auto": 128, "best": 1024}
+# A copy of more rows than one in so many would save little time, and cost much memory.
+_LEAST_REDUCTION = 4
 # Narrow rows are cheap, so the sample has at least this many cells, or so.
 _SEARCH_CELLS = {"auto": 1 << 18, "best": 1 << 21}
 
@@ -27,7 +30,10 @@ _SEARCH_CELLS = {"auto": 1 << 18, "best": 1 << 21}
 def best_run(
     points: Points, k: int, starts: list, rules: Rules, effort: str, rng: np.random.Generator, reporter: Reporter
 ) -> Run:
-    size = max(sample_size(k), _SEARCH_ROWS.get(effort, 0) * k, _SEARCH_CELLS.get(effort, 0) // (points.space.d + 2))
+    d = points.space.d
+    size = max(sample_size(k, d), _SEARCH_ROWS.get(effort, 0) * k, _SEARCH_CELLS.get(effort, 0) // (d + 2))
+    if effort in _SEARCH_ROWS and points.n_positive <= _LEAST_REDUCTION * size:
+        size = points.n_positive
     local = None
     if effort in _SEARCH_ROWS or (effort == "plain" and isinstance(starts[0], str)):
         sample = search_sample(points, size, rng) if starts[0] == "random" else importance_sample(points, k, size, rng)
@@ -45,7 +51,7 @@ def best_run(
             centers = start()
         else:
             assert local is not None
-            centers = points.space.admissible(METHODS[start](thinned(local, sample_size(k), stream), k, stream))
+            centers = points.space.admissible(METHODS[start](thinned(local, sample_size(k, d), stream), k, stream))
         if local is None or effort == "plain":
             return converge(points.assigner(k), centers, points.space, rules, observe)
         return _searched_run(points, local, centers, rules, effort, stream, observe)
@@ -62,7 +68,7 @@ def _in_turn(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
         yield (run := attempt(restart))
         if run.stop_reason in ("callback", "inertia"):
             return
-        del run  # Its bounds are large, and the next restart needs the room.
+        rest(run.assigner)
 
 
 def _side_by_side(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:

@@ -28,7 +28,7 @@ def swapped(points: DensePoints, run: Run, n_trials: int, budget: float, rng: np
         allowance = int(min(budget, WORK_PER_CALL))
         n_trials -= swaps.swap_centers(clusters, rng.random((min(n_trials, 1 << 16), 3)), allowance, stamps, log)
         budget, stamps[:] = budget - allowance, 0
-        if n_trials <= 0 or budget <= 0:
+        if n_trials <= 0 or budget < 1:
             break
     # Back from the frame. Columns of weight 0 stay as they were, until the driver's first update.
     origin, gain = layout.frame[frame.ORIGIN, :d], layout.frame[frame.GAIN, :d]

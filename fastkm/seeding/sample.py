@@ -9,6 +9,8 @@ from ..data.storage import in_suitable_storage
 from .plusplus import plusplus_rows
 
 _LEAST_ROWS = 16_384
+# Wider rows than these are nearly always sparse, and cheap again.
+_COSTLY_WIDTHS = range(256, 4097)
 _ROWS_PER_CLUSTER = 32
 # The sketch that finds the rare, far rows uses this share of a sample's size.
 _PILOT_SHARE = 4
@@ -22,8 +24,9 @@ class Sample(NamedTuple):
     is_whole: bool
 
 
-def sample_size(k: int) -> int:
-    return max(_LEAST_ROWS, _ROWS_PER_CLUSTER * k)
+def sample_size(k: int, d: int = 1) -> int:
+    """Rows that are enough to seed k centres."""
+    return max(_LEAST_ROWS // 2 if d in _COSTLY_WIDTHS else _LEAST_ROWS, _ROWS_PER_CLUSTER * k)
 
 
 def draw_sample(points: Points, size: int, rng: np.random.Generator, centers: np.ndarray | None = None) -> Sample:
