@@ -22,13 +22,16 @@ from .streaming import Stream
 
 _GROWTH = 4
 # With m rows a cluster, a batch's centres have about 1/m more RSS than those of all rows.
-_FULL_ROWS_PER_CLUSTER = 128
+_FULL_ROWS_PER_CLUSTER = 128, 1024
+_FULL_SHARE = 8
+_MOST_STEPS_ON_ALL_ROWS = 5
 _LEAST_FULL_CELLS = 1 << 19
 # A step that lowers its batch's RSS by less than this share is no improvement.
 _LEAST_GAIN = 2e-3
+_LEAST_GAIN_ON_ALL_ROWS = 3e-4
 _SEARCH_ITERATIONS = 100
 # On fewer rows a cluster than this, a search would fit the sample's noise.
-_SEARCH_ROWS_PER_CLUSTER = 24
+_SEARCH_ROWS_PER_CLUSTER = 16
 _FEW_ROWS = 500  # Unless they are so few that it costs next to nothing.
 
 
@@ -60,7 +63,8 @@ class BatchProblem(Problem):
         history = run.history
         if not is_whole:
             # Labelling all rows gives their means too, which are better centres than any batch has.
-            last = converge(self.points.assigner(k), run.centers, self.space, self.rules._replace(max_iter=1))
+            finish = self.rules._replace(max_iter=_MOST_STEPS_ON_ALL_ROWS, least_gain=_LEAST_GAIN_ON_ALL_ROWS)
+            last = converge(self.points.assigner(k), run.centers, self.space, finish)
             run = last._replace(history=history + last.history, stop_reason=run.stop_reason)
         model = self.model(run)
         model.labels = model.labels if schedule.compute_labels else None
@@ -87,7 +91,12 @@ class BatchProblem(Problem):
     def _descend(self, centers: np.ndarray, schedule: Schedule, reporter: Reporter) -> tuple[Run, int, bool]:
         """The run on the last batch with the history of all, the rows that the steps took, and whether it had all."""
         k, n, patience = len(centers), self.points.n, schedule.max_no_improvement
-        full_size = n if patience is None else max(_LEAST_FULL_CELLS // (self.space.d + 16), _FULL_ROWS_PER_CLUSTER * k)
+        least, most = _FULL_ROWS_PER_CLUSTER
+        full_size = (
+            n
+            if patience is None
+            else max(_LEAST_FULL_CELLS // (self.space.d + 16), min(most * k, max(least * k, n // _FULL_SHARE)))
+        )
         history: list[Iteration] = []
         size, n_rows, most_rows, n_stalls = schedule.batch_size, 0, self.rules.max_iter * n, 0
         while size < _GROWTH * k:
@@ -113,13 +122,12 @@ class BatchProblem(Problem):
             if is_last or is_spent:
                 reason = "max_iter" if not is_last else run.stop_reason.replace("callback", "inertia")
                 return run._replace(history=history, stop_reason=reason), n_rows, batch is self.points
-            centers = self._without_starved(run, schedule.reassignment_ratio)
+            centers = self._without_starved(batch, run, schedule.reassignment_ratio)
 
-    def _without_starved(self, run: Run, ratio: float) -> np.ndarray:
+    def _without_starved(self, batch: Points, run: Run, ratio: float) -> np.ndarray:
         """A small cluster may be a real one, so its centre moves only if that lowers the batch's RSS."""
         centers = run.centers.copy()
-        if not reassign_starved(centers, run.totals.weights, ratio, run.assigner):
+        if not reassign_starved(batch, centers, run.totals.weights, ratio):
             return run.centers
         centers = self.space.admissible(centers)
         return centers if run.assigner.step(centers).rss.sum() < run.rss else run.centers
-

@@ -44,7 +44,7 @@ class Stream(NamedTuple):
         centers, masses = _running_means(self.centers, self.masses, totals, space)
         wins = self.recent_wins + totals.counts
         if wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all():
-            reassign_starved(centers, masses, reassignment_ratio, assigner, may_move=wins == 0)
+            reassign_starved(points, centers, masses, reassignment_ratio, may_move=wins == 0)
             wins[:] = 0
         iteration = Iteration(*before, space.inertia(float(space.squared_norms(centers - self.centers).sum())))
         reported = space.external(centers)

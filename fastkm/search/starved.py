@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from ..assigners.totals import Assigner
+from ..data import Points
 
 
-def reassign_starved(centers: np.ndarray, masses: np.ndarray, ratio: float, assigner: Assigner, may_move: Any = True) -> bool:
-    """Put each centre with less than `ratio` of the largest mass on a badly served row, in place; whether any moved."""
+def reassign_starved(
+    points: Points, centers: np.ndarray, masses: np.ndarray, ratio: float, may_move: Any = True
+) -> bool:
+    """Put each centre with less than `ratio` of the largest mass on a row, in place. Whether any moved."""
     is_starved = (masses < min(ratio, 1) * masses.max()) & may_move
-    if not is_starved.any():
+    starved = np.flatnonzero(is_starved)
+    if not len(starved):
         return False
-    far = assigner.farthest(np.count_nonzero(is_starved)).values
-    far = list({row.tobytes(): row for row in far}.values())
-    for starved, row in zip(np.flatnonzero(is_starved), far, strict=False):
-        centers[starved] = row
+    # The draw favours badly served rows. The very farthest would be outliers, where a centre starves again.
+    rows = np.unique(points.draw((np.arange(len(starved)) + 0.5) / len(starved), centers)[0])
+    starved = starved[: len(rows)]
+    centers[starved] = points.subset(rows, np.zeros(0)).values(np.arange(len(rows)))
     # As heavy as the lightest of the rest, or it would be starved again at once.
-    masses[np.flatnonzero(is_starved)[: len(far)]] = masses[~is_starved].min()
-    return len(far) > 0
+    masses[starved] = masses[~is_starved].min()
+    return True
