@@ -50,7 +50,6 @@ class BatchFit(NamedTuple):
     #: Steps taken, and the passes over all rows that they amount to.
     n_steps: int
     n_passes: int
-    masses: np.ndarray
 
 
 class BatchProblem(Problem):
@@ -67,8 +66,9 @@ class BatchProblem(Problem):
             last = converge(self.points.assigner(k), run.centers, self.space, finish)
             run = last._replace(history=history + last.history, stop_reason=run.stop_reason)
         model = self.model(run)
+        model.cluster_weights = run.totals.weights
         model.labels = model.labels if schedule.compute_labels else None
-        return BatchFit(model, len(history), math.ceil(n_rows / self.points.n), run.totals.weights)
+        return BatchFit(model, len(history), math.ceil(n_rows / self.points.n))
 
     def empty_stream(self, k: int, init_size: int) -> Stream:
         """Centres chosen on these rows, with no weight behind them yet."""

@@ -119,7 +119,7 @@ class MiniBatchKMeans(ModelFace):
         options, schedule = self._options(), self._schedule()
         with limit_threads(self.n_threads):
             fit = BatchProblem(X, sample_weight, options).fit_in_batches(self.n_clusters, schedule)
-        self._adopt_stream(Stream.after(fit.model)._replace(masses=fit.masses), fit.n_steps)
+        self._adopt_stream(Stream.after(fit.model), fit.n_steps)
         self.n_iter_ = fit.n_passes
         return self
 

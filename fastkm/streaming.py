@@ -50,7 +50,9 @@ class Stream(NamedTuple):
         reported = space.external(centers)
         if label:
             totals = assigner.step(space.internal(reported))
-        return Stream(self._model(reported, points, assigner, totals, iteration, label), centers, masses, wins)
+        model = self._model(reported, points, assigner, totals, iteration, label)
+        model.cluster_weights = masses
+        return Stream(model, centers, masses, wins)
 
     def _model(
         self, centers: np.ndarray, points: Points, assigner: Assigner, totals: Totals, last: Iteration, label: bool

@@ -17,8 +17,10 @@ def reassign_starved(
         return False
     # The draw favours badly served rows. The very farthest would be outliers, where a centre starves again.
     rows = np.unique(points.draw((np.arange(len(starved)) + 0.5) / len(starved), centers)[0])
-    starved = starved[: len(rows)]
-    centers[starved] = points.subset(rows, np.zeros(0)).values(np.arange(len(rows)))
+    drawn = points.subset(rows, np.zeros(0))
+    unserved = np.flatnonzero(drawn.own_distances(centers, drawn.nearest(centers)))
+    starved = starved[: len(unserved)]
+    centers[starved] = drawn.values(unserved)
     # As heavy as the lightest of the rest, or it would be starved again at once.
     masses[starved] = masses[~is_starved].min()
-    return True
+    return len(starved) > 0

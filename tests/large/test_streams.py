@@ -7,8 +7,7 @@ import pytest
 import sklearn.cluster
 from sklearn.utils.estimator_checks import check_estimator
 
-from fastkm import KMeans
-from fastkm.minibatch import MiniBatchKMeans
+from fastkm import KMeans, MiniBatchKMeans, load
 
 from .. import reference
 
@@ -142,3 +141,9 @@ def test_scikit_learns_checks_pass():
     random_draws = "weighted rows and repeated rows are drawn differently"
     known = {f"check_sample_weight_equivalence_on_{kind}_data": random_draws for kind in ("dense", "sparse")}
     check_estimator(MiniBatchKMeans(2), expected_failed_checks=known)
+
+
+@BOTH
+def test_a_saved_stream_goes_on_where_it_stopped(kind, tmp_path):
+    kind(1).partial_fit([[0.0]]).partial_fit([[0.0]], sample_weight=[2]).save(tmp_path / "model")
+    assert load(tmp_path / "model").partial_fit([[4.0]]).cluster_centers_[0, 0] == 1
