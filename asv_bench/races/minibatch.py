@@ -15,10 +15,15 @@ from ..cases import rows
 from ..contestants import CONTESTANTS, Contestant
 
 OURS, PEER = "fastkm-minibatch", "scikit-learn-minibatch"
-CONTESTANTS[OURS] = Contestant("fastkm", "fastkm.minibatch", estimator="MiniBatchKMeans")
+CONTESTANTS[OURS] = Contestant("fastkm", "fastkm", estimator="MiniBatchKMeans")
 CONTESTANTS[PEER] = Contestant("scikit-learn", "sklearn.cluster", estimator="MiniBatchKMeans")
 
 BATCH_ROWS, MOST_BATCHES = 1024, 100
+
+
+def whole(name: str, X: np.ndarray, k: int, random_state: int) -> Callable[[], contestants.Fit]:
+    """Defined here, so that a contestant's process imports this module and learns the contestants."""
+    return jobs.default_fit(name, X, k, random_state)
 
 
 def stream(name: str, X: np.ndarray, k: int, random_state: int) -> Callable[[], np.ndarray]:
@@ -38,7 +43,7 @@ def run(arena: Arena) -> None:
     seeds, names = range(min(3, arena.options.seeds)), arena.contestants(OURS, PEER)
 
     def fit(name: str, case: jobs.Case, seed: int) -> tuple[float, float]:
-        return arena.fit(name, case, jobs.default_fit, repeat=1, random_state=seed)[:2]
+        return arena.fit(name, case, whole, repeat=1, random_state=seed)[:2]
 
     def partial_fit(name: str, case: jobs.Case, seed: int) -> tuple[float, float]:
         seconds, centers = arena.time(name, case, stream, repeat=1, random_state=seed)
