@@ -30,7 +30,7 @@ _HOMES = {
     "load": "loading",
     "summarize": "summary",
 }
-_MODULES = ("kernels", "metrics", "plot")
+_MODULES = ("kernels", "metrics", "plot", "text")
 
 __all__ = list(_HOMES)
 

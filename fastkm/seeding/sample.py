@@ -54,6 +54,8 @@ def importance_sample(points: Points, k: int, size: int, rng: np.random.Generato
         return search_sample(points, size, rng)
     pilot = search_sample(points, min(size, sample_size(k)) // _PILOT_SHARE, rng).points
     rough = pilot.values(plusplus_rows(pilot, k, rng, n_trials=2))
+    if pilot.is_sparse:  # Many rows share no column with any single row, and each such tie is slow to break.
+        rough, _ = pilot.assigner(k).step(rough).means(rough, points.space)
     return search_sample(points, size, rng, rough)
 
 
