@@ -54,7 +54,7 @@ def fits_comfortably(shape: tuple[int, int], itemsize: int) -> bool:
 
 
 def roomy_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An array for `write_rows` to fill. If it is large beside the free memory, it maps a temporary file that goes with it."""
+    """An array for `write_rows` to fill. One that is large beside the free memory maps a temporary file."""
     if fits(math.prod(shape) * np.dtype(dtype).itemsize, 1 / 8):
         return np.empty(shape, dtype)
     file = tempfile.TemporaryFile()  # noqa: SIM115
