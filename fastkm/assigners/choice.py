@@ -15,7 +15,8 @@ _BOX_WIDTH = 4
 # Cycles a row that the wide kernel spends before it scores anything.
 _WIDE_OVERHEAD = 30
 # Cycles of scanning a row above which sorting the rows repays itself in a few iterations.
-_SORT_PAYS = 4
+_SORT_PAYS = 8
+_TILE_WIDTH, _CACHED_CELLS = 64, 4_000_000
 # A scan of this many cycles is over before a cleverer labeller has been set up.
 _TINY_WORK = 100_000
 
@@ -40,6 +41,8 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
     if d <= _BOX_WIDTH:
         boxes = prune and (eager or (scan > _SORT_PAYS and n * scan > _TINY_WORK))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
-    if not (prune and eager) and (scan < _WIDE_OVERHEAD + d / 4 or n * scan < _TINY_WORK) and d <= 64:
+    # Wide rows are worth transposing only if their tiles stay in the cache.
+    tiles_pay = d <= _TILE_WIDTH or (not once and n * d <= _CACHED_CELLS)
+    if not (prune and eager) and tiles_pay and (scan < _WIDE_OVERHEAD + d / 4 or n * scan < _TINY_WORK):
         return NarrowLabeller(layout, k, keep=not once, boxes=False)
     return WideLabeller(layout, k, keep=not once, prune=prune)

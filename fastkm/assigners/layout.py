@@ -37,7 +37,8 @@ class Layout:
     def frame_with(self, zoom: float | None) -> np.ndarray:
         """A frame about the bulk of the rows. It affects speed only, so a few rows can choose it."""
         gains = np.sqrt(self.space.weights[: self.d])
-        sample = self.values(slice(None, None, -(-self.n // _FRAME_ROWS)))
+        n_rows = _FRAME_ROWS if self.n > _FRAME_ROWS**2 * 4 else _FRAME_ROWS // 4
+        sample = self.values(slice(None, None, -(-self.n // n_rows)))
         sample.sort(axis=0)
         bulk = sample[len(sample) // 8 : len(sample) - len(sample) // 8]
         result = np.zeros((2, len(self.space.weights)))

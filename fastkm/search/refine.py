@@ -7,6 +7,7 @@ import numpy as np
 from ..data.base import LocalPoints
 from ..data.dense import DensePoints
 from ..driver import Rules, Run, converge
+from ..seeding.plusplus import plusplus_centers
 from .breathing import breathe, iteration_cycles
 from .swaps import swapped, trial_cycles
 
@@ -24,10 +25,11 @@ class _Effort(NamedTuple):
 
 _EFFORTS = {
     "auto": _Effort(12, 1.5e6, 2, 6, 4e5, 6e7),
-    "best": _Effort(600, 6e7, 25, 300, 1e8, 4e9),
+    "best": _Effort(600, 6e7, 25, 600, 1e8, 4e9),
 }
 # Swaps need a few trials for each cluster to be of use, and with a few more they need no breathing first.
 _LEAST_SWAPS, _ENOUGH_SWAPS = 2, 4
+_SWAPS_PER_START = 40
 
 
 def refine(
@@ -42,10 +44,18 @@ def refine(
         budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n) + plan.cycles_per_cluster * k
         run = breathe(points, run, rules, rng, budget, plan.patience)
     if n_swaps >= _LEAST_SWAPS * k and isinstance(points, DensePoints):
-        centers = swapped(points, run, plan.swaps_per_cluster * k, 2 * n_swaps * trial_cycles(points, k), rng)
-        trial = converge(points.assigner(k), centers, points.space, rules)
-        if trial.rss < run.rss * (1 - 1e-12):
-            run = trial
+        # Swaps end in an optimum of their own, so a large budget is better spent on several starts.
+        n_starts = max(1, n_swaps // (_SWAPS_PER_START * k))
+        budget = 2 * n_swaps * trial_cycles(points, k) / n_starts
+        for attempt in range(n_starts):
+            start = run
+            if attempt:
+                seeds = points.space.admissible(plusplus_centers(points, k, rng))
+                start = converge(points.assigner(k), seeds, points.space, rules)
+            centers = swapped(points, start, plan.swaps_per_cluster * k // n_starts, budget, rng)
+            trial = converge(points.assigner(k), centers, points.space, rules)
+            if trial.rss < run.rss * (1 - 1e-12):
+                run = trial
     return run
 
 

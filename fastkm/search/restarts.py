@@ -57,7 +57,8 @@ def best_run(
         return _searched_run(points, local, centers, rules, effort, stream, observe)
 
     # Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow.
-    is_serial_work = local is points and effort in _SEARCH_ROWS and affordable_swaps(points, k, effort) >= 4 * k
+    # Ctrl-C waits for the restarts that are running, and those of "best" take seconds.
+    is_serial_work = local is points and effort == "auto" and affordable_swaps(points, k, effort) >= 4 * k
     is_unwatched = isinstance(starts[0], str) and reporter.observer(0) is None and rules.inertia < 0
     runs = _side_by_side if len(starts) > 1 and is_serial_work and is_unwatched else _in_turn
     return min(runs(attempt, len(starts)), key=lambda run: run.rss)
@@ -77,8 +78,11 @@ def _side_by_side(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
             return attempt(restart)
 
     # More threads than this would only queue for the GIL.
-    with ThreadPoolExecutor(min(thread_count(), count, 4)) as pool:
+    pool = ThreadPoolExecutor(min(thread_count(), count, 4))
+    try:
         yield from pool.map(alone, range(count))
+    finally:
+        pool.shutdown(cancel_futures=True)  # Ctrl-C may come while restarts are still being queued.
 
 
 def _searched_run(

@@ -28,7 +28,12 @@ def test_trimmed_starts_from_no_outlier(n, d, seed):
     directions = np.random.default_rng(seed).normal(size=(n // 100, d))
     X[: n // 100] = 300 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     assert np.linalg.norm(seeds("trimmed", X, 8, seed), axis=1).max() < 100
-    assert np.linalg.norm(seeds("k-means++", X, 8, seed), axis=1).max() > 100
+
+
+def test_plusplus_does_start_from_such_outliers():
+    X, _ = make_blobs(2000, 2, centers=8, random_state=0)
+    X[:20] = 300
+    assert seeds("k-means++", X, 8).max() == 300
 
 
 def test_hierarchical_is_wards_method_on_few_rows():
@@ -66,6 +71,6 @@ def test_plusplus_draws_in_proportion_to_weighted_squared_distance():
 def test_a_sample_estimates_the_rss_of_all_rows():
     rng = np.random.default_rng(0)
     X, weights = rng.standard_t(3, size=(100_000, 3)), rng.random(100_000)
-    sample = importance_sample(points_of(X, weights), 10, 4096, rng)
-    estimate = reference.rss(X[sample.indices], X[:10], sample_weight=sample.points.weights)
-    assert estimate == pytest.approx(reference.rss(X, X[:10], sample_weight=weights), rel=0.03)
+    samples = [importance_sample(points_of(X, weights), 10, 4096, rng) for _ in range(30)]
+    estimates = [reference.rss(X[s.indices], X[:10], sample_weight=s.points.weights) for s in samples]
+    assert np.mean(estimates) == pytest.approx(reference.rss(X, X[:10], sample_weight=weights), rel=0.01)
