@@ -53,7 +53,12 @@ Observer = Callable[[list[Iteration], np.ndarray], bool]
 
 
 def converge(
-    assigner: Assigner, centers: np.ndarray, space: Space, rules: Rules, observe: Observer | None = None, earlier: Sequence[Iteration] = ()
+    assigner: Assigner,
+    centers: np.ndarray,
+    space: Space,
+    rules: Rules,
+    observe: Observer | None = None,
+    earlier: Sequence[Iteration] = (),
 ) -> Run:
     """Iterate from `centers`. With the `earlier` iterations of a run, carry that run on."""
     history, previous = list(earlier), np.inf

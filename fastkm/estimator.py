@@ -40,7 +40,7 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.feature_weights_ = model.feature_weights
         self.n_iter_, self.history_, self.stop_reason_ = model.n_iter, model.history, model.stop_reason
         self.n_features_in_, self._n_features_out = model.space.d, model.n_clusters
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.feature_names:
             self.feature_names_in_ = np.array(model.feature_names, object)
         return self

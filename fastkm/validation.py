@@ -70,7 +70,8 @@ def _parse_cells(matrix: np.ndarray, name: str, names: Sequence[str] | None) -> 
         return NotANumberError(f"{name} has {matrix[i, j]!r} at row {i}, {describe_column(j, names)}: {cause}.")
 
     if matrix.dtype.kind == "c":
-        raise refuse(*divmod(int(np.argmax(matrix.imag != 0)), matrix.shape[1]), "Complex data not supported")
+        i, j = divmod(int(np.argmax(matrix.imag != 0)), matrix.shape[1])
+        raise refuse(i, j, "Complex data not supported")
     if matrix.dtype.kind not in "OUST":
         raise refuse(0, 0, "expected a number")
     # NumPy's own complex scalars would only warn, and lose their imaginary parts.

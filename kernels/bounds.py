@@ -6,7 +6,7 @@ import numpy as np
 
 from .across import bits, compress, count_bits
 from .frame import FAR, ROUNDOFF
-from .jit import helper, subroutine
+from .jit import helper, int64, subroutine
 from .memory import at, gather, load, store
 from .vector import LANES, Lanes, lane_numbers, maximum, minimum, splat, where, zeros
 
@@ -45,7 +45,7 @@ def loosen(
 
     Such a row gets its upper bound in `limits` and its group in `own_groups`; the others -inf and -1.
     """
-    n_active = np.int64(0)
+    n_active = int64(0)
     for r in range(0, size, LANES):
         own, limit = splat(np.int32(-1), LANES), splat(np.float32(np.inf), LANES)
         least = zeros(np.float32, LANES)

@@ -6,7 +6,7 @@ Centres and weights are float64, padded with zeros to a multiple of LANES column
 import numpy as np
 
 from .across import total
-from .jit import helper, kernel, subroutine
+from .jit import helper, int64, kernel, subroutine
 from .memory import at, load
 from .rows import EXACT_LANES, Row, Rows, locate, read
 from .tasks import ceil_div, fork, share
@@ -36,9 +36,9 @@ def nearest_of(row: Row, centers: np.ndarray, weights: np.ndarray, names: np.nda
 
     The lowest index wins a tie.
     """
-    least, best = np.inf, np.int64(0)
+    least, best = np.inf, int64(0)
     for place in range(count if count else len(centers)):
-        c = np.int64(at(names, place) if count else place)
+        c = int64(at(names, place) if count else place)
         distance = squared_distance(row, centers, c, weights)
         if distance < least or (distance == least and c < best):
             least, best = distance, c
@@ -58,7 +58,7 @@ def own_distances(
     crew = fork(team)
     for block in share(crew, ceil_div(rows.n, _BLOCK)):
         for i in range(block * _BLOCK, min(rows.n, (block + 1) * _BLOCK)):
-            out[i] = squared_distance(locate(rows, i), centers, np.int64(labels[i]), weights)
+            out[i] = squared_distance(locate(rows, i), centers, int64(labels[i]), weights)
 
 
 @kernel
@@ -66,6 +66,6 @@ def label_directly(rows: Rows, centers: np.ndarray, weights: np.ndarray, labels:
     """Label a few rows, too few to repay any set-up. Says whether every row had a finite distance."""
     all_finite = True
     for i in range(rows.n):
-        labels[i], finite = nearest_of(locate(rows, i), centers, weights, labels, np.int64(0))
+        labels[i], finite = nearest_of(locate(rows, i), centers, weights, labels, int64(0))
         all_finite &= finite
     return all_finite

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
+import numpy as np
 from numba import njit
 from numba.core import codegen, compiler
 
 from .cache import KernelCache
+
+#: Numba compiles a callee again for each literal and each width of integer, so kernels pass it these.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 class _LeanLibrary(codegen.JITCodeLibrary):

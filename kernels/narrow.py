@@ -13,7 +13,7 @@ from .boxes import keep_contenders
 from .distance import nearest_of
 from .frame import FAR, GAIN, ORIGIN, rival_limit
 from .host import HAS_AVX512
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .rows import Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
@@ -88,10 +88,10 @@ def label_tiles(
 
     for task in share(crew, end_bundle - first_bundle):
         bundle = first_bundle + task
-        outer, n_outer = np.int64(0), k
+        outer, n_outer = int64(0), k
         if len(order):
             outer = 1 + 2 * crew[WORKER]
-            n_outer = keep_contenders(boxes, n_tiles + bundle, points, names, np.int64(0), k, outer)
+            n_outer = keep_contenders(boxes, n_tiles + bundle, points, names, int64(0), k, outer)
         for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
             slot = t if kept else 2 * crew[WORKER]
             if not kept:

@@ -13,7 +13,7 @@ from .across import total
 from .codes import encode
 from .frame import FAR, GAIN, UNDERFLOW, stage
 from .host import HAS_AVX512
-from .jit import helper, subroutine
+from .jit import helper, int64, subroutine
 from .memory import address_of, at, load, load_tuple, prefetch, splat_rows, store
 from .rows import locate_center
 from .vector import LANES, Lanes, byte_dot, convert, fma, reinterpret, zeros
@@ -52,7 +52,7 @@ def pack_group(
     words, terms, members, _, drifts, groups, points, previous, depth, quantised = panels
     most_drift = most_error = most_norm = 0.0
     for place in range(g * depth * LANES, (g + 1) * depth * LANES):
-        p, lane, c = place // LANES, place % LANES, np.int64(at(members, place))
+        p, lane, c = place // LANES, place % LANES, int64(at(members, place))
         if c < 0:
             terms[p, NORM, lane] = FAR
             continue

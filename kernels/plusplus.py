@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import total
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .memory import at, load, store
 from .tasks import ceil_div, fork, share
 from .tiles import TILE
@@ -26,7 +26,7 @@ class Trials(NamedTuple):
 @helper
 def _draw(trials: Trials, half: int, winner: int, weights: np.ndarray, target: float) -> int:
     """The row at which the running cost passes `target`. Never one that costs nothing, unless all do."""
-    tile = row = np.int64(0)
+    tile = row = int64(0)
     passed = 0.0
     for t in range(trials.costs.shape[2]):
         cost = at(trials.costs, (half, winner, t))
@@ -75,7 +75,7 @@ def greedy_rounds(
                     store(nearest, (half, trial, t * TILE), squares)
                     costs[half, trial, t] = total(squares * load(weights, t * TILE, TILE))
         for _ in share(crew, 1):
-            least, winner = np.inf, np.int64(0)
+            least, winner = np.inf, int64(0)
             for trial in range(n_trials):
                 sums = zeros(tiles, LANES)
                 for t in range(0, n_tiles, LANES):

@@ -10,7 +10,7 @@ from numba.np.numpy_support import as_dtype
 
 from . import reduce
 from .frame import GAIN, ORIGIN
-from .jit import cached
+from .jit import cached, int64
 from .narrow import Tiled, label_tiles
 from .pairwise import BLOCK, all_distances
 from .rows import EXACT_LANES, KINDS, STRIDED, Rows
@@ -18,6 +18,9 @@ from .tasks import SIZE, TEAM_SLOTS, ceil_div
 from .threads import limit_threads, team_for
 from .tiles import BUNDLE, TILE
 from .vector import LANES, instruction
+
+# Not a literal, for which Numba would compile the kernels again.
+_NO: Any = np.False_
 
 
 @instruction
@@ -51,7 +54,7 @@ def _view(X: np.ndarray) -> Rows:
     if not 0 < n < 2**31 - TILE or d == 0:
         raise ValueError("Expected X to have at least one column, and from 1 to about 2**31 rows.")
     kind += 0 if X.strides[1] == X.itemsize else STRIDED
-    return Rows(np.int64(X.ctypes.data), n, d, X.strides[0], X.strides[1], kind, 1.0, np.zeros(0))
+    return Rows(int64(X.ctypes.data), n, d, X.strides[0], X.strides[1], kind, 1.0, np.zeros(0))
 
 
 @cached
@@ -89,7 +92,7 @@ def weighted_distances(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, 
     not_finite = np.zeros(1, np.int64)
     all_distances(
         team, rows, padded, padded_weights, frame, panels, norms, staged,
-        np.bool_(False), 1.0, out, not_finite, np.int64(0), ceil_div(rows.n, BLOCK),
+        _NO, 1.0, out, not_finite, int64(0), ceil_div(rows.n, BLOCK),
     )  # fmt: skip
     if not_finite[0]:
         raise ValueError("X holds NaN, infinity or a value whose square overflows.")
@@ -103,12 +106,12 @@ def assign(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: i
     padded, padded_weights, frame = _prepare(rows.d, centers, weights)
     team = _team(rows.n * k * (rows.d + 2) / LANES, n_threads)
     scratch = np.zeros((2 * team[SIZE], rows.d, TILE), np.float32)
-    tiled = Tiled(scratch, np.zeros(0, np.int32), np.zeros((0, 2, 0), np.float32), np.bool_(False))
+    tiled = Tiled(scratch, np.zeros(0, np.int32), np.zeros((0, 2, 0), np.float32), _NO)
     points, names = np.zeros((1, rows.d, k), np.float32), np.zeros((1, k), np.int32)
     labels, not_finite = np.zeros(ceil_div(rows.n, TILE) * TILE, np.int32), np.zeros(1, np.int64)
     label_tiles(
         team, rows, padded, padded_weights, frame, tiled, points, names,
-        labels, labels, not_finite, np.int64(0), ceil_div(rows.n, BUNDLE * TILE),
+        labels, labels, not_finite, int64(0), ceil_div(rows.n, BUNDLE * TILE),
     )  # fmt: skip
     if not_finite[0]:
         raise ValueError("X holds NaN, infinity or a value whose square overflows.")
@@ -134,8 +137,8 @@ def reduce_centroids(
     counted = np.full(len(padded_labels), -1, np.int32)
     ledger = reduce.Ledger(sums, figures, np.zeros((k, width)), counted, np.zeros(k + 1, np.int32))
     reduce.update_ledger(team, rows, np.zeros(0), origin, unweighted, padded_labels, ledger)
-    means, summary, no = np.zeros((k, width)), np.zeros(reduce.SHIFTS + k), np.bool_(False)
-    reduce.move_centers(team, sums[0], figures[0], origin, unweighted, no, no, means, summary)
+    means, summary = np.zeros((k, width)), np.zeros(reduce.SHIFTS + k)
+    reduce.move_centers(team, sums[0], figures[0], origin, unweighted, _NO, _NO, means, summary)
     if not np.isfinite(summary[0]):
         raise ValueError("X holds NaN or infinity.")
     return means[:, : rows.d].copy(), figures[0, :, reduce.COUNT].astype(np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 from .across import total
 from .distance import nearest_of
 from .frame import FAR, rival_limit, stage
-from .jit import helper
+from .jit import helper, int64
 from .memory import at, load
 from .rows import Row
 from .vector import LANES, fma, zeros
@@ -36,9 +36,9 @@ def recheck(
         count = 0
     norm = stage(row, frame, scratch, s)
     least = second = np.float32(FAR)
-    best = np.int64(0)
+    best = int64(0)
     for place in range(count if count else len(centers)):
-        c = np.int64(at(names, place) if count else place)
+        c = int64(at(names, place) if count else place)
         squares = zeros(np.float32, LANES)
         for j in range(0, row[1], LANES):
             difference = load(scratch, (s, j)) - load(points, (c, j))

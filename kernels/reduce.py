@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from .across import bits, compress, count_bits, total
 from .distance import weighted_squares
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .memory import at, gather, load, on_stack, store
 from .rows import EXACT_LANES, Row, Rows, locate, read, rows_ahead
 from .tasks import SIZE, ceil_div, fork, share
@@ -152,7 +152,7 @@ def update_ledger(
             first, end = n_vectors * slab // n_slabs * LANES, n_vectors * (slab + 1) // n_slabs * LANES
             for start in range(first, end, _BATCH_ROWS):
                 # Rows that leave a cluster go in one list, and rows that arrive in another.
-                n_leaving = n_arriving = np.int64(0)
+                n_leaving = n_arriving = int64(0)
                 for i in range(start, min(start + _BATCH_ROWS, end), LANES):
                     new, old, numbers = load(labels, i), load(counted, i), lane_numbers(LANES) + (i - start)
                     moved = (new != old) & (numbers < rows.n - start)
@@ -174,7 +174,7 @@ def update_ledger(
                         i = start + at(lists, (side, place))
                         weight = at(sample_weight, i) if len(sample_weight) else 1.0
                         if weight:
-                            c = np.int64(at(clusters, i))
+                            c = int64(at(clusters, i))
                             cost = _add_row(sums, slab, c, locate(rows, i, later), sign * weight, centers, weights)
                             _add_figures(figures, slab, c, sign * weight, tally + rates * (weight * cost))
 
@@ -185,15 +185,15 @@ def update_ledger(
                         for j in range(0, rows.d, EXACT_LANES):
                             carry = load(sums, (0, c, CARRY, j), EXACT_LANES)
                             carry += load(sums, (slab, c, CARRY, j), EXACT_LANES)
-                            _add_to_sum(sums, np.int64(0), c, j, load(sums, (slab, c, VALUE, j), EXACT_LANES), carry)
+                            _add_to_sum(sums, int64(0), c, j, load(sums, (slab, c, VALUE, j), EXACT_LANES), carry)
                         more = load(figures, (slab, c, 0), N_FIGURES)
-                        _add_figures(figures, np.int64(0), c, at(figures, (slab, c, WEIGHT)), more)
+                        _add_figures(figures, int64(0), c, at(figures, (slab, c, WEIGHT)), more)
                         _clear(sums, figures, slab, c)
                 is_empty, arrived = figures[0, c, COUNT] == 0, figures[0, c, ARRIVED]
                 is_stale = recount == 0 and figures[0, c, GROSS] > _MOST_CANCELLATION * figures[0, c, RSS]
                 stale[c] = is_stale and not is_empty
                 if is_stale or is_empty:
-                    _clear(sums, figures, np.int64(0), c)
+                    _clear(sums, figures, int64(0), c)
                     figures[0, c, ARRIVED] = arrived
                 if stale[c]:
                     stale[k] = 1

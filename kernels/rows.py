@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from .host import HAS_AVX512
-from .jit import helper
+from .jit import helper, int64
 from .memory import address_of, check_index, emit_prefetch
 from .vector import Vector, call_llvm, instruction, spread, suffix
 
@@ -147,7 +147,7 @@ def locate(rows: Any, index: Any, *later_index: Any) -> Any:
 
 @helper
 def locate_center(centers: np.ndarray, c: int, d: int) -> Row:
-    return address_of(centers, (c, 0)), d, np.int64(8), np.int64(_FLOAT64), 1.0, np.int64(0)  # type: ignore[return-value]
+    return address_of(centers, (c, 0)), d, int64(8), int64(_FLOAT64), 1.0, int64(0)
 
 
 @instruction

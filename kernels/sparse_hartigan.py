@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import bits, largest, lowest_bit, total
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .memory import at, load, store
 from .sparse_rows import SparseRows
 from .sparse_scan import WIDTH, dot_products
@@ -64,20 +64,20 @@ def _join(rows: SparseRows, i: int, weight: float, partition: Partition, c: int,
 
 @helper
 def _best(gains: np.ndarray) -> int:
-    highest, best = -np.inf, np.int64(0)
+    highest, best = -np.inf, int64(0)
     for first in range(0, len(gains), WIDTH):
         values = load(gains, first, WIDTH)
         if bits(values > highest):
             highest = largest(maximum(values, highest))
             best = first + lowest_bit(bits(values == highest))
-    return best  # type: ignore[return-value]
+    return best
 
 
 @kernel
 def fill_partition(rows: SparseRows, weights: np.ndarray, partition: Partition, spherical: bool) -> None:
     """Add each row to the cluster that its label names. The rows' values include their factors and feature weights."""
     for i in range(len(partition.labels)):
-        _join(rows, i, weights[i], partition, np.int64(partition.labels[i]), spherical)
+        _join(rows, i, weights[i], partition, int64(partition.labels[i]), spherical)
 
 
 @kernel
@@ -86,7 +86,7 @@ def move_rows(rows: SparseRows, weights: np.ndarray, order: np.ndarray, partitio
     squares, masses, counts, gains = partition.squares, partition.masses, partition.counts, partition.gains
     n_moved = 0
     for i in order:
-        own, weight = np.int64(partition.labels[i]), weights[i]
+        own, weight = int64(partition.labels[i]), weights[i]
         alone = weight * weight * rows.squares[i]
         for first in range(0, len(gains), WIDTH):
             store(partition.dots, first, dot_products(rows, i, 1.0, partition.sums, first))

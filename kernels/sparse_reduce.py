@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import lowest_bit, total
-from .jit import helper, kernel
+from .jit import helper, int64, kernel
 from .memory import at, load, on_stack, store
 from .reduce import ARRIVED, CARRY, COUNT, RSS, VALUE, WEIGHT, WEIGHT_CARRY, two_sum
 from .rows import EXACT_LANES
@@ -90,7 +90,7 @@ def sum_clusters(
                 if weight != 1:
                     carry += _product_error(x, weight)
                 pairs[j, VALUE], pairs[j, CARRY] = two_sum(pairs[j, VALUE], carry, x * weight)
-                touched[j >> np.uint64(6)] |= 1 << np.int64(j & np.uint64(63))
+                touched[j >> np.uint64(6)] |= 1 << int64(j & np.uint64(63))
 
         entry, dot = sums.starts[c], 0.0
         for word in range(len(touched)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import bits, lowest_bit, total
-from .jit import kernel, subroutine
+from .jit import int64, kernel, subroutine
 from .memory import at, load, on_stack, store
 from .moments import ABSOLUTE, HIGH, LOW, N_MOMENTS, SQUARES, SUM
 from .rows import EXACT_LANES
@@ -90,12 +90,12 @@ def survey_centers(team: np.ndarray, centers: Centers) -> None:
     for c in share(crew, k):
         sums = zeros(np.float64, EXACT_LANES)
         for word in range(centers.occupied.shape[1]):
-            first, occupied = word * WORD_COLUMNS, np.int64(0)
+            first, occupied = word * WORD_COLUMNS, int64(0)
             for place in range(min(64, (width - first) // EXACT_LANES)):
                 j = first + place * EXACT_LANES
                 center = load(centers.values, (c, j), EXACT_LANES)
                 sums += load(centers.weights, j, EXACT_LANES) * center * center
-                occupied |= np.int64(bits(center != 0.0) != 0) << place
+                occupied |= int64(bits(center != 0.0) != 0) << place
             centers.occupied[c, word] = occupied
         centers.squares[c] = total(sums)
 
@@ -142,7 +142,7 @@ def own_distances(
     crew = fork(team)
     for block in share(crew, ceil_div(len(out), BLOCK)):
         for i in range(block * BLOCK, min(len(out), (block + 1) * BLOCK)):
-            c = np.int64(labels[i])
+            c = int64(labels[i])
             distance = expanded_distance(rows, i, centers, c)
             if not CANCELLATION * (rows.squares[i] + centers.squares[c]) < distance < exact_above:
                 distance = exact_distance(rows, i, centers, c)

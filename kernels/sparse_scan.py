@@ -11,7 +11,7 @@ import numpy as np
 
 from .across import bits, count_bits, lowest_bit, smallest
 from .frame import ROUNDOFF
-from .jit import helper, kernel, subroutine
+from .jit import helper, int64, kernel, subroutine
 from .memory import address_of, at, load, on_stack, prefetch, store
 from .rows import EXACT_LANES
 from .sparse_rows import BLOCK, CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance, expanded_distance
@@ -89,7 +89,7 @@ def _decide(rows: SparseRows, i: int, centers: Centers, lanes: int, panels: int)
     """The nearest of a row's contenders: by the expanded form where that is sure, else by the exact distance."""
     k, width = centers.values.shape
     rate = 4 * (width + 16) * _DOUBLE_ROUNDOFF
-    limit, best_distance, best, n_close = np.inf, np.inf, np.int64(0), 0
+    limit, best_distance, best, n_close = np.inf, np.inf, int64(0), 0
     for sweep in range(3):  # Find the limit; count the centres within it; measure those.
         for p in range(ceil_div(k, WIDTH)):
             pending = lanes if panels >> (p & 63) & 1 else 0
@@ -107,7 +107,7 @@ def _decide(rows: SparseRows, i: int, centers: Centers, lanes: int, panels: int)
                         best_distance, best = distance, c
         if n_close == 1:
             break
-    return best  # type: ignore[return-value]
+    return best
 
 
 @kernel
@@ -141,7 +141,7 @@ def label_rows(
                 if p == 0:
                     contest.upper[i] = contest.lower[i] = np.inf
                     contest.counts[i] = contest.lanes[i] = contest.panels[i] = 0
-                scores = squares - dot_products(rows, i, rows.factors[i] / row_reach, panel, np.int64(0)) * (2 * reach)
+                scores = squares - dot_products(rows, i, rows.factors[i] / row_reach, panel, int64(0)) * (2 * reach)
                 count = rows.starts[i + 1] - rows.starts[i]
                 rate = (count + 8) * ROUNDOFF / max(1 - (count + 8) * ROUNDOFF, 0.0)
                 floor = exact_rate * rows.squares[i] + 8 * count * _SINGLE_UNDERFLOW * reach + _DOUBLE_UNDERFLOW
@@ -186,7 +186,7 @@ def all_distances(
             size = min(WIDTH, k - p * WIDTH)
             for i in range((first_block + task) * BLOCK, min(n, (first_block + task + 1) * BLOCK)):
                 both = load(centers.squares, p * WIDTH, WIDTH) + rows.squares[i]
-                squares = both - dot_products(rows, i, rows.factors[i], panel, np.int64(0)) * 2.0
+                squares = both - dot_products(rows, i, rows.factors[i], panel, int64(0)) * 2.0
                 store(distances, 0, squares)
                 unsure = ~bits(squares > both * CANCELLATION) & ((1 << size) - 1)
                 while unsure:

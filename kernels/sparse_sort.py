@@ -3,7 +3,7 @@
 import numpy as np
 
 from .across import lowest_bit
-from .jit import kernel
+from .jit import int64, kernel
 from .memory import at
 from .sparse_rows import BLOCK, SparseRows
 from .tasks import WORKER, ceil_div, fork, share
@@ -32,7 +32,7 @@ def sort_columns(
         for i in range(block * BLOCK, min(n, (block + 1) * BLOCK)):
             start = out = rows.starts[i]
             for e in range(start, rows.starts[i + 1]):
-                j = np.int64(np.uint32(at(rows.columns, e)))
+                j = int64(np.uint32(at(rows.columns, e)))
                 place[j] = e - start
                 mark[j >> 6] |= 1 << (j & 63)
                 marked[j >> 12] |= 1 << (j >> 6 & 63)

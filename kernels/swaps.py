@@ -11,7 +11,7 @@ import numpy as np
 
 from .across import bits, lowest_bit, smallest
 from .frame import FAR
-from .jit import helper, kernel, subroutine
+from .jit import helper, int64, kernel, subroutine
 from .memory import at, load, on_stack, store
 from .vector import LANES, lane_numbers, minimum, splat, where, zeros
 
@@ -33,7 +33,7 @@ class Clusters(NamedTuple):
 
 
 @helper
-def _distance(points: np.ndarray, i: int, centers: np.ndarray, c: int) -> float:
+def _distance(points: np.ndarray, i: int, centers: np.ndarray, c: int) -> np.float32:
     squares = np.float32(0)
     for f in range(points.shape[1]):
         difference = at(points, (i, f)) - at(centers, (f, c))
@@ -55,7 +55,7 @@ def _cheapest(points: np.ndarray, i: int, weight: float, centers: np.ndarray, k:
         cost = where((numbers < k) & (numbers != barred), squares * (mass / (mass + weight)), FAR)
         place, least = where(cost < least, numbers, place), minimum(cost, least)
     store(places, 0, place)
-    return np.int64(at(places, lowest_bit(bits(least == smallest(least))))), smallest(least)
+    return int64(at(places, lowest_bit(bits(least == smallest(least))))), smallest(least)
 
 
 @subroutine
@@ -84,7 +84,7 @@ def swap_centers(clusters: Clusters, draws: np.ndarray, budget: int, stamps: np.
     (n, d), k = points.shape, len(sums)
     visit_cycles = 24 + 2 * d + (k + LANES - 1) // LANES * (2 * d + 8)
     for i in range(n):
-        _transfer(clusters, i, np.int64(at(labels, i)), 1.0)
+        _transfer(clusters, i, int64(at(labels, i)), 1.0)
     clock = 0  # A pass visits the rows of each cluster that has been stamped since the pass before.
     for trial in range(-1, len(draws)):
         clock += 2
@@ -95,8 +95,8 @@ def swap_centers(clusters: Clusters, draws: np.ndarray, budget: int, stamps: np.
         else:
             # The centre goes to the costlier of two rows.
             removed, seed, other = int(draws[trial, 0] * k), int(draws[trial, 1] * n), int(draws[trial, 2] * n)
-            cost = at(weights, seed) * _distance(points, seed, centers, np.int64(at(labels, seed)))
-            if cost < at(weights, other) * _distance(points, other, centers, np.int64(at(labels, other))):
+            cost = at(weights, seed) * _distance(points, seed, centers, int64(at(labels, seed)))
+            if cost < at(weights, other) * _distance(points, other, centers, int64(at(labels, other))):
                 seed = other
             stamps[removed] = clock
         # Pass 0 empties the removed cluster and ends by moving the seed row into it.
@@ -104,7 +104,7 @@ def swap_centers(clusters: Clusters, draws: np.ndarray, budget: int, stamps: np.
             before = change
             for place in range(n + (step == 0)):
                 i = place if place < n else seed
-                source = np.int64(at(labels, i))
+                source = int64(at(labels, i))
                 if place < n and (source != removed if step == 0 else at(stamps, source) < clock):
                     continue
                 budget -= visit_cycles
@@ -130,9 +130,9 @@ def swap_centers(clusters: Clusters, draws: np.ndarray, budget: int, stamps: np.
             if (step and (change == before or hopeless)) or n_logged + n + 1 > len(log):
                 break
         for entry in range(n_logged - 1, -1, -1):
-            i = np.int64(at(log, (entry, 0)))
-            _transfer(clusters, i, np.int64(at(labels, i)), -1.0)
-            _transfer(clusters, i, np.int64(at(log, (entry, 1))), 1.0)
+            i = int64(at(log, (entry, 0)))
+            _transfer(clusters, i, int64(at(labels, i)), -1.0)
+            _transfer(clusters, i, int64(at(log, (entry, 1))), 1.0)
             budget -= 8 * d + 80
         if budget < 0:
             return trial + 1

@@ -18,7 +18,7 @@ from .across import bits, compress, count_bits, two_smallest
 from .bounds import Bounds, append, loosen
 from .codes import encode, lower_bound, rounding_rate, row_margins, score_limit, upper_bound
 from .frame import ROUNDOFF
-from .jit import kernel, subroutine
+from .jit import int64, kernel, subroutine
 from .memory import at, gather, load, on_stack, store, tail
 from .panels import BATCH, DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, pack_group, scores
 from .recheck import MOST_CONTENDERS, recheck
@@ -143,7 +143,7 @@ def label_by_groups(
         if n_active == 0:
             continue
         for place in range(0 if codes_ready else n_active):
-            r = np.int64(at(active, place))
+            r = int64(at(active, place))
             row = locate(rows, start + r, start + at(active, min(place + look_ahead, n_active - 1)))
             norm, scale, error, levels, true_norm = encode(row, frame, quantised, scratch, worker, row_words, r)
             row_terms[r, NORM], row_terms[r, SCALE] = norm, scale
@@ -153,12 +153,12 @@ def label_by_groups(
 
         # Stage 2.
         for g in range(n_groups if bounds_ready else 0):
-            count = np.int64(0)
+            count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, load(own_groups, r) == g)
             _score_group(
                 row_words, row_terms, words, terms, quantised, g * depth, depth, place_mask,
-                listed, count, floats, np.int64(_OWN),
+                listed, count, floats, int64(_OWN),
             )  # fmt: skip
             counts[PAIRS] += count
         for r in range(0, size, LANES):
@@ -179,12 +179,12 @@ def label_by_groups(
 
         # Stage 3.
         for g in range(n_groups):
-            count = np.int64(0)
+            count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, (load(lower, (g, r)) <= load(limits, r)) & (load(own_groups, r) != g))
             _score_group(
                 row_words, row_terms, words, terms, quantised, g * depth, depth, place_mask,
-                listed, count, floats, np.int64(_NEW),
+                listed, count, floats, int64(_NEW),
             )  # fmt: skip
             counts[PAIRS] += count
             for r in range(0, size, LANES):
@@ -205,7 +205,7 @@ def label_by_groups(
                     store(best_groups, r, where(wins, g, load(best_groups, r)))
 
         # Stage 4. A row is in doubt if a second centre, in any group, may be within the best one's bound.
-        n_doubtful = np.int64(0)
+        n_doubtful = int64(0)
         for r in range(0, size, LANES):
             limit, best_group, score = load(limits, r), load(best_groups, r), load(floats, (_BEST, r))
             error = load(errors, r) + gather(group_errors, best_group)
@@ -224,7 +224,7 @@ def label_by_groups(
         for r in range(0, size, LANES):
             store(n_contenders, r, zeros(np.int32, LANES))
         for g in range(n_groups if n_doubtful else 0):
-            count = np.int64(0)
+            count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, maximum(load(lower, (g, r)), 0.0) <= load(limits, r))
             store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))
@@ -238,7 +238,7 @@ def label_by_groups(
                     )
                     names = load(members, p * LANES)
                     for member in range(min(BATCH, count - first_place)):
-                        r = np.int64(at(listed, first_place + member))
+                        r = int64(at(listed, first_place + member))
                         highest = score_limit(at(limits, r), at(slacks, r), at(errors, r) + at(group_errors, g), spread)
                         contends = (load(batch_scores, (member, 0)) <= highest) & (names >= 0)
                         store(contenders, (r, at(n_contenders, r)), compress(names, contends))
@@ -246,8 +246,8 @@ def label_by_groups(
         counts[DOUBTFUL] += n_doubtful
         for place in range(n_doubtful):
             later = start + at(doubtful, min(place + look_ahead, n_doubtful - 1))
-            r = np.int64(at(doubtful, place))
-            count = np.int64(at(n_contenders, r))
+            r = int64(at(doubtful, place))
+            count = int64(at(n_contenders, r))
             labels[r], distance, finite = recheck(
                 locate(rows, start + r, later), contenders[r], count, centers, weights, frame, points, scratch, worker
             )
@@ -255,6 +255,6 @@ def label_by_groups(
             counts[CONTENDERS] += count if count < MOST_CONTENDERS else len(centers)
             counts[NOT_FINITE] += not finite
         for place in range(n_active):
-            r = np.int64(at(active, place))
+            r = int64(at(active, place))
             if at(labels, r) == at(winners, r):
                 store(lower, (at(best_groups, r), r), load(floats, (_BEST + 1, r), 1))

@@ -108,7 +108,7 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
         "fit, F-order": lambda: fit(np.asfortranarray(X)),
         "fit, uint8": lambda: fit((X * (255 / X.max())).astype(np.uint8)),
         "fit, sample weights": lambda: fit(X, np.linspace(0.1, 3, len(X))),
-        "fit, sparse": lambda: fit(sparse.csr_array(np.where(X > np.quantile(X[:999], 0.85, axis=0), X, 0))),
+        "fit, sparse": lambda: fit(sparse.csr_array(np.where(np.quantile(X[:999], 0.85, axis=0) < X, X, 0))),
         "fit, random init": lambda: fit(X[:SWEEP_ROWS], init="random"),
         "fit, cosine": lambda: either(fit(X, metric="cosine"), lambda: fit(preprocessing.normalize(X))()),
         "fit, scaled and weighted": lambda: either(

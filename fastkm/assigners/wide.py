@@ -1,5 +1,7 @@
 """The labeller for wide rows: group bounds, and the 8-bit screen while it pays."""
 
+from typing import Any
+
 import numpy as np
 
 from ..kernels import frame, wide
@@ -14,9 +16,9 @@ from .grouping import group_centers
 from .layout import Layout
 
 # Below this width the screen saves less than its rechecks cost. Above the other, int32 sums could overflow.
-_SCREEN_WIDTHS = range(24, 1 << 15)
-# A group should cost enough to score that its bound is worth keeping.
-_LEAST_GROUP_WORDS = 16
+_SCREEN_WIDTHS = range(6, 1 << 15)
+# A group should cost enough to score to repay its bookkeeping. The screen rescores groups, so its own are small.
+_LEAST_GROUP_WORDS = {"screened": 16, "pruned": 48, "scanned": 256}
 _MOST_GROUPS = 128
 _BLOCK_BYTES = 1 << 19
 _CODE_EXTRA_BYTES = 24
@@ -54,7 +56,8 @@ class WideLabeller:
         self._counts = np.zeros((n_threads, wide.N_COUNTS), np.int64)
         self._encode_rows()
 
-        n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-_LEAST_GROUP_WORDS // n_words)))
+        least_words = _LEAST_GROUP_WORDS["screened" if self.quantised else "pruned" if self._prune else "scanned"]
+        n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-least_words // n_words)))
         if self._prune:
             spare = layout.budget - (self._codes.words.nbytes + _CODE_EXTRA_BYTES * layout.n) * self._codes.kept
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
@@ -90,14 +93,16 @@ class WideLabeller:
     def _encode_rows(self) -> None:
         """Reuse the encoded rows of an earlier restart, or make room for the next call to fill."""
         layout = self._layout
-        self._codes = layout.shared.get(("codes", self.quantised))
+        self._codes: Any = layout.shared.get(("codes", self.quantised))
         if self._codes is None:
             width = _words(round_up(layout.d), self.quantised)
             width += LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
             kept = self._keep and layout.n * (4 * width + _CODE_EXTRA_BYTES + 8) <= layout.budget
             n_slots = layout.n + wide.MAX_BLOCK if kept else len(self._counts) * self._block
-            arrays = (aligned(shape, np.float32) for shape in [(n_slots, width), (n_slots, 3), (3, n_slots)])
-            self._codes = wide.Codes(*arrays, kept=kept, ready=False)
+            words, terms, margins = (
+                aligned(shape, np.float32) for shape in [(n_slots, width), (n_slots, 3), (3, n_slots)]
+            )
+            self._codes = wide.Codes(words, terms, margins, kept=kept, ready=False)
 
     def label(self, centers: np.ndarray) -> bool:
         layout = self._layout

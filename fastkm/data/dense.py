@@ -71,7 +71,7 @@ class DensePoints(LocalPoints):
         if space.is_cosine:
             self.layout = Layout(source.X, space, self._inverse_lengths())
             self.set_aside(np.flatnonzero(self.layout.factors == 0))
-        self.n_positive = np.count_nonzero(self.sample_weight) if len(self.sample_weight) else self.n
+        self.n_positive = int(np.count_nonzero(self.sample_weight)) if len(self.sample_weight) else self.n
         self.row_cost = space.d / LANES
 
     def _inverse_lengths(self) -> np.ndarray:

@@ -25,6 +25,9 @@ class _GivenLabels:
     def label(self, centers: np.ndarray) -> bool:
         return True
 
+    def rest(self) -> None:
+        """It keeps nothing."""
+
 
 def _scatter(points: LocalPoints, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The clusters' means, as internal centres, and each row's squared distance to its own."""

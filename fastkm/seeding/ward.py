@@ -9,7 +9,9 @@ from ..space import Space
 _BLUR = 0.5
 
 
-def merge(centers: np.ndarray, masses: np.ndarray, count: int, space: Space, rng: np.random.Generator | None = None) -> np.ndarray:
+def merge(
+    centers: np.ndarray, masses: np.ndarray, count: int, space: Space, rng: np.random.Generator | None = None
+) -> np.ndarray:
     """`count` fewer centres: each time, the pair that costs least to merge becomes one.
 
     With `rng` the costs are blurred a little, so that repeated calls try other pairs.
