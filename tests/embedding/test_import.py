@@ -27,7 +27,8 @@ def test_import_and_help_load_nothing_heavy(action):
         import contextlib, runpy, sys, threading
         with contextlib.suppress(SystemExit):
             {action}
-        print(("fastkm" in sys.modules, {{"numba", "sklearn", "scipy"}}.isdisjoint(sys.modules), threading.active_count()))
+        is_light = {{"numba", "sklearn", "scipy"}}.isdisjoint(sys.modules)
+        print(("fastkm" in sys.modules, is_light, threading.active_count()))
     """
     assert run(code) == (True, True, 1)
 

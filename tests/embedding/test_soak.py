@@ -16,7 +16,7 @@ def test_two_thousand_fits_leave_no_memory_behind():
     code = """
         import sys
         from tests.embedding.soak import megabytes_in_use
-        print([(megabytes_in_use(range(first, first + 500)), sys.getallocatedblocks()) for first in range(0, 2000, 500)])
+        print([(megabytes_in_use(range(i, i + 500)), sys.getallocatedblocks()) for i in range(0, 2000, 500)])
     """
     # The first process fills the cache, since compiling takes memory. glibc is told to return what is freed.
     run("from fastkm.cli.warmup import reach_every_kernel; print(reach_every_kernel())", 600)

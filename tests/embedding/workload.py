@@ -21,9 +21,10 @@ def digest(*arrays):
     return hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()[:12]
 
 
-def fingerprint(shapes=SHAPES, **options):
+def fingerprint(**options):
     """Equal only for bit-identical fits."""
-    models = [fastkm.kmeans(rows(*shape), shape[2], random_state=0, **options) for shape in shapes]
+    options |= {"random_state": 0, "max_iter": 12}
+    models = [fastkm.kmeans(rows(n, d, k), k, effort="auto" if k < 10 else "plain", **options) for n, d, k in SHAPES]
     return [digest(model.labels, model.centers, model.inertia, model.history) for model in models]
 
 
