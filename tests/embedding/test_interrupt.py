@@ -22,8 +22,9 @@ CODE = """
 
         threading.Timer(after, press).start()
         try:
-            while True:
+            while not sent:
                 fastkm.kmeans(X, k, tol=0, **options)
+            return 1e9  # The interrupt was lost.
         except KeyboardInterrupt:
             # Time in which other programs had the CPU does not count.
             return min(time.perf_counter() - sent[0], time.process_time() - sent[1])
@@ -34,7 +35,8 @@ QUICK = [
     (0.3, 200_000, 64, 4000, {}),
     (0.5, 200_000, 64, 4000, {"init": "random", "effort": "plain", "algorithm": "lloyd"}),
     (0.5, 2000, 8, 50, {"effort": "best"}),
-    (0.3, 2000, 8, 50, {"effort": "best", "n_init": 50}),
+    (0.3, 2000, 8, 50, {"effort": "best", "n_init": 4}),
+    (0.3, 300, 4, 8, {"n_init": 5000}),
 ]
 THOROUGH = [
     (after, *shape, options)
