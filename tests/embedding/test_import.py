@@ -35,10 +35,11 @@ def test_import_and_help_load_nothing_heavy(action):
 
 def test_importing_the_functions_compiles_starts_and_changes_nothing():
     code = """
+        import scipy.sparse  # It adds a warning filter of its own.
         from numba.core import event
 
         before, n_threads = settings(), psutil.Process().num_threads()
-        with event.install_recorder("numba:compiler_lock") as compiling:
+        with event.install_recorder("numba:compile") as compiling:
             from fastkm import choose_k, kernels, kmeans, load, metrics
         started = psutil.Process().num_threads() - n_threads
         print((len(compiling.buffer), started, numba.np.ufunc.parallel._is_initialized, before, settings()))
