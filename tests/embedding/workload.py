@@ -8,6 +8,8 @@ import fastkm
 
 #: Rows, features and clusters: tiles with boxes, plain tiles, float32 panels, and the 8-bit screen.
 SHAPES = [(30_000, 2, 40), (30_000, 8, 6), (6000, 20, 40), (4000, 80, 50), (300, 4, 8)]
+#: The same kernels, on few enough rows for an emulator.
+SMALL_SHAPES = [(2000, 2, 40), (500, 40, 34), (200, 4, 5)]
 
 
 def rows(n, d, k):
@@ -28,10 +30,10 @@ def fingerprint(**options):
     return [digest(model.labels, model.centers, model.inertia, model.history) for model in models]
 
 
-def labels_by_case():
+def labels_by_case(shapes=SHAPES):
     cases = {"default": {}, "plain": {"effort": "plain"}, "draft": {"effort": "draft"}, "cosine": {"metric": "cosine"}}
     found = {}
-    for n, d, k in SHAPES:
+    for n, d, k in shapes:
         X = rows(n, d, k)
         for name, options in (cases | {"given": {"init": X[:k], "feature_weights": "std"}}).items():
             model = fastkm.kmeans(X, k, random_state=0, **options)
