@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..api import kmeans
+from ..kernels.public import assign, reduce_centroids, weighted_distances
 from ..kernels.threads import thread_count
 from ..metrics import silhouette
 from ..seeding import METHODS
@@ -24,6 +25,9 @@ def reach_every_kernel() -> None:
     rng = np.random.default_rng(0)
     thread_count()  # Compiles the parallel launcher.
     narrow, wide = rng.normal(size=(3000, 2)), rng.normal(size=(3000, 80))
+    for rows in (narrow, narrow.astype(np.float32)):
+        weighted_distances(rows, rows[:2], np.ones(2))
+        reduce_centroids(rows, assign(rows, rows[:2], np.ones(2)), 2)
     # Rows too close together for float32 take the float64 seeding.
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
     mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)

@@ -40,9 +40,11 @@ def use_the_library():
 def check_warmup():
     assert main(["warmup"]) == 0
     versions = compiled_versions()
-    assert len(versions) > 10 and not [name for name, count in versions.items() if not count]
+    # A private function is not loaded when its caller comes from the cache.
+    unreached = [name for name, count in versions.items() if not count and "._" not in name]
+    assert len(versions) > 10 and not unreached, unreached
     use_the_library()
-    assert compiled_versions() == versions
+    assert compiled_versions() == versions, compiled_versions().items() - versions.items()
 
 
 @pytest.mark.slow
