@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-slow test-checked lint race bench
 
 demo: $(VENV)/has-cli
-	$(BIN)/fastkm cluster examples/football.csv -k 3 --scale minmax --n-init 20 --seed 0
+	$(BIN)/fastkm cluster examples/football.csv -k 3 --scale minmax --n-init 50
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test

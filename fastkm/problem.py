@@ -78,13 +78,15 @@ class Problem:
         space, labels = self.space, self.points.settle(run.assigner.labels)
         with np.errstate(over="ignore"):
             cluster_inertia = space.inertia(run.totals.rss)
+        all_counted = self.points.n_positive == self.points.n
+        sizes = run.totals.counts.astype(np.intp) if all_counted else self.points.sizes(labels, len(run.centers))
         return Model(
             centers=space.external(run.centers),
             space=space,
             feature_names=self.source.names,
             inertia=space.inertia(run.rss),
             cluster_inertia=cluster_inertia,
-            cluster_sizes=self.points.sizes(labels, len(run.centers)),
+            cluster_sizes=sizes,
             history=run.history,
             stop_reason=run.stop_reason,
             labels=labels,

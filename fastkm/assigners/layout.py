@@ -18,6 +18,8 @@ NO_ORDER = np.zeros(0, np.int32)
 NO_BOXES = np.zeros((0, 2, 0), np.float32)
 
 _FRAME_ROWS = 64
+# Rows are sorted in stretches of this many, so that the labels of a stretch stay in the cache.
+_SORTED_ROWS = 1 << 21
 
 
 class Layout:
@@ -74,14 +76,20 @@ class Layout:
         # The curve spans the bulk of the rows, so that an outlier cannot squeeze them into one cell.
         sample = np.sort(values[:: -(-n_tiles // 512), :, ::16].transpose(1, 0, 2).reshape(self.d, -1))
         low, high = sample[:, sample.shape[1] // 200], sample[:, -1 - sample.shape[1] // 200]
-        team = team_for(30 * self.n)
-        keys, counts = np.empty((2, n_tiles * tiles.TILE), np.int64), np.empty((team[SIZE], curve.DIGITS), np.int64)
+        team, order = team_for(30 * self.n), np.empty(self.n, np.int32)
+        keys = np.empty((2, min(n_tiles * tiles.TILE, _SORTED_ROWS)), np.int64)
+        counts = np.empty((team[SIZE], curve.DIGITS), np.int64)
         with np.errstate(all="ignore"):
             side = float((high - low).max()) or 1.0
-            curve.sort_along_curve(team, values, self.n, low - np.float32(side / 4), 1.5 * side, keys, counts)
+            corner = low - np.float32(side / 4)
+        for start in range(0, self.n, _SORTED_ROWS):
+            part, first = order[start : start + _SORTED_ROWS], start // tiles.TILE
+            stretch = values[first : first + _SORTED_ROWS // tiles.TILE]
+            curve.sort_along_curve(team, stretch, len(part), corner, 1.5 * side, keys, counts)
+            np.add(keys[1, : len(part)], start, out=part, casting="unsafe")
         firsts = np.arange(0, n_tiles, tiles.BUNDLE)
         boxes = np.empty((n_tiles + len(firsts), 2, self.d), np.float32)
-        tiled = self.fill(values, self.rows, keys[1, : self.n].astype(np.int32), boxes)
+        tiled = self.fill(values, self.rows, order, boxes)
         boxes[n_tiles:, tiles.LOW] = np.minimum.reduceat(boxes[:n_tiles, tiles.LOW], firsts)
         boxes[n_tiles:, tiles.HIGH] = np.maximum.reduceat(boxes[:n_tiles, tiles.HIGH], firsts)
         return tiled

@@ -76,6 +76,7 @@ def test_labellers_and_thread_counts_agree_bit_for_bit(problem):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "PARALLEL_WORK", 1)
         patch.setattr(threads, "WORK_PER_CALL", 50_000)
+        patch.setattr("fastkm.assigners.layout._SORTED_ROWS", 1024)
         for name in LABELLERS:
             run = run_with(name, *problem)
             np.testing.assert_array_equal(run.assigner.labels, expected.assigner.labels, name)
