@@ -15,7 +15,7 @@ from ..seeding.sample import search_sample, thinned
 _ROWS_PER_CLUSTER = 64
 _LEAST_ROWS = 32_768
 _COARSE_ROWS_PER_CLUSTER = 256
-_SEEDING_ROWS_PER_CLUSTER = 8
+_SEEDING_ROWS_PER_CLUSTER, _LEAST_SEEDING_ROWS = 8, 2048
 _ITERATIONS = 4
 _WIDE = 64
 _PULL = 0.7
@@ -41,7 +41,8 @@ def draft_run(
 
         centers = improve_start(sample, points.space.admissible(METHODS[start](sample, k, rng)), rng, "draft")
     elif k < _TWO_LEVELS or sample.n < _SEEDING_ROWS_PER_CLUSTER * k:
-        centers = _cluster(sample, k, start, brief, rng).centers
+        seeds = METHODS[start](thinned(sample, max(_LEAST_SEEDING_ROWS, _SEEDING_ROWS_PER_CLUSTER * k), rng), k, rng)
+        centers = converge(sample.assigner(k), points.space.admissible(seeds), points.space, brief).centers
     else:
         centers = _two_levels(sample, k, start, brief, rng)
     return converge(points.assigner(k), centers, points.space, rules._replace(max_iter=1), observe)
