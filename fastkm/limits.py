@@ -49,10 +49,10 @@ def trim_budget(points: Points, k: int, effort: str) -> None:
         points.layout.budget = max(0, min(points.layout.budget, spare * 3 // 4))
 
 
-def check_table(source: Source, k: int, extra_bytes: int = 0) -> None:
-    """Of a value for each row and cluster. Rows in blocks get theirs on disk or lazily, unless more is to be done."""
-    needed = source.shape[0] * k * (source.dtype.itemsize + extra_bytes)
-    if needed > _TRIFLE and (extra_bytes or _is_in_memory(source)):
+def check_table(source: Source, k: int, in_memory: bool = False) -> None:
+    """Of a value for each row and cluster. Rows in blocks get theirs on disk or lazily, unless `in_memory`."""
+    needed = source.shape[0] * k * source.dtype.itemsize
+    if needed > _TRIFLE and (in_memory or _is_in_memory(source)):
         _require(needed, f"A table of {source.shape[0]:,} rows by {k:,} clusters", "Pass the rows in batches.")
 
 

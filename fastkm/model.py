@@ -20,6 +20,8 @@ _ESTIMATOR_ATTRIBUTES = {"cluster_centers_": "centers", "n_features_in_": "n_fea
     )
 }  # fmt: skip
 
+_BLOCK_CELLS = 1 << 16
+
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Model:
@@ -101,19 +103,19 @@ class Model:
         This is the membership of fuzzy c-means with exponent 2.
         """
         source = open_source(X)
-        check_table(source, len(self.centers), extra_bytes=2)  # For two masks.
+        check_table(source, len(self.centers), in_memory=True)
         labels, distances = np.asarray(self.predict(source)), np.asarray(self.transform(source))
-        own = np.arange(len(labels)), labels
-        nearest = distances[own][:, None]
-        on_center = distances <= nearest
-        weights = np.divide(nearest, distances, out=distances, where=~on_center)
-        weights[on_center] = 1
-        if not self.space.is_cosine:  # 1 - cos is a squared distance already.
-            weights *= weights
-        weights /= weights.sum(axis=1, keepdims=True)
-        # Rounding must not let another cluster tie with the label.
-        weights[own] = np.where(on_center.sum(axis=1) > 1, np.nextafter(weights[own], 1), weights[own])
-        return weights
+        step = max(1, _BLOCK_CELLS // distances.shape[1])
+        for start in range(0, len(labels), step):  # In place, and a block at a time, which stays in the cache.
+            weights = distances[start : start + step]
+            own = np.arange(len(weights)), labels[start : start + step]
+            with np.errstate(invalid="ignore", divide="ignore"):
+                np.fmin(weights[own][:, None] / weights, 1, out=weights)  # On a centre, 0 / 0 becomes 1.
+            if not self.space.is_cosine:  # 1 - cos is a squared distance already.
+                weights *= weights
+            weights *= 1 / np.einsum("ij->i", weights)[:, None]
+            weights[own] = np.nextafter(weights[own], 1)  # Rounding must not let another cluster tie with the label.
+        return distances
 
     def save(self, path: Destination, **attached: Any) -> None:
         """Write a file that `fastkm.load` reads. `attached` are the fields of the object that holds this model."""

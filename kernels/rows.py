@@ -19,6 +19,7 @@ from .vector import Vector, call_llvm, instruction, spread, suffix
 DTYPES = [np.dtype(code) for code in ("f4", "f8", "u1", "f2", "i1", "i2", "i4", "i8", "u2", "u4", "u8", "?")]
 KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)}
 _FLOAT64 = KINDS[np.dtype(np.float64)]
+_ITEM_SIZES = np.array([dtype.itemsize for dtype in DTYPES])
 _VECTOR_KINDS = 3
 STRIDED = 16
 
@@ -148,6 +149,15 @@ def locate(rows: Any, index: Any, *later_index: Any) -> Any:
 @helper
 def locate_center(centers: np.ndarray, c: int, d: int) -> Row:
     return address_of(centers, (c, 0)), d, int64(8), int64(_FLOAT64), 1.0, int64(0)
+
+
+@helper
+def locate_column(rows: Rows, i: int, f: int) -> Row:
+    """A handle that reads down column f from row i on. It knows nothing of the rows' own factors."""
+    kind = rows.kind & (STRIDED - 1)
+    kind += 0 if rows.row_stride == _ITEM_SIZES[kind] else STRIDED
+    address = rows.address + i * rows.row_stride + f * rows.column_stride
+    return address, min(rows.n - i, AHEAD_BYTES), rows.row_stride, kind, rows.unit, int64(AHEAD_BYTES // 4)
 
 
 @instruction

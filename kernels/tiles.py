@@ -3,10 +3,10 @@
 import numpy as np
 
 from .across import largest, smallest, transpose
-from .frame import framed
+from .frame import GAIN, ORIGIN, framed
 from .jit import kernel, subroutine
 from .memory import at, load, on_stack, store
-from .rows import Rows, locate
+from .rows import Rows, locate, locate_column, read
 from .tasks import ceil_div, fork, share
 from .vector import LANES, convert
 
@@ -15,10 +15,21 @@ TILE = 64
 BUNDLE = 16
 LOW, HIGH = range(2)
 
+# Up to this width, picking out each column costs less than transposing.
+_FEW_COLUMNS = 4
+
 
 @subroutine
 def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: np.ndarray, slot: int) -> None:
     """Write tile t of the rows to tiles[slot]."""
+    is_by_column = rows.d <= _FEW_COLUMNS or abs(rows.row_stride) < abs(rows.column_stride)
+    if is_by_column and (t + 1) * TILE <= rows.n and len(order) + len(rows.factors) == 0:
+        for f in range(rows.d):
+            column = locate_column(rows, t * TILE, f)
+            for first in range(0, TILE, LANES):
+                values = (read(column, first, LANES) - at(frame, (ORIGIN, f))) * at(frame, (GAIN, f))
+                store(tiles, (slot, f, first), convert(values, tiles))
+        return
     square = on_stack(tiles, LANES, LANES)
     for first in range(0, TILE, LANES):
         for j in range(0, rows.d, LANES):

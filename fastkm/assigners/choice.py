@@ -13,7 +13,7 @@ ALGORITHMS = ("auto", "lloyd", "elkan")
 # Boxes stop separating centres as the dimension grows.
 _BOX_WIDTH = 4
 # Cycles a row that the wide kernel spends before it scores anything.
-_WIDE_OVERHEAD = 30
+_WIDE_OVERHEAD = 45
 # Cycles of scanning a row above which sorting the rows repays itself in a few iterations.
 _SORT_PAYS = 8
 _TILE_WIDTH, _CACHED_CELLS = 64, 4_000_000

@@ -12,7 +12,7 @@ def accuracy(y_true: Any, labels: Any) -> float:
     y_true, labels = np.asarray(y_true), np.asarray(labels)
     if y_true.ndim != 1 or y_true.shape != labels.shape or not len(labels):
         raise ValueError(f"Expected one class for each label, got shapes {y_true.shape} and {labels.shape}.")
-    classes, clusters = (np.unique(values, return_inverse=True)[1] for values in (y_true, labels))
-    overlap = np.zeros((classes.max() + 1, clusters.max() + 1), np.int64)
-    np.add.at(overlap, (classes, clusters), 1)
+    classes, clusters = (np.searchsorted(np.unique(values), values) for values in (y_true, labels))
+    shape = classes.max() + 1, clusters.max() + 1
+    overlap = np.bincount(classes * shape[1] + clusters, minlength=shape[0] * shape[1]).reshape(shape)
     return float(overlap[linear_sum_assignment(overlap, maximize=True)].sum() / len(labels))

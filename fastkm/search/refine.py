@@ -27,8 +27,10 @@ _EFFORTS = {
     "auto": _Effort(12, 1.5e6, 2, 6, 4e5, 6e7),
     "best": _Effort(600, 6e7, 25, 600, 1e8, 4e9),
 }
-# Swaps need a few trials for each cluster to be of use, and with a few more they need no breathing first.
-_LEAST_SWAPS, _ENOUGH_SWAPS = 2, 4
+# Swaps need a few trials for each cluster to be of use.
+_LEAST_SWAPS = 4
+# Fewer clusters than this have few ways to go wrong, and get less for each.
+_MANY_CLUSTERS = 30
 _SWAPS_PER_START = 40
 
 
@@ -40,10 +42,12 @@ def refine(
     if not 1 < k < points.n_positive or not run.rss > 0:
         return run
     n_swaps = affordable_swaps(points, k, effort)
-    if n_swaps < _ENOUGH_SWAPS * k or effort == "best":
-        budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n) + plan.cycles_per_cluster * k
+    has_swaps = n_swaps >= _LEAST_SWAPS * k
+    if not has_swaps or effort == "best":
+        budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n)
+        budget += plan.cycles_per_cluster * k * min(1, k / _MANY_CLUSTERS)
         run = breathe(points, run, rules, rng, budget, plan.patience)
-    if n_swaps >= _LEAST_SWAPS * k and isinstance(points, DensePoints):
+    if has_swaps and isinstance(points, DensePoints):
         # Swaps end in an optimum of their own, so a large budget is better spent on several starts.
         n_starts = max(1, n_swaps // (_SWAPS_PER_START * k))
         budget = 2 * n_swaps * trial_cycles(points, k) / n_starts
