@@ -36,3 +36,17 @@ def mislabelled(X: np.ndarray, fit: Fit) -> int:
     distances = cdist(X[sample], fit.centers, "sqeuclidean")
     own = distances[np.arange(size), fit.labels[sample]]
     return int((~(own <= distances.min(axis=1) * (1 + 1e-9))).sum())
+
+
+def lloyd_rss(X: np.ndarray, centers: np.ndarray, n_iter: int) -> float:
+    """The RSS after plain Lloyd iterations on differences, with the centres kept in X's dtype."""
+
+    def nearest(centers: np.ndarray) -> np.ndarray:
+        blocks = _blocks(len(X), len(centers))
+        return np.concatenate([cdist(X[block], centers, "sqeuclidean").argmin(axis=1) for block in blocks])
+
+    for _ in range(n_iter):
+        labels = nearest(centers)
+        sums = np.stack([np.bincount(labels, column, len(centers)) for column in X.T], axis=1)
+        centers = (sums / np.bincount(labels, minlength=len(centers))[:, None]).astype(X.dtype)
+    return rss(X, Fit(centers, nearest(centers)))

@@ -44,10 +44,10 @@ def test_a_fit_is_refused_before_a_row_is_read(two_gigabytes, fit, shape, k, mes
     assert isinstance(caught.value, ValueError)
 
 
-@pytest.mark.parametrize(("method", "size"), [("transform", "4,000.0"), ("membership", "6,000.0")])
-def test_a_table_that_cannot_fit_is_refused(method, size):
+@pytest.mark.parametrize("method", ["transform", "membership"])
+def test_a_table_that_cannot_fit_is_refused(method):
     model = kmeans(Z, 1000, init=Z)
-    with pytest.raises(MemoryError, match=f"1,000,000,000 rows by 1,000 clusters needs about {size} GB"):
+    with pytest.raises(MemoryError, match="1,000,000,000 rows by 1,000 clusters needs about 4,000.0 GB"):
         getattr(model, method)(repeated(10**9, 2))
 
 

@@ -7,24 +7,28 @@ FAISS's needs 32 columns. `fastkm-lloyd` is the plain scan, without pruning.
 
 import math
 
-from .. import jobs, machine, report
+from .. import jobs, machine, report, verify
 from ..arena import Arena, Result
-from ..cases import Case, rows
+from ..cases import Case, rows, start_rows
 from ..contestants import is_ours
 
 ITERATIONS = 25
-# scikit-learn's float32 rounding moves near-ties, so its path drifts a little from the exact one.
 DRIFT = 1e-3
 
 
 def check_agreement(arena: Arena, case: Case, results: dict[str, Result], drift: float = DRIFT) -> None:
-    """fastkm's algorithms must agree exactly with each other, and closely with scikit-learn."""
+    """fastkm's algorithms must agree exactly with each other, and closely with scikit-learn.
+
+    scikit-learn's float32 rounding moves near-ties, so its path drifts. Past `drift`, a naive exact run decides.
+    """
     ours = {name: result for name, result in results.items() if is_ours(name)}
     arena.check(len({result.rss for result in ours.values()}) <= 1, f"{case.name}: algorithms differ: {ours}")
-    if peer := results.get("scikit-learn"):
-        for name, result in ours.items():
-            close = math.isclose(result.rss, peer.rss, rel_tol=drift)
-            arena.check(close, f"{name} on {case.name}: RSS {result.rss}, scikit-learn's {peer.rss}")
+    if ours and (peer := results.get("scikit-learn")):
+        result, X = next(iter(ours.values())), rows(case)
+        if not math.isclose(result.rss, peer.rss, rel_tol=drift):
+            exact = verify.lloyd_rss(X, start_rows(X, case.k), result.n_iter)
+            complaint = f"{case.name}: RSS {result.rss}, scikit-learn's {peer.rss}, a naive exact run's {exact}"
+            arena.check(math.isclose(result.rss, exact, rel_tol=1e-6), complaint)
 
 
 def run(arena: Arena) -> None:

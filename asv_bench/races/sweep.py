@@ -62,9 +62,7 @@ def race_cell(arena: Arena, names: list[str], case: Case, iterations: int) -> tu
         # FAISS never stops early, so it gets only as many iterations as convergence took.
         iterations = min(iterations, results[name].n_iter)
     # With few rows per centre, one near-tie or empty cluster moves the RSS further.
-    # On a crowded float32 line, scikit-learn's expanded form mislabels rows, and its RSS is no reference.
-    is_crowded = case.args[1] == 1 and case.k >= 1000 and "float32" in case.args
-    check_agreement(arena, case, results, drift=np.inf if is_crowded else 0.02)
+    check_agreement(arena, case, results, drift=0.02)
     return {name: result.seconds for name, result in results.items()}, iterations
 
 
