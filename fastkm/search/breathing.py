@@ -12,6 +12,8 @@ _CLUSTERS_PER_BREATH = 12
 # Relative gains in RSS: of an iteration that is worth another, and of a breath that counts as a success.
 LEAST_GAIN = 1e-4
 _LEAST_GAIN_BREATHING_IN = 4e-3
+# A breath that gains this much is charged only a share of its cost, so the search goes on while it pays.
+_GOOD_GAIN, _DISCOUNT = 1e-3, 0.25
 _CALL_CYCLES = 50_000
 _SET_UP_ITERATIONS = 3
 
@@ -38,7 +40,8 @@ def breathe(points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generato
         n_iterations = len(full.history) + _SET_UP_ITERATIONS
         del full
         trial = converge(points.assigner(k), centers, space, rules._replace(least_gain=LEAST_GAIN, rival=run.rss))
-        budget -= (n_iterations + len(trial.history)) * iteration_cycles(points, k, points.n) + k * k * space.d / 2
+        cost = (n_iterations + len(trial.history)) * iteration_cycles(points, k, points.n) + k * k * space.d / 2
+        budget -= cost * (_DISCOUNT if trial.rss < run.rss * (1 - _GOOD_GAIN) else 1)
 
         if trial.rss > run.rss * (1 - LEAST_GAIN):
             depth = depth - 1 if depth <= _DEPTH else max(_DEPTH, depth // 2)
