@@ -19,8 +19,8 @@ _SEEDING_ROWS_PER_CLUSTER, _LEAST_SEEDING_ROWS = 8, 2048
 _ITERATIONS = 4
 _WIDE = 64
 _PULL = 0.7
-#: Below this k, one level is as quick as two.
-_TWO_LEVELS = 4 * LANES
+#: Below this k, or up to this width, one level is as quick as two, and better.
+_TWO_LEVELS, _NARROW = 4 * LANES, 4
 
 
 def draft_run(
@@ -40,7 +40,7 @@ def draft_run(
         from .hartigan import improve_start  # Most fits need not import scipy.sparse.
 
         centers = improve_start(sample, points.space.admissible(METHODS[start](sample, k, rng)), rng, "draft")
-    elif k < _TWO_LEVELS or sample.n < _SEEDING_ROWS_PER_CLUSTER * k:
+    elif k < _TWO_LEVELS or points.space.d <= _NARROW or sample.n < _SEEDING_ROWS_PER_CLUSTER * k:
         seeds = METHODS[start](thinned(sample, max(_LEAST_SEEDING_ROWS, _SEEDING_ROWS_PER_CLUSTER * k), rng), k, rng)
         centers = converge(sample.assigner(k), points.space.admissible(seeds), points.space, brief).centers
     else:
