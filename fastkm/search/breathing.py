@@ -5,7 +5,8 @@ import numpy as np
 from ..assigners.local import rest
 from ..data.base import LocalPoints
 from ..driver import Rules, Run, converge
-from .moves import merge, split
+from ..seeding.ward import merge
+from .moves import split
 
 _DEPTH = 5
 _CLUSTERS_PER_BREATH = 12

@@ -1,12 +1,9 @@
-"""Adding centres where the error is high, and removing those that are least needed."""
+"""Adding centres where the error is high."""
 
 import numpy as np
 
 from ..data.base import LocalPoints
 from ..driver import Run
-from ..seeding.ward import merge
-
-__all__ = ["merge", "split"]
 
 # A new centre starts this far from the old one towards a row, which cuts the cluster in two.
 _NUDGE = 0.05

@@ -42,12 +42,11 @@ def refine(
     if not 1 < k < points.n_positive or not run.rss > 0:
         return run
     n_swaps = affordable_swaps(points, k, effort)
-    has_swaps = n_swaps >= _LEAST_SWAPS * k
-    if not has_swaps or effort == "best":
+    if not n_swaps or effort == "best":
         budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n)
         budget += plan.cycles_per_cluster * k * min(1, k / _MANY_CLUSTERS)
         run = breathe(points, run, rules, rng, budget, plan.patience)
-    if has_swaps and isinstance(points, DensePoints):
+    if n_swaps and isinstance(points, DensePoints):
         # Swaps end in an optimum of their own, so a large budget is better spent on several starts.
         n_starts = max(1, n_swaps // (_SWAPS_PER_START * k))
         budget = 2 * n_swaps * trial_cycles(points, k) / n_starts
@@ -64,8 +63,10 @@ def refine(
 
 
 def affordable_swaps(points: LocalPoints, k: int, effort: str) -> int:
+    """The swaps that the effort pays for, or 0 if they are too few to be of use."""
     if not isinstance(points, DensePoints) or points.n_positive < points.n:
         return 0
     plan = _EFFORTS[effort]
     cycles = min(plan.swap_cycles_per_cluster * k, plan.most_swap_cycles)
-    return min(plan.swaps_per_cluster * k, int(cycles / trial_cycles(points, k)))
+    count = min(plan.swaps_per_cluster * k, int(cycles / trial_cycles(points, k)))
+    return count if count >= _LEAST_SWAPS * k else 0

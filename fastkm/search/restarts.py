@@ -58,7 +58,7 @@ def best_run(
 
     # Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow.
     # Ctrl-C waits for the restarts that are running, and those of "best" take seconds.
-    is_serial_work = local is points and effort == "auto" and affordable_swaps(points, k, effort) >= 4 * k
+    is_serial_work = local is points and effort == "auto" and affordable_swaps(points, k, effort) > 0
     is_unwatched = isinstance(starts[0], str) and reporter.observer(0) is None and rules.inertia < 0
     runs = _side_by_side if len(starts) > 1 and is_serial_work and is_unwatched else _in_turn
     return min(runs(attempt, len(starts)), key=lambda run: run.rss)

@@ -10,7 +10,8 @@ import numpy as np
 from ..data.base import LocalPoints, Points
 from ..driver import Iteration, Rules, Run, converge
 from ..kernels.threads import limit_threads
-from ..search.moves import merge, split
+from ..search.moves import split
+from ..seeding.ward import merge
 from .coasting import coast
 
 # A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
