@@ -42,6 +42,11 @@ def largest(vector: Any) -> Any:
 
 
 @instruction
+def first_lane(vector: Any) -> Any:
+    return vector.dtype, lambda _, builder, value: builder.extract_element(value, cgutils.int32_t(0))
+
+
+@instruction
 def bits(mask: Any) -> Any:
     """A mask as an integer, lane 0 in the lowest bit."""
 
@@ -86,26 +91,33 @@ def transpose(square: Any) -> Any:
     return square, emit
 
 
+def _tournament(batch: Vector, combine: Callable) -> Any:
+    """Fold each member of a batch into one lane. Side by side, that takes three instructions a member."""
+    quarters = range(0, LANES, 4)
+    # The first two rounds stay within 128 bits, where shuffles are quickest.
+    singles = [quarter + lane for quarter in quarters for lane in (0, LANES, 1, LANES + 1)]
+    pairs = [quarter + lane for quarter in quarters for lane in (0, 1, LANES, LANES + 1)]
+    fours = [2 * quarter + lane for quarter in quarters for lane in range(4)]
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        players = cgutils.unpack_tuple(builder, value, batch.batch)
+        for picks, gap in (singles, 2), (pairs, 2), (fours, 4), (fours, 4):
+            players = [
+                combine(builder, shuffle(builder, a, b, picks), shuffle(builder, a, b, [pick + gap for pick in picks]))
+                for a, b in zip(players[::2], players[1::2] or players, strict=True)
+            ]
+        return players[0]
+
+    return Vector(batch.dtype, LANES), emit
+
+
 @instruction
-def two_smallest(batch: Any, _: Any) -> Any:
-    """Given each lane's smallest and second smallest integer, those of each member of the batch.
+def smallest_of_each(batch: Any) -> Any:
+    """Lane i is the smallest integer of member i. The results of a batch of 4 or 8 repeat."""
+    return _tournament(batch, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
 
-    Lane i of the two results belongs to member i. The members play one tournament side by side,
-    which costs a third of a reduction each.
-    """
 
-    def emit(_: Any, builder: Any, firsts: Any, seconds: Any) -> Any:
-        def pick(symbol: str, a: Any, b: Any) -> Any:
-            return builder.select(builder.icmp_signed(symbol, a, b), a, b)
-
-        def play(left: Any, right: Any) -> tuple[Any, Any]:
-            winners, runners_up = _unzip(builder, left[0], right[0]), _unzip(builder, left[1], right[1])
-            return pick("<", *winners), pick("<", pick(">", *winners), pick("<", *runners_up))
-
-        unpacked = (cgutils.unpack_tuple(builder, value, batch.batch) for value in (firsts, seconds))
-        players = list(zip(*unpacked, strict=True))
-        for _ in range(LANES.bit_length() - 1):
-            players = [play(a, b) for a, b in zip(players[::2], players[1::2] or players, strict=True)]
-        return cgutils.pack_array(builder, players[0])
-
-    return types.UniTuple(Vector(batch.dtype, LANES), 2), emit
+@instruction
+def total_of_each(batch: Any) -> Any:
+    """Lane i is the sum of the floats of member i. The results of a batch of 4 or 8 repeat."""
+    return _tournament(batch, ir.IRBuilder.fadd)

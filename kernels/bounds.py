@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .across import bits, compress, count_bits
 from .frame import FAR, ROUNDOFF
-from .jit import helper, int64, subroutine
-from .memory import at, gather, load, store
-from .vector import LANES, Lanes, lane_numbers, maximum, minimum, splat, where, zeros
+from .jit import int64, subroutine
+from .lists import append
+from .memory import address_of, at, gather, load, prefetch, store
+from .vector import LANES, lane_numbers, maximum, minimum, splat, where, zeros
 
 
 class Bounds(NamedTuple):
@@ -18,13 +18,6 @@ class Bounds(NamedTuple):
     lower: np.ndarray  # [block, group, row]: to the group's centres, the row's own left out.
     kept: bool
     ready: bool  # Whether an earlier call has set them.
-
-
-@helper
-def append(items: np.ndarray, count: int, first: int, mask: Lanes) -> int:
-    """Extend a list by first + lane for each lane in the mask, and give its new length."""
-    store(items, count, compress(lane_numbers(LANES) + first, mask))
-    return count + count_bits(bits(mask))
 
 
 @subroutine
@@ -45,23 +38,28 @@ def loosen(
 
     Such a row gets its upper bound in `limits` and its group in `own_groups`; the others -inf and -1.
     """
+    least, ahead = limits, 4 * len(upper)  # Memory is asked for the next block.
+    for r in range(0, size, LANES):
+        prefetch(address_of(upper, r) + ahead)
+        prefetch(address_of(labels, r) + ahead)
+        store(least, r, splat(np.float32(FAR), LANES))
+    for g in range(len(lower)):
+        for r in range(0, size, LANES):
+            bound = zeros(np.float32, LANES)
+            if ready:
+                prefetch(address_of(lower, (g, r)) + ahead * len(lower))
+                bound = maximum((load(lower, (g, r)) - at(group_drifts, g)) * (1 - 4 * ROUNDOFF), 0.0)
+            store(lower, (g, r), bound)
+            store(least, r, minimum(bound, load(least, r)))
     n_active = int64(0)
     for r in range(0, size, LANES):
         own, limit = splat(np.int32(-1), LANES), splat(np.float32(np.inf), LANES)
-        least = zeros(np.float32, LANES)
         if ready:
             label = maximum(load(labels, r), 0)
             own = gather(group_of, label) if len(lower) > 1 else zeros(np.int32, LANES)
             limit = (load(upper, r) + gather(drifts, label)) * (1 + 4 * ROUNDOFF)
-            least = splat(np.float32(FAR), LANES)
         store(upper, r, limit)
-        for g in range(len(lower)):
-            bound = zeros(np.float32, LANES)
-            if ready:
-                bound = maximum((load(lower, (g, r)) - at(group_drifts, g)) * (1 - 4 * ROUNDOFF), 0.0)
-            store(lower, (g, r), bound)
-            least = minimum(bound, least)
-        is_open = (least <= limit) & (lane_numbers(LANES) < size - r)
+        is_open = (load(least, r) <= limit) & (lane_numbers(LANES) < size - r)
         store(limits, r, where(is_open, limit, -np.inf))
         store(own_groups, r, where(is_open, own, -1))
         n_active = append(active, n_active, r, is_open)

@@ -13,22 +13,24 @@ from .frame import ROUNDOFF, UNDERFLOW, stage
 from .jit import helper, subroutine
 from .memory import load, store
 from .rows import Row
-from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, rint, sqrt, where, zeros
+from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, sqrt, where, zeros
 
 # Past this squared norm float32 products could overflow, so the exact distance decides.
 _WILD = 2.0**100
 _LEVELS = 127
+# Adding this rounds a small float32 to a whole number, and leaves that number in its low bits.
+_WHOLE = 1.5 * 2**23
 
 
 @subroutine
 def encode(
     row: Row, frame: np.ndarray, quantise: bool, staged: np.ndarray, s: int, words: np.ndarray, slot: int
 ) -> tuple[float, float, float, float, float]:
-    """Write words[slot], by way of staged[s] if it is quantised.
+    """Write the point to staged[s]. If it is to be quantised, or is too large to score, write words[slot] too.
 
     Gives the encoded point's squared norm, scale, error and sum of levels, and the true squared norm.
     """
-    norm = stage(row, frame, staged, s) if quantise else stage(row, frame, words, slot)
+    norm = stage(row, frame, staged, s)
     if not norm < _WILD:
         for j in range(0, words.shape[1], 4):
             store(words, (slot, j), zeros(np.float32, 4))
@@ -44,10 +46,11 @@ def encode(
     squares, errors, sums = zeros(np.float32, LANES), zeros(np.float32, LANES), zeros(np.float32, LANES)
     for j in range(0, row[1], LANES):
         values = load(staged, (s, j))
-        levels = rint(values * inverse)
+        shifted = fma(values, inverse, _WHOLE)
+        levels = shifted - _WHOLE
         error = fma(levels, -scale, values)
         squares, errors, sums = fma(levels, levels, squares), fma(error, error, errors), sums + levels
-        store(words, (slot, j // 4), reinterpret(convert(convert(levels, np.int32), np.int8), np.float32))
+        store(words, (slot, j // 4), reinterpret(convert(reinterpret(shifted, np.int32), np.int8), np.float32))
     error = 1.01 * math.sqrt(total(errors)) + UNDERFLOW
     return (
         np.float64(total(squares)) * scale * scale,
@@ -64,7 +67,7 @@ def rounding_rate(d: int) -> float:
 
     Since |c| <= |x| + D, that is at most g (3 |x|^2 + 2 D^2): no bound needs a centre's norm.
     """
-    return (1.1 * d + 40) * ROUNDOFF
+    return (1.1 * d + 52) * ROUNDOFF
 
 
 @helper

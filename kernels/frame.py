@@ -3,6 +3,9 @@
 A frame is two padded float64 rows. Subtracting the first centres the data, and multiplying by
 the second applies the feature weights and a scale that suits float32. Plain Euclidean distance
 in the frame is then proportional to the exact distance, up to rounding.
+
+A third row, if there is one, holds the other two as float32. Float32 rows then need no widening,
+and their coordinates are off by three roundings instead of one.
 """
 
 import numpy as np
@@ -10,10 +13,10 @@ import numpy as np
 from .across import total
 from .jit import helper
 from .memory import load, store
-from .rows import Row, read
-from .vector import LANES, Lanes, convert, fma, zeros
+from .rows import Row, is_plain_single, read, read_single
+from .vector import LANES, Lanes, convert, fma, reinterpret, zeros
 
-ORIGIN, GAIN = range(2)
+ORIGIN, GAIN, SINGLE = range(3)
 
 #: The relative error of one float32 operation.
 ROUNDOFF = 2.0**-24
@@ -23,11 +26,25 @@ UNDERFLOW = 1e-15
 FAR = 2.0**120
 
 _TIE = 2.0**-14
+_HALF = LANES // 2
+
+
+def with_singles(frame: np.ndarray) -> np.ndarray:
+    """The frame with a third row, if float32 holds its origin exactly and its gains in full precision."""
+    with np.errstate(over="ignore"):
+        singles = frame.astype(np.float32)
+    if (singles[ORIGIN] != frame[ORIGIN]).any() or (np.abs(singles[GAIN] - frame[GAIN]) > ROUNDOFF * frame[GAIN]).any():
+        return frame
+    return np.concatenate([frame, singles.reshape(2, -1, LANES).swapaxes(0, 1).reshape(1, -1).view(np.float64)])
 
 
 @helper
-def framed(row: Row, frame: np.ndarray, j: int) -> Lanes:
-    return (read(row, j, LANES) - load(frame, (ORIGIN, j))) * load(frame, (GAIN, j))
+def framed(row: Row, frame: np.ndarray, j: int, like: np.ndarray) -> Lanes:
+    """The row's coordinates from j on, in the dtype of `like`."""
+    if is_plain_single(row) & (len(frame) > SINGLE):
+        origin, gain = load(frame, (SINGLE, j), _HALF), load(frame, (SINGLE, j + _HALF), _HALF)
+        return convert((read_single(row, j) - reinterpret(origin, np.float32)) * reinterpret(gain, np.float32), like)
+    return convert((read(row, j, LANES) - load(frame, (ORIGIN, j))) * load(frame, (GAIN, j)), like)
 
 
 @helper
@@ -35,7 +52,7 @@ def stage(row: Row, frame: np.ndarray, out: np.ndarray, slot: int) -> float:
     """Write the row in the frame to out[slot], and give its squared norm."""
     squares = zeros(out, LANES)
     for j in range(0, row[1], LANES):
-        values = convert(framed(row, frame, j), out)
+        values = framed(row, frame, j, out)
         store(out, (slot, j), values)
         squares = fma(values, values, squares)
     return total(squares)
@@ -45,7 +62,7 @@ def stage(row: Row, frame: np.ndarray, out: np.ndarray, slot: int) -> float:
 def rival_limit(best: Lanes, norm: Lanes, d: int) -> Lanes:
     """A centre whose squared distance, from float32 differences, exceeds this is farther than the best one.
 
-    Rounding the coordinates moves the gap between two distances by at most e = 5 ROUNDOFF |x|, and
+    Rounding the coordinates moves the gap between two distances by at most e = 9 ROUNDOFF |x|, and
     (distance + e)^2 <= distance^2 (1 + _TIE) + e^2 (1 + 1 / _TIE). `norm` is |x|^2.
     """
-    return best * (1 + _TIE + (3 * d + 20) * ROUNDOFF) + (norm * (26 * ROUNDOFF**2 / _TIE) + UNDERFLOW**2)
+    return best * (1 + _TIE + (3 * d + 20) * ROUNDOFF) + (norm * (82 * ROUNDOFF**2 / _TIE) + UNDERFLOW**2)

@@ -16,6 +16,7 @@ from numba.np.arrayobj import populate_array
 from .vector import LANES, Vector, call_llvm, instruction, spread
 
 CACHE_LINE = 64
+_APART_BYTES = 4096
 
 
 def round_up(count: int, step: int = LANES) -> int:
@@ -29,6 +30,12 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         return np.zeros(shape, dtype)
     raw = np.zeros(count + CACHE_LINE, dtype)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
+
+def apart(n_threads: int, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Scratch of `shape` for each thread. Spare rows keep the threads from fetching each other's cache lines."""
+    spare = -(-_APART_BYTES // (math.prod(shape[1:]) * np.dtype(dtype).itemsize)) if n_threads > 1 else 0
+    return aligned((n_threads, shape[0] + spare, *shape[1:]), dtype)
 
 
 def check_index(context: Any, builder: Any, index: Any, size: Any) -> None:
@@ -125,6 +132,20 @@ def splat_rows(array: Any, rows: Any, column: Any) -> Any:
         (j,) = _indices(context, builder, column, column_value)
         items = [_element(context, builder, array, values, [i, j]) for i in cgutils.unpack_tuple(builder, row_values)]
         return cgutils.pack_array(builder, [spread(builder, builder.load(item), LANES) for item in items])
+
+    return Vector(array.dtype, LANES, rows.count), emit
+
+
+@instruction
+def load_rows(array: Any, rows: Any, column: Any) -> Any:
+    """A batch whose member i is load(array, (rows[i], column))."""
+    one = Vector(array.dtype, LANES)
+
+    def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
+        (j,), kind = _indices(context, builder, column, column_value), context.get_value_type(one).as_pointer()
+        places = ([i, j] for i in cgutils.unpack_tuple(builder, row_values))
+        firsts = [_element(context, builder, array, values, place, LANES) for place in places]
+        return cgutils.pack_array(builder, [builder.load(builder.bitcast(first, kind), align=1) for first in firsts])
 
     return Vector(array.dtype, LANES, rows.count), emit
 

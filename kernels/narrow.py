@@ -1,7 +1,7 @@
 """Assignment for narrow rows or few centres: one row per lane, float32 differences.
 
 With bounding boxes, each bundle of tiles and then each tile first drops the centres that are too
-far from it.
+far from it. With margins, a bundle in which few rows can have moved is scanned for those alone.
 """
 
 from typing import NamedTuple
@@ -11,31 +11,43 @@ import numpy as np
 from .across import bits, lowest_bit
 from .boxes import keep_contenders
 from .distance import nearest_of
-from .frame import FAR, GAIN, ORIGIN, rival_limit
+from .frame import FAR, GAIN, ORIGIN, ROUNDOFF, rival_limit
 from .host import HAS_AVX512
 from .jit import helper, int64, kernel
+from .lists import extend
 from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .rows import Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
 from .tiles import BUNDLE, TILE, fill_tile
-from .vector import Lanes, fma, lane_numbers, maximum, minimum, splat, where, zeros
+from .vector import LANES, Lanes, fma, lane_numbers, maximum, minimum, splat, sqrt, where, zeros
 
 # Enough independent sums to keep the pipelines full, and few enough to stay in registers.
 _WIDTH = 64 if HAS_AVX512 else 16
+_BUNDLE_ROWS = BUNDLE * TILE
+_PADDING = TILE + LANES
+_LIST = _BUNDLE_ROWS + _PADDING
+_MOST_RIVALS, _RIVAL_SLOTS = 3 * LANES, 4 * LANES
 
 
 class Tiled(NamedTuple):
-    tiles: np.ndarray
+    tiles: np.ndarray  # Empty if none are kept; the scan then fills one at a time.
     order: np.ndarray  # The row in each lane. Empty if rows keep their order; then there are no boxes.
     boxes: np.ndarray  # One for each tile, then one for each bundle.
-    kept: bool = True  # Otherwise `tiles` is scratch, two for each thread, and the scan fills it as it goes.
+
+
+class Margins(NamedTuple):
+    """For rows in their own order: by how much, at least, every other centre is farther than the row's own."""
+
+    values: np.ndarray  # [row]: in the frame. Empty if none are kept.
+    loss: float  # The most that any has shrunk since the last call.
+    most_picked: int  # Of the rows of a bundle. Any more, and scanning all its tiles is quicker.
 
 
 @helper
 def _scan(
     tiles: np.ndarray, t: int, first: int, points: np.ndarray, names: np.ndarray, source: int, count: int
-) -> tuple[Lanes, int]:
-    """Each lane's nearest centre in a list, and a bit for each lane where that is certain."""
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Each lane's nearest centre in a list, the squared distance that a rival must exceed, and that of the second."""
     d = tiles.shape[1]
     best, second = splat(np.float32(FAR), _WIDTH), splat(np.float32(FAR), _WIDTH)
     label = zeros(np.int32, _WIDTH)
@@ -53,7 +65,45 @@ def _scan(
     norm = zeros(np.float32, _WIDTH)
     for f in range(d):
         norm = fma(load(tiles, (t, f, first), _WIDTH), load(tiles, (t, f, first), _WIDTH), norm)
-    return label, bits(second > rival_limit(best, norm, d))
+    return label, rival_limit(best, norm, d), second
+
+
+@helper
+def _list_rivals(
+    tiles: np.ndarray,
+    t: int,
+    lane: int,
+    limit: float,
+    points: np.ndarray,
+    names: np.ndarray,
+    source: int,
+    count: int,
+    rivals: np.ndarray,
+) -> int:
+    """List the centres within `limit` of one row of a tile, and count them; 0 if they are many."""
+    n_rivals = int64(0)
+    for first in range(0, count, LANES):
+        squares = zeros(np.float32, LANES)
+        for f in range(tiles.shape[1]):
+            difference = load(points, (source, f, first)) - at(tiles, (t, f, lane))
+            squares = fma(difference, difference, squares)
+        is_close = where(squares > limit, count, lane_numbers(LANES) + first) < count
+        n_rivals = min(extend(rivals, n_rivals, load(names, (source, first)), is_close), _MOST_RIVALS)
+    return n_rivals if n_rivals < _MOST_RIVALS else 0
+
+
+@helper
+def _spend_margins(margins: np.ndarray, loss: float, start: int, size: int, listed: np.ndarray) -> int:
+    """Take `loss` from the margins of a bundle, list the rows that have none left, and count them."""
+    count = int64(0)
+    for i in range(start, start + size, LANES):
+        prefetch(address_of(margins, i) + 8 * _BUNDLE_ROWS)
+        margin = fma(load(margins, i), 1 - 4 * ROUNDOFF, -loss)
+        store(margins, i, margin)
+        numbers = lane_numbers(LANES) + i
+        count = extend(listed, count, numbers, where(margin > 0.0, start + size, numbers) < start + size)
+    store(listed, count, splat(at(listed, max(count - 1, 0)), _PADDING))  # The last row fills the last tile.
+    return count
 
 
 @kernel
@@ -64,8 +114,10 @@ def label_tiles(
     weights: np.ndarray,
     frame: np.ndarray,
     tiled: Tiled,
-    points: np.ndarray,
-    names: np.ndarray,
+    margins: Margins,
+    all_points: np.ndarray,
+    all_names: np.ndarray,
+    all_spare_tiles: np.ndarray,
     lane_labels: np.ndarray,
     labels: np.ndarray,
     not_finite: np.ndarray,
@@ -74,48 +126,70 @@ def label_tiles(
 ) -> None:
     """Set lane_labels, and where the tiles are in another order than the rows, carry changes to labels.
 
-    `points` and `names` are scratch for lists of centres: one of all, and two for each thread.
+    Each thread has scratch for a tile, and for the padded lists of all centres, a bundle's and a tile's.
     """
     crew = fork(team)
-    tiles, order, boxes, kept = tiled
+    kept_tiles, order, boxes = tiled
+    gaps, loss, most_picked = margins
     k, n_tiles = len(centers), ceil_div(rows.n, TILE)
-    rechecked = on_stack(np.int32, _WIDTH)
-    for _ in share(crew, 1):
-        for c in range(k):
-            names[0, c] = c
-            for f in range(rows.d):
-                points[0, f, c] = (at(centers, (c, f)) - at(frame, (ORIGIN, f))) * at(frame, (GAIN, f))
+    found, floats = on_stack(np.int32, _WIDTH), on_stack(np.float32, _WIDTH)
+    rivals, listed = on_stack(np.int32, _RIVAL_SLOTS), on_stack(np.int32, _LIST)
+    points, names, spare_tiles = all_points[crew[WORKER]], all_names[crew[WORKER]], all_spare_tiles[crew[WORKER]]
+    for c in range(k):
+        names[0, c] = c
+        for f in range(rows.d):
+            points[0, f, c] = (at(centers, (c, f)) - at(frame, (ORIGIN, f))) * at(frame, (GAIN, f))
 
     for task in share(crew, end_bundle - first_bundle):
         bundle = first_bundle + task
+        base, size = bundle * _BUNDLE_ROWS, min(_BUNDLE_ROWS, rows.n - bundle * _BUNDLE_ROWS)
         outer, n_outer = int64(0), k
         if len(order):
-            outer = 1 + 2 * crew[WORKER]
+            outer = int64(1)
             n_outer = keep_contenders(boxes, n_tiles + bundle, points, names, int64(0), k, outer)
-        for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
-            slot = t if kept else 2 * crew[WORKER]
-            if not kept:
-                fill_tile(rows, order, frame, t, tiles, slot)
+        n_open = _spend_margins(gaps, loss, base, size, listed) if len(gaps) else _LIST
+        picks = n_open <= most_picked
+        # A lane's place counts in `listed` if rows are picked, and else in the tiles.
+        row_at, base, end = (listed, int64(0), n_open) if picks else (order, base, base + size)
+        for t in range(base // TILE, ceil_div(end, TILE)):
+            tiles, slot = kept_tiles, t
+            if picks or not len(kept_tiles):
+                tiles, slot = spare_tiles, int64(0)
+                fill_tile(rows, row_at, frame, t, tiles, slot)
             source, count = outer, n_outer
             if len(order) and count > 2:
                 source, count = outer + 1, keep_contenders(boxes, t, points, names, outer, count, outer + 1)
             for first in range(0, TILE, _WIDTH):
                 start = t * TILE + first
-                used = bits(lane_numbers(_WIDTH) < rows.n - start)
+                used = bits(lane_numbers(_WIDTH) < end - start)
                 label = splat(at(names, (source, 0)), _WIDTH)
                 if count > 1 or not len(order):
-                    label, certain = _scan(tiles, slot, first, points, names, source, count)
-                    doubtful = used & ~certain
+                    label, limit, second = _scan(tiles, slot, first, points, names, source, count)
+                    doubtful = used & ~bits(second > limit)
                     if doubtful:
-                        store(rechecked, 0, label)
+                        store(found, 0, label)
+                        store(floats, 0, limit)
                         while doubtful:
                             lane = lowest_bit(doubtful)
                             doubtful &= doubtful - 1
-                            row = locate(rows, at(order, start + lane) if len(order) else start + lane)
-                            rechecked[lane], finite = nearest_of(row, centers, weights, names[source], count)
+                            n_rivals = _list_rivals(
+                                tiles, slot, first + lane, at(floats, lane), points, names, source, count, rivals
+                            )
+                            row = locate(rows, at(row_at, start + lane) if len(row_at) else start + lane)
+                            found[lane], finite = nearest_of(row, centers, weights, rivals, n_rivals)
                             if not finite:
                                 not_finite[0] = 1
-                        label = load(rechecked, 0, _WIDTH)
+                        label = load(found, 0, _WIDTH)
+                    if len(gaps):
+                        margin = sqrt(second) * (1 - (rows.d + 8) * ROUNDOFF) - sqrt(limit)
+                        store(floats if picks else gaps, 0 if picks else start, margin)
+                if picks:
+                    store(found, 0, label)
+                    for lane in range(min(_WIDTH, end - start)):
+                        i = at(listed, start + lane)
+                        store(labels, i, load(found, lane, 1))
+                        store(gaps, i, load(floats, lane, 1))
+                    continue
                 changed = used & bits(label != load(lane_labels, start, _WIDTH))
                 if changed:
                     store(lane_labels, start, label)

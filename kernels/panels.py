@@ -11,7 +11,7 @@ import numpy as np
 
 from .across import total
 from .codes import encode
-from .frame import FAR, GAIN, UNDERFLOW, stage
+from .frame import FAR, GAIN, UNDERFLOW
 from .host import HAS_AVX512
 from .jit import helper, int64, subroutine
 from .memory import address_of, at, load, load_tuple, prefetch, splat_rows, store
@@ -21,8 +21,11 @@ from .vector import LANES, Lanes, byte_dot, convert, fma, reinterpret, zeros
 #: Rows that meet a panel together: as many sums as the registers hold.
 BATCH = 8 if HAS_AVX512 else 4
 
+#: Quantised points are padded to a multiple of this many words.
+STEP = 4
+
 # The terms of a point, row or centre.
-NORM, SCALE, OFFSET = range(3)
+NORM, SCALE, OFFSET, N_TERMS = 0, 1, 2, 4
 # The figures of a group.
 DRIFT, ERROR, REACH = range(3)
 
@@ -45,10 +48,8 @@ class Panels(NamedTuple):
 
 
 @subroutine
-def pack_group(
-    panels: Panels, g: int, centers: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray, s: int
-) -> None:
-    """Encode the centres of group g, by way of scratch[s]."""
+def pack_group(panels: Panels, g: int, centers: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray) -> None:
+    """Encode the centres of group g, by way of scratch[0]."""
     words, terms, members, _, drifts, groups, points, previous, depth, quantised = panels
     most_drift = most_error = most_norm = 0.0
     for place in range(g * depth * LANES, (g + 1) * depth * LANES):
@@ -57,12 +58,11 @@ def pack_group(
             terms[p, NORM, lane] = FAR
             continue
         center = locate_center(centers, c, d)
-        norm, scale, error, _, _ = encode(center, frame, quantised, points, c, scratch, s)
-        if not quantised:
-            stage(center, frame, points, c)
+        norm, scale, error, _, _ = encode(center, frame, quantised, points, c, scratch, int64(0))
+        source, slot = (scratch, int64(0)) if quantised or error == np.inf else (points, c)
         terms[p, NORM, lane], terms[p, SCALE, lane] = norm, -2 * scale
         for w in range(words.shape[1]):
-            word = reinterpret(load(scratch, (s, w), 1), np.int32)
+            word = reinterpret(load(source, (slot, w), 1), np.int32)
             # The instruction wants one side unsigned, so centres carry level + 128.
             store(words, (p, w, lane), reinterpret(word ^ (_SIGN_BITS if quantised else 0), np.float32))
         squares = zeros(np.float64, LANES)
@@ -88,24 +88,26 @@ def dot_products(row_words: np.ndarray, slots: tuple, words: np.ndarray, p: int)
 
 @helper
 def scores(
-    row_words: np.ndarray,
-    row_terms: np.ndarray,
-    listed: np.ndarray,
-    first: int,
-    words: np.ndarray,
-    terms: np.ndarray,
-    p: int,
-    quantised: bool,
+    row_words: np.ndarray, listed: np.ndarray, first: int, words: np.ndarray, terms: np.ndarray, p: int, quantised: bool
 ) -> Lanes:
-    """A batch: |x|^2 + |c|^2 - 2 x.c for the rows listed[first:] and each centre of panel p."""
-    slots = load_tuple(listed, first, BATCH)
+    """A batch: |x|^2 + |c|^2 - 2 x.c for the rows listed[first:] and each centre of panel p.
+
+    A row's terms follow its words.
+    """
+    slots, end = load_tuple(listed, first, BATCH), words.shape[1]
     if quantised:
-        sums = reinterpret(splat_rows(row_terms, slots, OFFSET), np.int32)
-        for w in range(words.shape[1]):
+        sums = reinterpret(splat_rows(row_words, slots, end + OFFSET), np.int32)
+        for w in range(0, end, STEP):
             sums = byte_dot(load(words, (p, w, 0)), splat_rows(row_words, slots, w), sums)
+            sums = byte_dot(load(words, (p, w + 1, 0)), splat_rows(row_words, slots, w + 1), sums)
+            sums = byte_dot(load(words, (p, w + 2, 0)), splat_rows(row_words, slots, w + 2), sums)
+            sums = byte_dot(load(words, (p, w + 3, 0)), splat_rows(row_words, slots, w + 3), sums)
             # Bytes are scored faster than memory delivers them unasked, so ask for the next batch.
-            prefetch(address_of(row_words, (at(listed, first + BATCH + (w & (BATCH - 1))), w)))
-        dots = convert(sums, np.float32) * splat_rows(row_terms, slots, SCALE)
+            coming = first + BATCH + (w >> 1 & BATCH - 1)
+            prefetch(address_of(row_words, (at(listed, coming), w)))
+            prefetch(address_of(row_words, (at(listed, coming + 1), w)))
+        dots = convert(sums, np.float32) * splat_rows(row_words, slots, end + SCALE)
     else:
         dots = dot_products(row_words, slots, words, p)
-    return fma(dots, load(terms, (p, SCALE, 0)), load(terms, (p, NORM, 0)) + splat_rows(row_terms, slots, NORM))
+    norms = load(terms, (p, NORM, 0)) + splat_rows(row_words, slots, end + NORM)
+    return fma(dots, load(terms, (p, SCALE, 0)), norms)

@@ -11,10 +11,10 @@ from numba.np.numpy_support import as_dtype
 from . import reduce
 from .frame import GAIN, ORIGIN
 from .jit import cached, int64
-from .narrow import Tiled, label_tiles
+from .narrow import Margins, Tiled, label_tiles
 from .pairwise import BLOCK, all_distances
 from .rows import EXACT_LANES, KINDS, STRIDED, Rows
-from .tasks import SIZE, TEAM_SLOTS, ceil_div
+from .tasks import SIZE, ceil_div, new_team
 from .threads import limit_threads, team_for
 from .tiles import BUNDLE, TILE
 from .vector import LANES, instruction
@@ -40,9 +40,7 @@ def _team(work: float, n_threads: int) -> np.ndarray:
     if n_threads < 0:
         raise ValueError("Expected n_threads to be positive, or 0 for all cores.")
     if n_threads == 1:
-        team = np.zeros(TEAM_SLOTS, np.int64)
-        team[SIZE] = 1
-        return team
+        return new_team(1)
     with objmode(shared="int64[::1]"):  # Only Python knows whether threads are safe here, as after a fork.
         shared = _python_team(work, n_threads)
     return shared
@@ -105,12 +103,13 @@ def assign(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: i
     rows, k = _view(X), len(centers)
     padded, padded_weights, frame = _prepare(rows.d, centers, weights)
     team = _team(rows.n * k * (rows.d + 2) / LANES, n_threads)
-    scratch = np.zeros((2 * team[SIZE], rows.d, TILE), np.float32)
-    tiled = Tiled(scratch, np.zeros(0, np.int32), np.zeros((0, 2, 0), np.float32), _NO)
-    points, names = np.zeros((1, rows.d, k), np.float32), np.zeros((1, k), np.int32)
+    size, nothing = team[SIZE], np.zeros((0, 0, 0), np.float32)
+    spare_tiles = np.zeros((size, 2, rows.d, TILE), np.float32)
+    tiled, margins = Tiled(nothing, np.zeros(0, np.int32), nothing), Margins(np.zeros(0, np.float32), 0.0, int64(0))
+    points, names = np.zeros((size, 2, rows.d, k + LANES), np.float32), np.zeros((size, 2, k + LANES), np.int32)
     labels, not_finite = np.zeros(ceil_div(rows.n, TILE) * TILE, np.int32), np.zeros(1, np.int64)
     label_tiles(
-        team, rows, padded, padded_weights, frame, tiled, points, names,
+        team, rows, padded, padded_weights, frame, tiled, margins, points, names, spare_tiles,
         labels, labels, not_finite, int64(0), ceil_div(rows.n, BUNDLE * TILE),
     )  # fmt: skip
     if not_finite[0]:

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from .across import total
+from .across import bits, first_lane, smallest, total_of_each
 from .distance import nearest_of
-from .frame import FAR, rival_limit, stage
+from .frame import rival_limit, stage
 from .jit import helper, int64
-from .memory import at, load
+from .lists import extend
+from .memory import at, load, load_rows, load_tuple, store
 from .rows import Row
-from .vector import LANES, fma, zeros
+from .vector import LANES, fma, lane_numbers, minimum, splat, where, zeros
 
-#: A list of contenders that reaches this length stands for all centres.
-MOST_CONTENDERS = 64
+_AT_ONCE = 4
 
 
 @helper
@@ -26,30 +26,28 @@ def recheck(
     frame: np.ndarray,
     points: np.ndarray,
     scratch: np.ndarray,
-    s: int,
 ) -> tuple[int, float, bool]:
     """The nearest of names[:count], an upper bound on its distance in the frame, and whether that is finite.
 
     Float32 differences from `points` settle nearly every row, and the exact distance the rest.
+    It overwrites `names`, and two rows of `scratch`.
     """
-    if count >= MOST_CONTENDERS:
-        count = 0
-    norm = stage(row, frame, scratch, s)
-    least = second = np.float32(FAR)
-    best = int64(0)
-    for place in range(count if count else len(centers)):
-        c = int64(at(names, place) if count else place)
-        squares = zeros(np.float32, LANES)
+    norm = stage(row, frame, scratch, int64(0))
+    least = splat(np.float32(np.inf), LANES)
+    store(names, count, splat(at(names, 0), _AT_ONCE))
+    for first in range(0, count, _AT_ONCE):
+        rivals, squares = load_tuple(names, first, _AT_ONCE), zeros(np.float32, LANES, _AT_ONCE)
         for j in range(0, row[1], LANES):
-            difference = load(scratch, (s, j)) - load(points, (c, j))
+            difference = load(scratch, (0, j)) - load_rows(points, rivals, j)
             squares = fma(difference, difference, squares)
-        distance = total(squares)
-        higher = least if least > distance else distance
-        second = higher if higher < second else second
-        best = c if distance < least else best
-        least = distance if distance < least else least
-    limit = rival_limit(least, norm, row[1])
-    if second > limit:
-        return best, math.sqrt(limit), True
-    best, finite = nearest_of(row, centers, weights, names, count)
-    return best, np.inf, finite
+        distances = total_of_each(squares)
+        store(scratch, (1, first), distances)
+        least = minimum(distances, least)
+    limit, n_close = rival_limit(splat(smallest(least), LANES), splat(norm, LANES), row[1]), int64(0)
+    for first in range(0, count, LANES):
+        is_close = where(load(scratch, (1, first)) > limit, count, lane_numbers(LANES) + first) < count
+        n_close = extend(names, n_close, load(names, first), is_close)
+    best, finite = int64(at(names, 0)), True
+    if n_close > 1 or not bits(limit < np.inf):
+        best, finite = nearest_of(row, centers, weights, names, n_close)
+    return best, math.sqrt(first_lane(limit)), finite

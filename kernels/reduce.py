@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 from .across import bits, compress, count_bits, total
 from .distance import weighted_squares
 from .jit import helper, int64, kernel
-from .memory import at, gather, load, on_stack, store
+from .memory import address_of, at, gather, load, on_stack, prefetch, store
 from .rows import EXACT_LANES, Row, Rows, locate, read, rows_ahead
 from .tasks import SIZE, ceil_div, fork, share
 from .vector import LANES, Lanes, convert, lane_numbers, product_error, splat, where, zeros
@@ -154,6 +154,8 @@ def update_ledger(
                 # Rows that leave a cluster go in one list, and rows that arrive in another.
                 n_leaving = n_arriving = int64(0)
                 for i in range(start, min(start + _BATCH_ROWS, end), LANES):
+                    prefetch(address_of(labels, i) + 4 * _BATCH_ROWS)
+                    prefetch(address_of(counted, i) + 4 * _BATCH_ROWS)
                     new, old, numbers = load(labels, i), load(counted, i), lane_numbers(LANES) + (i - start)
                     moved = (new != old) & (numbers < rows.n - start)
                     leaves, arrives = moved & (old >= low) & (old < high), moved & (new >= low) & (new < high)
@@ -177,6 +179,8 @@ def update_ledger(
                             c = int64(at(clusters, i))
                             cost = _add_row(sums, slab, c, locate(rows, i, later), sign * weight, centers, weights)
                             _add_figures(figures, slab, c, sign * weight, tally + rates * (weight * cost))
+                        if side and n_parts == 1:  # Otherwise another part may still need the old label.
+                            counted[i] = at(labels, i)
 
         for task in share(crew, n_cluster_tasks):
             for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):
@@ -199,7 +203,7 @@ def update_ledger(
                     stale[k] = 1
 
         again = recount == 0 and stale[k] != 0
-        for task in share(crew, ceil_div(rows.n, _SYNC_ROWS)):
+        for task in share(crew, ceil_div(rows.n, _SYNC_ROWS) if again or n_parts > 1 else 0):
             for first in range(task * _SYNC_ROWS, min(rows.n, (task + 1) * _SYNC_ROWS), LANES):
                 new = load(labels, first)
                 if again:

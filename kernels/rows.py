@@ -14,11 +14,11 @@ from numba.core import cgutils
 from .host import HAS_AVX512
 from .jit import helper, int64
 from .memory import address_of, check_index, emit_prefetch
-from .vector import Vector, call_llvm, instruction, spread, suffix
+from .vector import LANES, Vector, call_llvm, instruction, spread, suffix
 
 DTYPES = [np.dtype(code) for code in ("f4", "f8", "u1", "f2", "i1", "i2", "i4", "i8", "u2", "u4", "u8", "?")]
 KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)}
-_FLOAT64 = KINDS[np.dtype(np.float64)]
+_FLOAT32, _FLOAT64 = KINDS[np.dtype(np.float32)], KINDS[np.dtype(np.float64)]
 _ITEM_SIZES = np.array([dtype.itemsize for dtype in DTYPES])
 _VECTOR_KINDS = 3
 STRIDED = 16
@@ -97,13 +97,17 @@ def _element_reader(module: Any) -> Any:
     return function
 
 
+def _at_most(builder: Any, count: Any, most: int) -> Any:
+    return builder.select(builder.icmp_signed("<", count, _INT(most)), count, _INT(most))
+
+
 def _load_first(builder: Any, place: Any, vector: Any, count: Any) -> Any:
     """Load `count` lanes, or all if there are more; never touch the memory behind the others."""
     pointer, lanes = builder.inttoptr(place, vector.as_pointer()), vector.count
 
     def masked() -> Any:
-        numbers = ir.VectorType(cgutils.int32_t, lanes)(list(range(lanes)))
-        mask = builder.icmp_signed("<", numbers, spread(builder, builder.trunc(count, cgutils.int32_t), lanes))
+        present = builder.not_(builder.shl(_INT(-1), _at_most(builder, count, lanes)))
+        mask = builder.bitcast(builder.trunc(present, ir.IntType(lanes)), ir.VectorType(cgutils.bool_t, lanes))
         name = f"llvm.masked.load.{suffix(vector)}.p0"
         return call_llvm(builder, name, vector, pointer, mask, vector(None))
 
@@ -141,6 +145,9 @@ def locate(rows: Any, index: Any, *later_index: Any) -> Any:
             ahead = builder.mul(
                 builder.sub(context.cast(builder, later[0], later_index[0], types.int64), i), row_stride
             )
+            # A row that starts inside a cache line ends in one more than `read` asks for.
+            last = builder.mul(builder.sub(d, _INT(1)), column_stride)
+            emit_prefetch(builder, builder.add(builder.add(start, ahead), last))
         return context.make_tuple(builder, handle, [start, d, column_stride, kind, builder.load(factor), ahead])
 
     return handle, emit
@@ -185,15 +192,36 @@ def read(_: Any, column: Any, lanes: Any) -> Any:
             builder.branch(done)
         builder.position_at_end(other)
         builder.store(doubles(None), buffer)
-        count = builder.select(builder.icmp_signed("<", count, _INT(width)), count, _INT(width))
         out = builder.bitcast(buffer, _DOUBLE.as_pointer())
-        builder.call(_element_reader(builder.module), [place, stride, count, kind, out])
+        builder.call(_element_reader(builder.module), [place, stride, _at_most(builder, count, width), kind, out])
         builder.store(builder.load(buffer), result)
         builder.branch(done)
         builder.position_at_end(done)
         return builder.fmul(builder.load(result), spread(builder, factor, width))
 
     return Vector(types.float64, width), emit
+
+
+@helper
+def is_plain_single(row: Row) -> bool:
+    """Whether `read_single` may read the row: contiguous float32, with no factor."""
+    return (row[3] == _FLOAT32) & (row[4] == 1)
+
+
+@instruction
+def read_single(_: Any, column: Any) -> Any:
+    """read_single(row, j): as `read`, but LANES float32 values."""
+    vector = Vector(types.float32, LANES)
+
+    def emit(context: Any, builder: Any, row: Any, j: Any) -> Any:
+        start, d, _, _, _, ahead = cgutils.unpack_tuple(builder, row)
+        j = context.cast(builder, j, column, types.int64)
+        check_index(context, builder, j, d)
+        place = builder.add(start, builder.mul(j, _INT(4)))
+        emit_prefetch(builder, builder.add(place, ahead))
+        return _load_first(builder, place, context.get_value_type(vector), builder.sub(d, j))
+
+    return vector, emit
 
 
 @helper

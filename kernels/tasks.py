@@ -8,29 +8,43 @@
 `threads.py`. Each `share` loop is a phase: no thread leaves it until all its tasks are done. A
 kernel therefore compiles once for serial and parallel use, and needs one launch however many
 phases it has. A task's result must not depend on the thread that runs it.
+
+Each thread starts on a stretch of the tasks that is its own, so it meets the same rows in every
+iteration and finds them in its cache. Then it helps with the stretches of the others.
 """
 
 import os
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_jitable, register_model
 
 from .jit import helper, subroutine
 from .memory import emit_stack_array
 from .vector import call_llvm, instruction
 
-# A team is an int64 array. Its two busy counters have a cache line each.
-LAUNCHER, SIZE, LOCK, _RUNNING, _JOINED, OWN_LOCK, _CLAIMED, _DONE, TEAM_SLOTS = 0, 1, 2, 3, 4, 5, 16, 32, 48
+# A team is an int64 array. Its counters lie _APART: tasks done, and then the next task of each stretch.
+LAUNCHER, SIZE, LOCK, _RUNNING, OWN_LOCK, _APART, _DONE, _NEXT = 0, 1, 2, 3, 4, 32, 32, 64
 # A crew is one thread's view of its team. WORKER numbers the thread, to pick its scratch space.
-WORKER, _TEAM, _PHASE_START, _HOLDING = range(4)
+WORKER, _TEAM, _SIZE, _PHASE_START, _STRETCH, _FINISHED, _CREW_SLOTS = range(7)
 
 _FAILED = 1 << 62
 _SPINS_BEFORE_YIELD = 2000
 _INT = ir.IntType(64)
+_ENTRY = ir.FunctionType(ir.VoidType(), [_INT, _INT])
+# Numba passes an array field by field. A forked thread gets its number in place of the team's count of items.
+_N_ITEMS = 2
+
+
+@register_jitable
+def new_team(size: int) -> np.ndarray:
+    team = np.zeros(_NEXT + _APART * size, np.int64)
+    team[SIZE] = size
+    return team
 
 
 def _slot(builder: Any, address: Any, slot: Any) -> Any:
@@ -43,8 +57,8 @@ def _peek(*_: Any) -> Any:
 
 
 @instruction
-def _increment(*_: Any) -> Any:
-    return types.int64, lambda _, b, *place: b.atomic_rmw("add", _slot(b, *place), _INT(1), "acq_rel")
+def _add(*_: Any) -> Any:
+    return types.int64, lambda _, b, address, slot, more: b.atomic_rmw("add", _slot(b, address, slot), more, "acq_rel")
 
 
 @instruction
@@ -66,10 +80,10 @@ def _yield_cpu(_: Any) -> Any:
 
 @instruction
 def call_entry(*_: Any) -> Any:
-    """call_entry(entry, frame): run a forked kernel on this thread."""
+    """call_entry(entry, frame, worker): run a forked kernel on this thread."""
 
-    def emit(_: Any, builder: Any, entry: Any, frame: Any) -> None:
-        builder.call(builder.inttoptr(entry, ir.FunctionType(ir.VoidType(), [_INT]).as_pointer()), [frame])
+    def emit(_: Any, builder: Any, entry: Any, *arguments: Any) -> None:
+        builder.call(builder.inttoptr(entry, _ENTRY.as_pointer()), arguments)
 
     return types.none, emit
 
@@ -77,18 +91,18 @@ def call_entry(*_: Any) -> Any:
 def _define_entry(function: Any, frame_type: Any) -> Any:
     """A function that calls the kernel again, with the arguments saved in a frame."""
     module = function.module
-    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INT]), module.get_unique_name("entry"))
+    entry = ir.Function(module, _ENTRY, module.get_unique_name("entry"))
     entry.linkage = "internal"
     builder = ir.IRBuilder(entry.append_basic_block())
     frame = builder.inttoptr(entry.args[0], frame_type.as_pointer())
     team, *saved = (builder.load(cgutils.gep_inbounds(builder, frame, 0, i)) for i in range(len(frame_type)))
+    saved[_N_ITEMS] = entry.args[1]
     result_and_error = [builder.alloca(arg.type.pointee) for arg in function.args[:2]]
     status = builder.call(function, result_and_error + saved, attrs=("noinline",))
     # Numba returns 0 or -2 on success. After a failure, release the threads that wait for this one.
     is_ok = builder.or_(*(builder.icmp_signed("==", status, status.type(code)) for code in (0, -2)))
     with builder.if_then(builder.not_(is_ok), likely=False):
-        for slot in _CLAIMED, _DONE:
-            builder.store_atomic(_INT(_FAILED), _slot(builder, team, _INT(slot)), "release", 8)
+        builder.store_atomic(_INT(_FAILED), _slot(builder, team, _INT(_DONE)), "release", 8)
     builder.ret_void()
     return entry
 
@@ -100,9 +114,8 @@ def _launch(context: Any, builder: Any, team: Any) -> None:
         return _slot(builder, team, _INT(number))
 
     with builder.if_then(cgutils.is_null(builder, builder.load(slot(_RUNNING)))):
-        for number in _JOINED, _CLAIMED, _DONE:
-            builder.store(_INT(0), slot(number))
         size = builder.load(slot(SIZE))
+        cgutils.memset(builder, slot(_DONE), builder.mul(builder.add(size, _INT(1)), _INT(8 * _APART)), 0)
         with builder.if_then(builder.icmp_signed(">", size, _INT(1))):
             saved = [team, *builder.function.args[2:]]
             frame = cgutils.alloca_once(builder, ir.LiteralStructType([value.type for value in saved]))
@@ -122,16 +135,21 @@ def _launch(context: Any, builder: Any, team: Any) -> None:
 
 @instruction
 def fork(team: Any) -> Any:
-    """Must be a kernel's first statement, and the kernel must return nothing."""
+    """Must be a kernel's first statement. The team must be its first argument, and it must return nothing."""
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
-        address = builder.ptrtoint(context.make_array(team)(context, builder, value).data, _INT)
+        array = context.make_array(team)(context, builder, value)
+        address = builder.ptrtoint(array.data, _INT)
         _launch(context, builder, address)
-        crew = emit_stack_array(context, builder, team, [4])
-        worker = builder.atomic_rmw("add", _slot(builder, address, _INT(_JOINED)), _INT(1), "acq_rel")
-        data = context.make_array(team)(context, builder, crew).data
-        for slot, item in {WORKER: worker, _TEAM: address, _PHASE_START: _INT(0), _HOLDING: _INT(0)}.items():
-            builder.store(item, builder.gep(data, [_INT(slot)]))
+        size = builder.load(_slot(builder, address, _INT(SIZE)))
+        worker = builder.select(builder.icmp_signed(">", size, _INT(1)), array.nitems, _INT(0))
+        crew = emit_stack_array(context, builder, team, [_CREW_SLOTS])
+        data, known = (
+            context.make_array(team)(context, builder, crew).data,
+            {WORKER: worker, _TEAM: address, _SIZE: size},
+        )
+        for slot in range(_CREW_SLOTS):
+            builder.store(known.get(slot, _INT(0)), builder.gep(data, [_INT(slot)]))
         return crew
 
     return team, emit
@@ -140,22 +158,31 @@ def fork(team: Any) -> Any:
 @subroutine
 def _claim(crew: Any, n_tasks: int) -> int:
     """The next task of this phase, or -1 once all of them are done."""
-    team, start = crew[_TEAM], crew[_PHASE_START]
-    if crew[_HOLDING]:
-        _increment(team, _DONE)
-    ticket = _peek(team, _CLAIMED)
-    while ticket < start + n_tasks:
-        if replace_if(team, _CLAIMED, ticket, ticket + 1):
-            crew[_HOLDING] = 1
-            return ticket - start
-        ticket = _peek(team, _CLAIMED)
+    team, size, start = crew[_TEAM], crew[_SIZE], crew[_PHASE_START]
+    # Tasks are numbered on from phase to phase, so no counter needs resetting.
+    while crew[_STRETCH] < size and _peek(team, _DONE) < start + n_tasks:
+        owner = (crew[WORKER] + crew[_STRETCH]) % size
+        first, end, slot = (
+            ceil_div(n_tasks * owner, size),
+            ceil_div(n_tasks * (owner + 1), size),
+            _NEXT + _APART * owner,
+        )
+        seen = _peek(team, slot) if first < end else _FAILED
+        task = max(seen - start, first)
+        if task >= end:
+            if crew[_FINISHED]:
+                _add(team, _DONE, crew[_FINISHED])
+            crew[_STRETCH], crew[_FINISHED] = crew[_STRETCH] + 1, 0
+        elif replace_if(team, slot, seen, start + task + 1):
+            crew[_FINISHED] += 1
+            return task
     # This waits only for tasks that are running, so it is safe however few threads turn up.
     spins = 0
     while _peek(team, _DONE) < start + n_tasks:
         spins += 1
         if spins > _SPINS_BEFORE_YIELD:
             _yield_cpu(spins)
-    crew[_HOLDING], crew[_PHASE_START] = 0, start + n_tasks
+    crew[_STRETCH], crew[_PHASE_START] = 0, start + n_tasks
     return -1
 
 

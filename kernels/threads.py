@@ -15,7 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.np.ufunc import parallel
 
 from .jit import cached
-from .tasks import LAUNCHER, LOCK, OWN_LOCK, SIZE, TEAM_SLOTS, call_entry, replace_if
+from .tasks import LAUNCHER, LOCK, OWN_LOCK, SIZE, call_entry, new_team, replace_if
 
 #: Work is counted in rough CPU cycles. Below this, waking threads costs more than it saves.
 PARALLEL_WORK = 60_000
@@ -31,12 +31,12 @@ _set_threads = types.ExternalFunction("set_num_threads", types.void(types.intp))
 @functools.partial(cached, parallel=True)
 def _run_on_threads(entry: int, frame: int, size: int, lock: int) -> int:
     if not replace_if(lock, 0, 0, 1):
-        call_entry(entry, frame)
+        call_entry(entry, frame, 0)
         return 0
     before = _get_threads()
     _set_threads(size)
-    for _ in prange(size):
-        call_entry(entry, frame)
+    for worker in prange(size):
+        call_entry(entry, frame, worker)
     _set_threads(before)
     replace_if(lock, 0, 1, 0)
     return 0
@@ -67,17 +67,16 @@ class _Pool:
         self.shared_lock = np.zeros(1, np.int64) if numba.threading_layer() == "workqueue" else None
 
     def team(self, size: int) -> np.ndarray:
-        slots = np.zeros(TEAM_SLOTS, np.int64)
+        slots = new_team(size)
         lock = slots[OWN_LOCK:] if self.shared_lock is None else self.shared_lock
-        slots[[LAUNCHER, SIZE, LOCK]] = self.launcher, size, lock.ctypes.data
+        slots[[LAUNCHER, LOCK]] = self.launcher, lock.ctypes.data
         return slots
 
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.limit: int | None = None
-        self.teams = {1: np.zeros(TEAM_SLOTS, np.int64)}
-        self.teams[1][SIZE] = 1
+        self.teams = {1: new_team(1)}
 
 
 _state = _ThreadState()

@@ -38,7 +38,7 @@ def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: n
                 row = locate(rows, i)
                 if len(order):
                     row = locate(rows, at(order, i), at(order, min(i + LANES, rows.n - 1)))
-                store(square, (lane, 0), convert(framed(row, frame, j), tiles))
+                store(square, (lane, 0), framed(row, frame, j, tiles))
             store(square, (0, 0), transpose(load(square, (0, 0), LANES, LANES)))
             for f in range(j, min(j + LANES, rows.d)):
                 store(tiles, (slot, f, first), load(square, (f - j, 0)))

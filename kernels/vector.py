@@ -192,11 +192,6 @@ def absolute(a: Any) -> Any:
 
 
 @instruction
-def rint(a: Any) -> Any:
-    return _lanewise((a,), _llvm_function("rint"))
-
-
-@instruction
 def minimum(a: Any, b: Any) -> Any:
     """The smaller; `b` if either is NaN."""
     return _lanewise((a, b), _pick("<"))

@@ -14,16 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .across import bits, compress, count_bits, two_smallest
-from .bounds import Bounds, append, loosen
+from .across import bits, smallest_of_each
+from .bounds import Bounds, loosen
 from .codes import encode, lower_bound, rounding_rate, row_margins, score_limit, upper_bound
 from .frame import ROUNDOFF
 from .jit import int64, kernel, subroutine
-from .memory import at, gather, load, on_stack, store, tail
+from .lists import append, extend
+from .memory import address_of, at, gather, load, on_stack, prefetch, store, tail
 from .panels import BATCH, DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, pack_group, scores
-from .recheck import MOST_CONTENDERS, recheck
+from .recheck import recheck
 from .rows import Rows, locate, rows_ahead
-from .tasks import WORKER, fork, share
+from .tasks import WORKER, ceil_div, fork, share
 from .vector import LANES, lane_numbers, maximum, minimum, reinterpret, splat, sqrt, where, zeros
 
 MAX_BLOCK = 512
@@ -31,20 +32,21 @@ MAX_BLOCK = 512
 PAIRS, ACTIVE, DOUBTFUL, CONTENDERS, NOT_FINITE, N_COUNTS = 0, 1, 2, 3, 4, 16
 # The margins of a row.
 SLACK, ROW_ERROR, EXCESS = range(3)
-#: A row's list of contenders has room for one more vector.
-CONTENDER_SLOTS = MOST_CONTENDERS + LANES
+# A row's list of contenders that reaches this length stands for all centres.
+_MOST_CONTENDERS = 64
+CONTENDER_SLOTS = _MOST_CONTENDERS + LANES
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
 _LIST = MAX_BLOCK + LANES
-_NO_SCORE = np.iinfo(np.int32).max
+_CHUNK = 64
+_NO_SCORE = np.int32(np.iinfo(np.int32).max)
 
 
 class Codes(NamedTuple):
     """Encoded rows: all of them if `kept`, else one block for each thread."""
 
-    words: np.ndarray  # [slot, word]
-    terms: np.ndarray  # [slot, NORM, SCALE or OFFSET]
+    words: np.ndarray  # [slot, word], and then NORM, SCALE and OFFSET.
     margins: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]
     kept: bool
     ready: bool  # Whether an earlier call has encoded every row.
@@ -53,7 +55,6 @@ class Codes(NamedTuple):
 @subroutine
 def _score_group(
     row_words: np.ndarray,
-    row_terms: np.ndarray,
     words: np.ndarray,
     terms: np.ndarray,
     quantised: bool,
@@ -64,24 +65,37 @@ def _score_group(
     count: int,
     out: np.ndarray,
     into: int,
+    both: bool,
 ) -> None:
-    """Each listed row's two lowest scores in a group, with the centre's place in the low bits."""
-    lowest = on_stack(np.float32, 2, LANES)
+    """Each listed row's lowest score in a group, and its second if `both`, with the centre's place in the low bits."""
+    lanewise, lowest = on_stack(np.int32, 2, _CHUNK, LANES), on_stack(np.int32, _CHUNK)
     store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))  # The last row fills the last batch.
-    for first in range(0, count, BATCH):
-        # Floats of one sign order as their bits do, and a negative score only ever means "about zero".
-        best = second = zeros(np.int32, LANES, BATCH) + _NO_SCORE
+    for chunk in range(0, count, _CHUNK):
+        size = min(_CHUNK, count - chunk)
         for step in range(depth):
-            score = scores(row_words, row_terms, listed, first, words, terms, first_panel + step, quantised)
-            marked = (reinterpret(score, np.int32) & ~place_mask) | (lane_numbers(LANES) + step * LANES)
-            second, best = minimum(maximum(best, marked), second), minimum(best, marked)
-        first_scores, second_scores = two_smallest(best, second)
-        store(lowest, (0, 0), reinterpret(first_scores, np.float32))
-        store(lowest, (1, 0), reinterpret(second_scores, np.float32))
-        for member in range(BATCH):
-            r = at(listed, first + member)
-            store(out, (into, r), load(lowest, (0, member), 1))
-            store(out, (into + 1, r), load(lowest, (1, member), 1))
+            for first in range(0, size, BATCH):
+                # Floats of one sign order as their bits do, and a negative score only ever means "about zero".
+                score = scores(row_words, listed, chunk + first, words, terms, first_panel + step, quantised)
+                marked = (reinterpret(score, np.int32) & ~place_mask) | (lane_numbers(LANES) + step * LANES)
+                if step:
+                    best = load(lanewise, (0, first, 0), LANES, BATCH)
+                    if both:
+                        second = maximum(best, marked)
+                        if step > 1:
+                            second = minimum(second, load(lanewise, (1, first, 0), LANES, BATCH))
+                        store(lanewise, (1, first, 0), second)
+                    marked = minimum(best, marked)
+                store(lanewise, (0, first, 0), marked)
+        for rank in range(1 + both):
+            for first in range(0, size, LANES):
+                store(lowest, first, smallest_of_each(load(lanewise, (0, first, 0), LANES, LANES)))
+            for place in range(size):
+                store(out, (into + rank, at(listed, chunk + place)), reinterpret(load(lowest, place, 1), np.float32))
+                if rank < both:  # The winner gives way to the second of its lane.
+                    lane = at(lowest, place) & (LANES - 1)
+                    store(
+                        lanewise, (0, place, lane), splat(at(lanewise, (1, place, lane)) if depth > 1 else _NO_SCORE, 1)
+                    )
 
 
 @kernel
@@ -94,7 +108,7 @@ def label_by_groups(
     panels: Panels,
     codes: Codes,
     bounds: Bounds,
-    scratch: np.ndarray,
+    all_scratch: np.ndarray,
     all_contenders: np.ndarray,
     all_labels: np.ndarray,
     all_counts: np.ndarray,
@@ -104,12 +118,13 @@ def label_by_groups(
     """Bring labels and bounds up to date for a range of blocks. The range that starts at 0 goes first."""
     crew = fork(team)
     worker = crew[WORKER]
+    scratch = all_scratch[worker]
     _, n_groups, block_rows = bounds.lower.shape
     for g in share(crew, n_groups if first_block == 0 else 0):
-        pack_group(panels, g, centers, rows.d, frame, scratch, worker)
+        pack_group(panels, g, centers, rows.d, frame, scratch)
 
     words, terms, members, group_of, drifts, groups, points, _, depth, quantised = panels
-    all_words, all_terms, margins, codes_kept, codes_ready = codes
+    all_words, margins, codes_kept, codes_ready = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], groups[ERROR]
     floats, limits = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.float32, _LIST)
@@ -124,7 +139,9 @@ def label_by_groups(
     reach = np.float32(0)
     for g in range(n_groups):
         reach = max(reach, at(groups, (REACH, g)))
-    look_ahead = rows_ahead(rows.d)
+    look_ahead, n_words, n_panels = rows_ahead(rows.d), words.shape[1], ceil_div(len(centers), LANES)
+    # A winner whose second is unknown has its group scored again. That is rare once rows have a group of their own.
+    with_seconds = not bounds_ready and 8 * n_groups < depth * (n_words + 16)
     rate = rounding_rate(rows.d)
     spread = 2 * rate + (2 * place_mask + 18) * ROUNDOFF  # The place in the low bits costs precision too.
 
@@ -132,8 +149,7 @@ def label_by_groups(
         start = (first_block + task) * block_rows
         size, labels = min(block_rows, rows.n - start), tail(all_labels, start)
         b, base = first_block + task if bounds_kept else worker, start if codes_kept else worker * block_rows
-        upper, lower = all_upper[b], all_lower[b]
-        row_words, row_terms = tail(all_words, base), tail(all_terms, base)
+        upper, lower, row_words = all_upper[b], all_lower[b], tail(all_words, base)
 
         # Stage 1.
         n_active = loosen(
@@ -144,12 +160,13 @@ def label_by_groups(
             continue
         for place in range(0 if codes_ready else n_active):
             r = int64(at(active, place))
+            staged, s = (scratch, int64(0)) if quantised else (row_words, r)
             row = locate(rows, start + r, start + at(active, min(place + look_ahead, n_active - 1)))
-            norm, scale, error, levels, true_norm = encode(row, frame, quantised, scratch, worker, row_words, r)
-            row_terms[r, NORM], row_terms[r, SCALE] = norm, scale
+            norm, scale, error, levels, true_norm = encode(row, frame, quantised, staged, s, row_words, r)
+            row_words[r, n_words + NORM], row_words[r, n_words + SCALE] = norm, scale
             margins[SLACK, base + r], margins[ROW_ERROR, base + r] = 3 * rate * norm, error
             margins[EXCESS, base + r] = true_norm - norm
-            store(row_terms, (r, OFFSET), reinterpret(splat(np.int32(-128 * levels), 1), np.float32))
+            store(row_words, (r, n_words + OFFSET), reinterpret(splat(np.int32(-128 * levels), 1), np.float32))
 
         # Stage 2.
         for g in range(n_groups if bounds_ready else 0):
@@ -157,12 +174,14 @@ def label_by_groups(
             for r in range(0, size, LANES):
                 count = append(listed, count, r, load(own_groups, r) == g)
             _score_group(
-                row_words, row_terms, words, terms, quantised, g * depth, depth, place_mask,
-                listed, count, floats, int64(_OWN),
+                row_words, words, terms, quantised, g * depth, min(depth, n_panels - g * depth), place_mask,
+                listed, count, floats, int64(_OWN), bounds_ready,
             )  # fmt: skip
             counts[PAIRS] += count
         for r in range(0, size, LANES):
             slack, excess = load(margins, (SLACK, base + r)), load(margins, (EXCESS, base + r))
+            for margin in range(len(margins)):
+                prefetch(address_of(margins, (margin, base + r)) + 4 * block_rows)
             guess = sqrt(load(floats, (_OWN, r))) if bounds_ready else zeros(np.float32, LANES)
             slack, upper_slack, row_error = row_margins(
                 slack, load(margins, (ROW_ERROR, base + r)), excess, guess, reach
@@ -183,8 +202,8 @@ def label_by_groups(
             for r in range(0, size, LANES):
                 count = append(listed, count, r, (load(lower, (g, r)) <= load(limits, r)) & (load(own_groups, r) != g))
             _score_group(
-                row_words, row_terms, words, terms, quantised, g * depth, depth, place_mask,
-                listed, count, floats, int64(_NEW),
+                row_words, words, terms, quantised, g * depth, min(depth, n_panels - g * depth), place_mask,
+                listed, count, floats, int64(_NEW), with_seconds,
             )  # fmt: skip
             counts[PAIRS] += count
             for r in range(0, size, LANES):
@@ -192,7 +211,7 @@ def label_by_groups(
                 scored = is_own | (load(lower, (g, r)) <= load(limits, r))
                 if bits(scored):
                     first = where(is_own, load(floats, (_OWN, r)), load(floats, (_NEW, r)))
-                    second = where(is_own, load(floats, (_OWN + 1, r)), load(floats, (_NEW + 1, r)))
+                    second = where(is_own, load(floats, (_OWN + 1, r)), load(floats, (_NEW + with_seconds, r)))
                     bound = lower_bound(first, load(slacks, r), load(errors, r) + at(group_errors, g), spread)
                     bound = where(scored, bound, load(lower, (g, r)))
                     store(lower, (g, r), bound)
@@ -230,29 +249,36 @@ def label_by_groups(
             store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))
             counts[PAIRS] += count
             for first_place in range(0, count, BATCH):
-                for p in range(g * depth, (g + 1) * depth):
+                for p in range(g * depth, min(n_panels, (g + 1) * depth)):
                     store(
                         batch_scores,
                         (0, 0),
-                        scores(row_words, row_terms, listed, first_place, words, terms, p, quantised),
+                        scores(row_words, listed, first_place, words, terms, p, quantised),
                     )
                     names = load(members, p * LANES)
                     for member in range(min(BATCH, count - first_place)):
                         r = int64(at(listed, first_place + member))
                         highest = score_limit(at(limits, r), at(slacks, r), at(errors, r) + at(group_errors, g), spread)
                         contends = (load(batch_scores, (member, 0)) <= highest) & (names >= 0)
-                        store(contenders, (r, at(n_contenders, r)), compress(names, contends))
-                        n_contenders[r] = min(at(n_contenders, r) + count_bits(bits(contends)), MOST_CONTENDERS)
-        counts[DOUBTFUL] += n_doubtful
+                        length = extend(tail(contenders, r * CONTENDER_SLOTS), at(n_contenders, r), names, contends)
+                        n_contenders[r] = min(length, _MOST_CONTENDERS)
+        n_contested = int64(0)
         for place in range(n_doubtful):
-            later = start + at(doubtful, min(place + look_ahead, n_doubtful - 1))
             r = int64(at(doubtful, place))
-            count = int64(at(n_contenders, r))
-            labels[r], distance, finite = recheck(
-                locate(rows, start + r, later), contenders[r], count, centers, weights, frame, points, scratch, worker
-            )
+            labels[r], doubtful[n_contested] = at(contenders, r * CONTENDER_SLOTS), r
+            n_contested += (at(n_contenders, r) != 1) | (at(limits, r) == np.inf)
+        counts[DOUBTFUL] += n_contested
+        for place in range(n_contested):
+            r, later = int64(at(doubtful, place)), at(doubtful, min(place + look_ahead, n_contested - 1))
+            rivals, count = tail(contenders, r * CONTENDER_SLOTS), int64(at(n_contenders, r))
+            if not 0 < count < _MOST_CONTENDERS:
+                rivals, count = tail(contenders, block_rows * CONTENDER_SLOTS), len(centers)
+                for c in range(0, count, LANES):
+                    store(rivals, c, lane_numbers(LANES) + c)
+            row = locate(rows, start + r, start + later)
+            labels[r], distance, finite = recheck(row, rivals, count, centers, weights, frame, points, scratch)
             upper[r] = distance if distance < at(upper, r) else at(upper, r)
-            counts[CONTENDERS] += count if count < MOST_CONTENDERS else len(centers)
+            counts[CONTENDERS] += count
             counts[NOT_FINITE] += not finite
         for place in range(n_active):
             r = int64(at(active, place))

@@ -13,12 +13,14 @@ ALGORITHMS = ("auto", "lloyd", "elkan")
 # Boxes stop separating centres as the dimension grows.
 _BOX_WIDTH = 4
 # Cycles a row that the wide kernel spends before it scores anything.
-_WIDE_OVERHEAD = 45
+_WIDE_OVERHEAD = 105
 # Cycles of scanning a row above which sorting the rows repays itself in a few iterations.
 _SORT_PAYS = 8
 _TILE_WIDTH, _CACHED_CELLS = 64, 4_000_000
 # A scan of this many cycles is over before a cleverer labeller has been set up.
 _TINY_WORK = 100_000
+# Cycles of a scan above which margins save more than it costs to follow the centres.
+_MARGINS_PAY = 300_000
 
 
 class Labeller(Protocol):
@@ -43,6 +45,6 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
     # Wide rows are worth transposing only if their tiles stay in the cache.
     tiles_pay = d <= _TILE_WIDTH or (not once and n * d <= _CACHED_CELLS)
-    if not (prune and eager) and tiles_pay and (scan < _WIDE_OVERHEAD + d / 4 or n * scan < _TINY_WORK):
-        return NarrowLabeller(layout, k, keep=not once, boxes=False)
+    if tiles_pay and (scan < _WIDE_OVERHEAD + d / 8 or n * scan < _TINY_WORK):
+        return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or n * scan > _MARGINS_PAY))
     return WideLabeller(layout, k, keep=not once, prune=prune)

@@ -30,6 +30,7 @@ class Layout:
         #: Bytes that an assigner may keep, beside the labels: a fit promises 0.6 X + 40 a row + 64 MB.
         self.budget = int(0.52 * X.size * X.itemsize) + 16 * self.n + (24 << 20)
         self.shared: dict[Any, Any] = {}
+        self._is_single = X.dtype == np.float32 and space.unit == 1 and not len(factors)
 
     def values(self, indices: Any) -> np.ndarray:
         """Some rows in internal units."""
@@ -45,7 +46,8 @@ class Layout:
         bulk = sample[len(sample) // 8 : len(sample) - len(sample) // 8]
         result = np.zeros((2, len(self.space.weights)))
         with np.errstate(all="ignore"):  # The kernels report values that are not finite.
-            result[frame.ORIGIN, : self.d] = bulk.sum(axis=0) / len(bulk)
+            origin = bulk.sum(axis=0) / len(bulk)
+            result[frame.ORIGIN, : self.d] = origin.astype(np.float32) if self._is_single else origin
             if zoom is None:
                 spread = ((bulk[-1] - bulk[0]) * gains).max() or (np.abs(sample[[0, -1]]) * gains).max()
                 zoom = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
@@ -55,6 +57,11 @@ class Layout:
     @functools.cached_property
     def frame(self) -> np.ndarray:
         return self.frame_with(None)
+
+    @functools.cached_property
+    def quick_frame(self) -> np.ndarray:
+        """For labelling alone. Seeds would otherwise depend on the order that X is stored in."""
+        return frame.with_singles(self.frame) if self._is_single else self.frame
 
     def new_tiles(self, n_rows: int, dtype: Any = np.float32) -> np.ndarray:
         return aligned((-(-n_rows // tiles.TILE), self.d, tiles.TILE), dtype)

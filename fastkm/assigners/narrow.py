@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..kernels.memory import round_up
-from ..kernels.narrow import Tiled, label_tiles
+from ..kernels.frame import GAIN, UNDERFLOW
+from ..kernels.memory import aligned, apart, round_up
+from ..kernels.narrow import Margins, Tiled, label_tiles
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.tiles import BUNDLE, TILE
@@ -11,39 +12,68 @@ from ..kernels.vector import LANES
 from .layout import NO_BOXES, NO_ORDER, Layout
 
 _BUNDLE_ROWS = BUNDLE * TILE
+_NO_TILES = Tiled(np.zeros((0, 0, 0), np.float32), NO_ORDER, NO_BOXES)
+_NO_MARGINS = Margins(np.zeros(0, np.float32), 0.0, 0)
 
 
 def scan_cycles(d: int, k: int) -> float:
     return 1 + k * (d + 2) / LANES
 
 
-class NarrowLabeller:
-    """Scans tiles that are kept if `keep` and they fit, else made one at a time."""
+def _pick_cycles(d: int) -> float:
+    """Of fetching one of some scattered rows into a tile."""
+    return 36 + 2.4 * d
 
-    def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool) -> None:
-        self._layout = layout
+
+class NarrowLabeller:
+    """Scans tiles that are kept if `keep` and they fit, else made one at a time. It prunes by boxes or by margins."""
+
+    def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool = False, margins: bool = False) -> None:
+        self._layout, self._has_margins = layout, margins
         self._cycles = scan_cycles(layout.d, k)
         self._team = team_for(layout.n * (min(self._cycles, 6) if boxes else self._cycles))
-        n_lists, length = 1 + 2 * int(self._team[SIZE]), round_up(k) + LANES
-        self._lists = np.zeros((n_lists, layout.d, length), np.float32), np.zeros((n_lists, length), np.int32)
+        n_threads, n_lists, length = int(self._team[SIZE]), 3 if boxes else 1, round_up(k) + LANES
+        self._scratch = (
+            apart(n_threads, (n_lists, layout.d, length), np.float32),
+            apart(n_threads, (n_lists, length), np.int32),
+            apart(n_threads, (1, layout.d, TILE), np.float32),
+        )
         self._not_finite = np.zeros(1, np.int64)
         self.labels = np.full(round_up(layout.n, TILE), -1, np.int32)
         self._lane_labels = self.labels.copy() if boxes else self.labels
+        self.margins = _NO_MARGINS
         if boxes:
             self._tiled = layout.sorted_tiles
-        elif keep and 4 * layout.n * layout.d <= layout.budget:
+        elif keep and 4 * layout.n * (layout.d + margins) <= layout.budget:
             self._tiled = layout.tiled
         else:
-            self._tiled = Tiled(layout.new_tiles(2 * TILE * int(self._team[SIZE])), NO_ORDER, NO_BOXES, kept=False)
+            self._tiled = _NO_TILES
 
     def rest(self) -> None:
-        """Nothing of its own is large."""
+        self.margins = _NO_MARGINS
+
+    def _update_margins(self, centers: np.ndarray) -> None:
+        layout = self._layout
+        if self.margins is _NO_MARGINS:
+            share = self._cycles / (self._cycles + _pick_cycles(layout.d))
+            if self._tiled is _NO_TILES:  # A whole scan then fetches rows too, if in order.
+                share = 0.4 + 0.5 * share
+            self.margins = Margins(aligned(self.labels.shape, np.float32), 0.0, int(share * _BUNDLE_ROWS))
+        else:
+            # A margin shrinks by at most the moves of the row's own centre and of one other.
+            with np.errstate(over="ignore", invalid="ignore"):
+                steps = (centers - self._previous) * layout.frame[GAIN]
+                drifts = np.sqrt(np.sort(np.einsum("ij,ij->i", steps, steps))[-2:])
+            self.margins = self.margins._replace(loss=float(drifts.sum()) * (1 + 1e-6) + UNDERFLOW)
+        self._previous: np.ndarray = centers.copy()
 
     def label(self, centers: np.ndarray) -> bool:
         team, layout = self._team, self._layout
+        if self._has_margins:
+            self._update_margins(centers)
         for span in spans(-(-layout.n // _BUNDLE_ROWS), layout.n * self._cycles, team):
             label_tiles(
-                team, layout.rows, centers, layout.space.weights, layout.frame, self._tiled, *self._lists,
-                self._lane_labels, self.labels, self._not_finite, *span,
+                team, layout.rows, centers, layout.space.weights, layout.quick_frame, self._tiled, self.margins,
+                *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,
             )  # fmt: skip
         return not self._not_finite[0]

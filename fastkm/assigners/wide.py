@@ -7,8 +7,8 @@ import numpy as np
 from ..kernels import frame, wide
 from ..kernels.bounds import Bounds
 from ..kernels.host import BYTE_DOT_LANES
-from ..kernels.memory import aligned, round_up
-from ..kernels.panels import Panels
+from ..kernels.memory import aligned, apart, round_up
+from ..kernels.panels import N_TERMS, STEP, Panels
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
@@ -21,11 +21,17 @@ _SCREEN_WIDTHS = range(6, 1 << 15)
 _LEAST_GROUP_WORDS = {"screened": 16, "pruned": 48, "scanned": 256}
 _MOST_GROUPS = 128
 _BLOCK_BYTES = 1 << 19
-_CODE_EXTRA_BYTES = 24
+_MARGIN_BYTES, _LEAST_BOUND_BYTES = 12, 8
 
 
 def _words(d: int, quantised: bool) -> int:
-    return -(-d // 4) if quantised else d
+    return round_up(d, 4 * STEP) // 4 if quantised else d
+
+
+def _code_width(d: int, quantised: bool) -> int:
+    width = _words(d, quantised) + N_TERMS
+    width = width if quantised else round_up(width)
+    return width + LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
 
 
 class WideLabeller:
@@ -36,10 +42,13 @@ class WideLabeller:
         self._n_panels = -(-k // LANES)
         self.labels = np.full(round_up(layout.n), -1, np.int32)
         # Quantising a row costs about as much as scoring one panel in float32.
-        fits = keep and layout.n * (round_up(layout.d) + _CODE_EXTRA_BYTES) <= layout.budget
-        pays = layout.d in _SCREEN_WIDTHS and (fits or self._n_panels > 2)
+        pays = layout.d in _SCREEN_WIDTHS and (self._n_panels > 2 or self._keeps_codes(quantised=True))
         self.quantised = bool(BYTE_DOT_LANES) and pays and not layout.shared.get(("quantises badly", k))
         self.bounds: Bounds | None = None
+
+    def _keeps_codes(self, quantised: bool) -> bool:
+        row_bytes = 4 * _code_width(self._layout.d, quantised) + _MARGIN_BYTES + _LEAST_BOUND_BYTES
+        return self._keep and self._layout.n * row_bytes <= self._layout.budget
 
     def _work(self) -> int:
         return self._layout.n * (self._layout.d + 30 + self._n_panels * (_words(self._layout.d, self.quantised) + 8))
@@ -51,15 +60,15 @@ class WideLabeller:
         block = min(wide.MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads)))
         self._block = round_up(block)
         self._n_blocks = -(-layout.n // self._block)
-        self._scratch = aligned((n_threads, round_up(layout.d) + LANES), np.float32)
-        self._contenders = np.empty((n_threads, self._block, wide.CONTENDER_SLOTS), np.int32)
-        self._counts = np.zeros((n_threads, wide.N_COUNTS), np.int64)
+        self._scratch = apart(n_threads, (2, round_up(max(layout.d, k)) + LANES), np.float32)
+        self._contenders = np.empty((n_threads, self._block * wide.CONTENDER_SLOTS + round_up(k) + LANES), np.int32)
+        self._counts = apart(n_threads, (wide.N_COUNTS,), np.int64)
         self._encode_rows()
 
         least_words = _LEAST_GROUP_WORDS["screened" if self.quantised else "pruned" if self._prune else "scanned"]
         n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-least_words // n_words)))
         if self._prune:
-            spare = layout.budget - (self._codes.words.nbytes + _CODE_EXTRA_BYTES * layout.n) * self._codes.kept
+            spare = layout.budget - (self._codes.words.nbytes + _MARGIN_BYTES * layout.n) * self._codes.kept
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
         depth = -(-self._n_panels // n_groups)
         n_groups = -(-self._n_panels // depth)
@@ -95,14 +104,10 @@ class WideLabeller:
         layout = self._layout
         self._codes: Any = layout.shared.get(("codes", self.quantised))
         if self._codes is None:
-            width = _words(round_up(layout.d), self.quantised)
-            width += LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
-            kept = self._keep and layout.n * (4 * width + _CODE_EXTRA_BYTES + 8) <= layout.budget
+            width, kept = _code_width(layout.d, self.quantised), self._keeps_codes(self.quantised)
             n_slots = layout.n + wide.MAX_BLOCK if kept else len(self._counts) * self._block
-            words, terms, margins = (
-                aligned(shape, np.float32) for shape in [(n_slots, width), (n_slots, 3), (3, n_slots)]
-            )
-            self._codes = wide.Codes(words, terms, margins, kept=kept, ready=False)
+            words, margins = aligned((n_slots, width), np.float32), aligned((3, n_slots), np.float32)
+            self._codes = wide.Codes(words, margins, kept=kept, ready=False)
 
     def label(self, centers: np.ndarray) -> bool:
         layout = self._layout
@@ -113,10 +118,10 @@ class WideLabeller:
         for first, end in spans(self._n_blocks, self._work(), self._team):
             self._counts[:] = 0
             wide.label_by_groups(
-                self._team, layout.rows, centers, layout.space.weights, layout.frame, self.panels,
+                self._team, layout.rows, centers, layout.space.weights, layout.quick_frame, self.panels,
                 self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, first, end,
             )  # fmt: skip
-            counts += self._counts.sum(axis=0)
+            counts += self._counts[:, : wide.N_COUNTS].sum(axis=0)
             if self.quantised and self._screen_loses(counts):
                 layout.shared["quantises badly", self._k] = True
                 layout.shared.pop(("codes", True), None)
@@ -135,8 +140,11 @@ class WideLabeller:
 
     def _screen_loses(self, counts: np.ndarray) -> bool:
         """Whether the work just done would clearly have taken fewer cycles in float32."""
-        d, panels_scored = self._layout.d, counts[wide.PAIRS] * self.panels.depth
-        rechecks = counts[wide.DOUBTFUL] * (d + 60) + counts[wide.CONTENDERS] * (d / 6 + 20)
-        screened = panels_scored * (d / 4 + 8) + rechecks
-        plain = panels_scored * (d + 8) + counts[wide.ACTIVE] * (d + 20)
-        return screened > 1.2 * plain + 0.05 * self._work()
+        layout, d, depth = self._layout, self._layout.d, self._n_panels / len(self.panels.groups[0])
+        pairs, active, doubtful, contenders = counts[[wide.PAIRS, wide.ACTIVE, wide.DOUBTFUL, wide.CONTENDERS]].tolist()
+        fetch = 30 + 0.3 * d * layout.X.itemsize
+        screened = pairs * depth * (d / 4 + 12) + doubtful * (fetch + 50) + contenders * (d / 10 + 3)
+        plain = (pairs - doubtful) * depth * (d + 12) + active * fetch * (not self._keeps_codes(quantised=False))
+        if self._prune:  # Its errors also loosen the bounds.
+            plain *= 1 - 0.5 * doubtful / max(active, 1)
+        return screened > 1.15 * plain + 0.05 * self._work()

@@ -28,6 +28,8 @@ def wide(layout, k, keep, prune, quantised):
 LABELLERS = {
     "scan": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=False),
     "scan without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, boxes=False),
+    "margins": lambda layout, k: NarrowLabeller(layout, k, keep=True, margins=True),
+    "margins without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, margins=True),
     "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
     "dots": lambda layout, k: wide(layout, k, False, False, False),
     "bounds": lambda layout, k: wide(layout, k, True, True, False),
@@ -99,6 +101,44 @@ def test_every_bound_holds_after_every_iteration(name, problem):
         assert (distances >= lower[labeller.panels.group_of].T).all()
 
     run_with(name, *problem, check)
+
+
+@pytest.mark.parametrize("name", ["margins", "margins without tiles"])
+@given(problem=problems())
+def test_every_margin_holds_after_every_iteration(name, problem):
+    X, _, weights = problem
+    n = len(X)
+
+    def check(layout, labeller, centers, totals):
+        distances = np.sqrt(reference.squared_distances(X, centers, layout.frame[GAIN, : layout.d] ** 2))
+        own = np.arange(n), labeller.labels[:n]
+        nearest = distances[own]
+        distances[own] = np.inf
+        assert not (labeller.margins.values[:n] > distances.min(axis=1) - nearest).any()
+
+    run_with(name, *problem, check)
+
+
+def test_margins_spare_most_rows_once_the_centres_settle():
+    X = KINDS["blobs"](np.random.default_rng(0), 6000, 16)
+    margins = run_with("margins", X, X[:12], np.ones(16)).assigner.labeller.margins
+    assert np.mean(margins.values[: len(X)] > margins.loss) > 0.6
+
+
+@pytest.mark.parametrize("name", ["scan without tiles", "margins without tiles", "dots", "screen and bounds"])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_weighted_float32_rows_halfway_between_centres(name, offset):
+    """Float32 rows are staged in float32, whose three roundings could each tip such a row."""
+    rng = np.random.default_rng(0)
+    centers = (rng.normal(size=(40, 24)) * 1e-3 + offset + 30 * (np.arange(40) % 2)[:, None]).astype(np.float32)
+    pairs = rng.integers(20, size=(2, 3000)) * 2 + rng.integers(2, size=3000)
+    X, weights = centers[pairs].mean(axis=0), rng.uniform(0.1, 3, 24)
+    space = Space(weights, dtype=X.dtype)
+    layout = Layout(X, space)
+    labeller = LABELLERS[name](layout, 40)
+    labeller.label(space.internal(centers))
+    assert len(layout.quick_frame) == 3
+    reference.assert_nearest(X, centers, labeller.labels[:3000], weights)
 
 
 def test_bounds_and_screen_leave_little_work_on_clustered_rows():
