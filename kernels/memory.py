@@ -5,6 +5,7 @@ NUMBA_BOUNDSCHECK=1 every access is checked, as Numba's own are.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,12 @@ def round_up(count: int, step: int = LANES) -> int:
     return -(-count // step) * step
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+def aligned(shape: tuple[int, ...], dtype: Any, make: Callable = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector straddles two."""
     count = math.prod(shape)
     if count < 4096:  # Too small to repay the microseconds that this takes.
-        return np.zeros(shape, dtype)
-    raw = np.zeros(count + CACHE_LINE, dtype)
+        return make(shape, dtype)
+    raw = make(count + CACHE_LINE, dtype)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 

@@ -11,10 +11,11 @@ import numpy as np
 from .across import bits, lowest_bit
 from .boxes import keep_contenders
 from .distance import nearest_of
-from .frame import FAR, GAIN, ORIGIN, ROUNDOFF, rival_limit
+from .frame import FAR, GAIN, ORIGIN, rival_limit
 from .host import HAS_AVX512
 from .jit import helper, int64, kernel
 from .lists import extend
+from .margins import OPEN_SLOTS, Margins, margin_of, spend_margins
 from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .rows import Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
@@ -24,8 +25,6 @@ from .vector import LANES, Lanes, fma, lane_numbers, maximum, minimum, splat, sq
 # Enough independent sums to keep the pipelines full, and few enough to stay in registers.
 _WIDTH = 64 if HAS_AVX512 else 16
 _BUNDLE_ROWS = BUNDLE * TILE
-_PADDING = TILE + LANES
-_LIST = _BUNDLE_ROWS + _PADDING
 _MOST_RIVALS, _RIVAL_SLOTS = 3 * LANES, 4 * LANES
 
 
@@ -33,14 +32,6 @@ class Tiled(NamedTuple):
     tiles: np.ndarray  # Empty if none are kept; the scan then fills one at a time.
     order: np.ndarray  # The row in each lane. Empty if rows keep their order; then there are no boxes.
     boxes: np.ndarray  # One for each tile, then one for each bundle.
-
-
-class Margins(NamedTuple):
-    """For rows in their own order: by how much, at least, every other centre is farther than the row's own."""
-
-    values: np.ndarray  # [row]: in the frame. Empty if none are kept.
-    loss: float  # The most that any has shrunk since the last call.
-    most_picked: int  # Of the rows of a bundle. Any more, and scanning all its tiles is quicker.
 
 
 @helper
@@ -92,20 +83,6 @@ def _list_rivals(
     return n_rivals if n_rivals < _MOST_RIVALS else 0
 
 
-@helper
-def _spend_margins(margins: np.ndarray, loss: float, start: int, size: int, listed: np.ndarray) -> int:
-    """Take `loss` from the margins of a bundle, list the rows that have none left, and count them."""
-    count = int64(0)
-    for i in range(start, start + size, LANES):
-        prefetch(address_of(margins, i) + 8 * _BUNDLE_ROWS)
-        margin = fma(load(margins, i), 1 - 4 * ROUNDOFF, -loss)
-        store(margins, i, margin)
-        numbers = lane_numbers(LANES) + i
-        count = extend(listed, count, numbers, where(margin > 0.0, start + size, numbers) < start + size)
-    store(listed, count, splat(at(listed, max(count - 1, 0)), _PADDING))  # The last row fills the last tile.
-    return count
-
-
 @kernel
 def label_tiles(
     team: np.ndarray,
@@ -133,7 +110,7 @@ def label_tiles(
     gaps, loss, most_picked = margins
     k, n_tiles = len(centers), ceil_div(rows.n, TILE)
     found, floats = on_stack(np.int32, _WIDTH), on_stack(np.float32, _WIDTH)
-    rivals, listed = on_stack(np.int32, _RIVAL_SLOTS), on_stack(np.int32, _LIST)
+    rivals, listed = on_stack(np.int32, _RIVAL_SLOTS), on_stack(np.int32, OPEN_SLOTS)
     points, names, spare_tiles = all_points[crew[WORKER]], all_names[crew[WORKER]], all_spare_tiles[crew[WORKER]]
     for c in range(k):
         names[0, c] = c
@@ -147,7 +124,7 @@ def label_tiles(
         if len(order):
             outer = int64(1)
             n_outer = keep_contenders(boxes, n_tiles + bundle, points, names, int64(0), k, outer)
-        n_open = _spend_margins(gaps, loss, base, size, listed) if len(gaps) else _LIST
+        n_open = spend_margins(gaps, loss, base, size, listed) if len(gaps) else OPEN_SLOTS
         picks = n_open <= most_picked
         # A lane's place counts in `listed` if rows are picked, and else in the tiles.
         row_at, base, end = (listed, int64(0), n_open) if picks else (order, base, base + size)
@@ -181,7 +158,7 @@ def label_tiles(
                                 not_finite[0] = 1
                         label = load(found, 0, _WIDTH)
                     if len(gaps):
-                        margin = sqrt(second) * (1 - (rows.d + 8) * ROUNDOFF) - sqrt(limit)
+                        margin = margin_of(sqrt(limit), second, rows.d)
                         store(floats if picks else gaps, 0 if picks else start, margin)
                 if picks:
                     store(found, 0, label)

@@ -11,7 +11,8 @@ from numba.np.numpy_support import as_dtype
 from . import reduce
 from .frame import GAIN, ORIGIN
 from .jit import cached, int64
-from .narrow import Margins, Tiled, label_tiles
+from .margins import Margins
+from .narrow import Tiled, label_tiles
 from .pairwise import BLOCK, all_distances
 from .rows import EXACT_LANES, KINDS, STRIDED, Rows
 from .tasks import SIZE, ceil_div, new_team

@@ -30,7 +30,7 @@ def recheck(
     """The nearest of names[:count], an upper bound on its distance in the frame, and whether that is finite.
 
     Float32 differences from `points` settle nearly every row, and the exact distance the rest.
-    It overwrites `names`, and two rows of `scratch`.
+    It overwrites `names`, and leaves the row in scratch[0] and the squared distances in scratch[1].
     """
     norm = stage(row, frame, scratch, int64(0))
     least = splat(np.float32(np.inf), LANES)

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .direct import DirectLabeller
 from .layout import Layout
 from .narrow import NarrowLabeller, scan_cycles
 from .wide import WideLabeller
@@ -16,7 +17,9 @@ _BOX_WIDTH = 4
 _WIDE_OVERHEAD = 105
 # Cycles of scanning a row above which sorting the rows repays itself in a few iterations.
 _SORT_PAYS = 8
-_TILE_WIDTH, _CACHED_CELLS = 64, 4_000_000
+_TILE_WIDTH, _WIDEST_TILE, _CACHED_CELLS = 64, 256, 4_000_000
+# Up to this k, scoring a whole panel of centres wastes more than the 8-bit screen saves.
+_FEW_CENTERS = 4
 # A scan of this many cycles is over before a cleverer labeller has been set up.
 _TINY_WORK = 100_000
 # Cycles of a scan above which margins save more than it costs to follow the centres.
@@ -43,8 +46,10 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
     if d <= _BOX_WIDTH:
         boxes = prune and (eager or (scan > _SORT_PAYS and n * scan > _TINY_WORK))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
-    # Wide rows are worth transposing only if their tiles stay in the cache.
-    tiles_pay = d <= _TILE_WIDTH or (not once and n * d <= _CACHED_CELLS)
+    # Wider rows are worth transposing only if their tiles stay in the cache.
+    tiles_pay = d <= _TILE_WIDTH or (not once and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)
     if tiles_pay and (scan < _WIDE_OVERHEAD + d / 8 or n * scan < _TINY_WORK):
         return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or n * scan > _MARGINS_PAY))
+    if k <= _FEW_CENTERS:
+        return DirectLabeller(layout, k, prune)
     return WideLabeller(layout, k, keep=not once, prune=prune)

@@ -64,7 +64,7 @@ class Layout:
         return frame.with_singles(self.frame) if self._is_single else self.frame
 
     def new_tiles(self, n_rows: int, dtype: Any = np.float32) -> np.ndarray:
-        return aligned((-(-n_rows // tiles.TILE), self.d, tiles.TILE), dtype)
+        return aligned((-(-n_rows // tiles.TILE), self.d, tiles.TILE), dtype, np.empty)
 
     def fill(self, out: np.ndarray, rows: Rows, order: np.ndarray = NO_ORDER, boxes: np.ndarray = NO_BOXES) -> Tiled:
         boxes = boxes.astype(out.dtype, copy=False)

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from ..kernels.frame import GAIN, UNDERFLOW
-from ..kernels.memory import aligned, apart, round_up
-from ..kernels.narrow import Margins, Tiled, label_tiles
+from ..kernels.margins import Margins
+from ..kernels.memory import apart, round_up
+from ..kernels.narrow import Tiled, label_tiles
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.tiles import BUNDLE, TILE
 from ..kernels.vector import LANES
 from .layout import NO_BOXES, NO_ORDER, Layout
+from .margins import MarginKeeper
 
 _BUNDLE_ROWS = BUNDLE * TILE
 _NO_TILES = Tiled(np.zeros((0, 0, 0), np.float32), NO_ORDER, NO_BOXES)
@@ -41,39 +42,26 @@ class NarrowLabeller:
         self._not_finite = np.zeros(1, np.int64)
         self.labels = np.full(round_up(layout.n, TILE), -1, np.int32)
         self._lane_labels = self.labels.copy() if boxes else self.labels
-        self.margins = _NO_MARGINS
         if boxes:
             self._tiled = layout.sorted_tiles
         elif keep and 4 * layout.n * (layout.d + margins) <= layout.budget:
             self._tiled = layout.tiled
         else:
             self._tiled = _NO_TILES
+        share = self._cycles / (self._cycles + _pick_cycles(layout.d))
+        if self._tiled is _NO_TILES:  # A whole scan then fetches rows too, if in order.
+            share = 0.4 + 0.5 * share
+        self.keeper = MarginKeeper(layout, int(share * _BUNDLE_ROWS))
 
     def rest(self) -> None:
-        self.margins = _NO_MARGINS
-
-    def _update_margins(self, centers: np.ndarray) -> None:
-        layout = self._layout
-        if self.margins is _NO_MARGINS:
-            share = self._cycles / (self._cycles + _pick_cycles(layout.d))
-            if self._tiled is _NO_TILES:  # A whole scan then fetches rows too, if in order.
-                share = 0.4 + 0.5 * share
-            self.margins = Margins(aligned(self.labels.shape, np.float32), 0.0, int(share * _BUNDLE_ROWS))
-        else:
-            # A margin shrinks by at most the moves of the row's own centre and of one other.
-            with np.errstate(over="ignore", invalid="ignore"):
-                steps = (centers - self._previous) * layout.frame[GAIN]
-                drifts = np.sqrt(np.sort(np.einsum("ij,ij->i", steps, steps))[-2:])
-            self.margins = self.margins._replace(loss=float(drifts.sum()) * (1 + 1e-6) + UNDERFLOW)
-        self._previous: np.ndarray = centers.copy()
+        self.keeper.margins = None
 
     def label(self, centers: np.ndarray) -> bool:
         team, layout = self._team, self._layout
-        if self._has_margins:
-            self._update_margins(centers)
+        margins = self.keeper.towards(centers) if self._has_margins else _NO_MARGINS
         for span in spans(-(-layout.n // _BUNDLE_ROWS), layout.n * self._cycles, team):
             label_tiles(
-                team, layout.rows, centers, layout.space.weights, layout.quick_frame, self._tiled, self.margins,
+                team, layout.rows, centers, layout.space.weights, layout.quick_frame, self._tiled, margins,
                 *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,
             )  # fmt: skip
         return not self._not_finite[0]

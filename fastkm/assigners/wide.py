@@ -87,7 +87,7 @@ class WideLabeller:
             group_of=group_of,
             drift=np.zeros(k, np.float32),
             groups=np.zeros((3, n_groups), np.float32),
-            points=aligned(centers.shape, np.float32),
+            points=aligned(centers.shape, np.float32, np.empty),
             previous=centers.copy(),
             depth=depth,
             quantised=self.quantised,
@@ -95,7 +95,7 @@ class WideLabeller:
         n_sets = self._n_blocks if self._prune else n_threads
         upper, lower = (
             aligned((n_sets, self._block), np.float32),
-            aligned((n_sets, n_groups, self._block), np.float32),
+            aligned((n_sets, n_groups, self._block), np.float32, np.empty),
         )
         self.bounds = Bounds(upper, lower, kept=self._prune, ready=False)
 
@@ -106,7 +106,7 @@ class WideLabeller:
         if self._codes is None:
             width, kept = _code_width(layout.d, self.quantised), self._keeps_codes(self.quantised)
             n_slots = layout.n + wide.MAX_BLOCK if kept else len(self._counts) * self._block
-            words, margins = aligned((n_slots, width), np.float32), aligned((3, n_slots), np.float32)
+            words, margins = aligned((n_slots, width), np.float32, np.empty), aligned((3, n_slots), np.float32)
             self._codes = wide.Codes(words, margins, kept=kept, ready=False)
 
     def label(self, centers: np.ndarray) -> bool:

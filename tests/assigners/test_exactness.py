@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 
 import fastkm
+from fastkm.assigners.direct import DirectLabeller
 from fastkm.assigners.layout import Layout
 from fastkm.assigners.local import LocalAssigner
 from fastkm.assigners.narrow import NarrowLabeller
@@ -31,6 +32,7 @@ LABELLERS = {
     "margins": lambda layout, k: NarrowLabeller(layout, k, keep=True, margins=True),
     "margins without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, margins=True),
     "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
+    "direct": lambda layout, k: DirectLabeller(layout, k, True) if k <= 16 else LABELLERS["margins"](layout, k),
     "dots": lambda layout, k: wide(layout, k, False, False, False),
     "bounds": lambda layout, k: wide(layout, k, True, True, False),
     "screen": lambda layout, k: wide(layout, k, False, False, True),
@@ -103,7 +105,7 @@ def test_every_bound_holds_after_every_iteration(name, problem):
     run_with(name, *problem, check)
 
 
-@pytest.mark.parametrize("name", ["margins", "margins without tiles"])
+@pytest.mark.parametrize("name", ["margins", "margins without tiles", "direct"])
 @given(problem=problems())
 def test_every_margin_holds_after_every_iteration(name, problem):
     X, _, weights = problem
@@ -114,14 +116,14 @@ def test_every_margin_holds_after_every_iteration(name, problem):
         own = np.arange(n), labeller.labels[:n]
         nearest = distances[own]
         distances[own] = np.inf
-        assert not (labeller.margins.values[:n] > distances.min(axis=1) - nearest).any()
+        assert not (labeller.keeper.margins.values[:n] > distances.min(axis=1) - nearest).any()
 
     run_with(name, *problem, check)
 
 
 def test_margins_spare_most_rows_once_the_centres_settle():
     X = KINDS["blobs"](np.random.default_rng(0), 6000, 16)
-    margins = run_with("margins", X, X[:12], np.ones(16)).assigner.labeller.margins
+    margins = run_with("margins", X, X[:12], np.ones(16)).assigner.labeller.keeper.margins
     assert np.mean(margins.values[: len(X)] > margins.loss) > 0.6
 
 

@@ -1,0 +1,42 @@
+"""One bound for each row: by how much, at least, every other centre is farther than its own (Hamerly, 2010)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .frame import ROUNDOFF
+from .jit import helper, int64
+from .lists import extend
+from .memory import address_of, at, load, prefetch, store
+from .tiles import BUNDLE, TILE
+from .vector import LANES, Lanes, fma, lane_numbers, splat, sqrt, where
+
+_PADDING = TILE + LANES
+#: Room for a list of the rows of a bundle.
+OPEN_SLOTS = BUNDLE * TILE + _PADDING
+
+
+class Margins(NamedTuple):
+    values: np.ndarray  # [row]: in the frame. Empty if none are kept.
+    loss: float  # The most that any has shrunk since the last call.
+    most_picked: int  # Of the rows of a bundle. Any more, and scanning all its tiles is quicker.
+
+
+@helper
+def margin_of(reach: Lanes, second: Lanes, d: int) -> Lanes:
+    """From the root of a `rival_limit` and the second's squared distance, by float32 differences."""
+    return sqrt(second) * (1 - (d + 8) * ROUNDOFF) - reach
+
+
+@helper
+def spend_margins(margins: np.ndarray, loss: float, start: int, size: int, listed: np.ndarray) -> int:
+    """Take `loss` from the margins of some rows, list those that have none left, and count them."""
+    count = int64(0)
+    for i in range(start, start + size, LANES):
+        prefetch(address_of(margins, i) + 4 * size)
+        margin = fma(load(margins, i), 1 - 4 * ROUNDOFF, -loss)
+        store(margins, i, margin)
+        numbers = lane_numbers(LANES) + i
+        count = extend(listed, count, numbers, where(margin > 0.0, start + size, numbers) < start + size)
+    store(listed, count, splat(at(listed, max(count - 1, 0)), _PADDING))  # The last row fills the last tile.
+    return count
