@@ -17,7 +17,7 @@ from .jit import helper, int64, kernel
 from .lists import extend
 from .margins import OPEN_SLOTS, Margins, margin_of, spend_margins
 from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
-from .rows import Rows, locate
+from .rows import AHEAD_BYTES, Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
 from .tiles import BUNDLE, TILE, fill_tile
 from .vector import LANES, Lanes, fma, lane_numbers, maximum, minimum, splat, sqrt, where, zeros
@@ -36,14 +36,13 @@ class Tiled(NamedTuple):
 
 @helper
 def _scan(
-    tiles: np.ndarray, t: int, first: int, points: np.ndarray, names: np.ndarray, source: int, count: int
+    tiles: np.ndarray, t: int, first: int, points: np.ndarray, names: np.ndarray, source: int, count: int, ahead: int
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Each lane's nearest centre in a list, the squared distance that a rival must exceed, and that of the second."""
     d = tiles.shape[1]
     best, second = splat(np.float32(FAR), _WIDTH), splat(np.float32(FAR), _WIDTH)
     label = zeros(np.int32, _WIDTH)
-    # Memory is asked for the next tile a little at a time, so that it arrives while this one is scanned.
-    ahead = address_of(tiles, (t, 0, 0)) + d * TILE * 4
+    # Memory is asked for what lies `ahead` a little at a time, so that it arrives during the scan.
     for c in range(count):
         difference = load(tiles, (t, 0, first), _WIDTH) - at(points, (source, 0, c))
         squares = difference * difference
@@ -133,6 +132,9 @@ def label_tiles(
             if picks or not len(kept_tiles):
                 tiles, slot = spare_tiles, int64(0)
                 fill_tile(rows, row_at, frame, t, tiles, slot)
+            ahead = address_of(tiles, (slot, 0, 0)) + 4 * TILE * rows.d * (not picks)
+            if not (picks or len(kept_tiles)):
+                ahead = rows.address + (t + 1) * TILE * rows.row_stride + AHEAD_BYTES
             source, count = outer, n_outer
             if len(order) and count > 2:
                 source, count = outer + 1, keep_contenders(boxes, t, points, names, outer, count, outer + 1)
@@ -141,7 +143,7 @@ def label_tiles(
                 used = bits(lane_numbers(_WIDTH) < end - start)
                 label = splat(at(names, (source, 0)), _WIDTH)
                 if count > 1 or not len(order):
-                    label, limit, second = _scan(tiles, slot, first, points, names, source, count)
+                    label, limit, second = _scan(tiles, slot, first, points, names, source, count, ahead)
                     doubtful = used & ~bits(second > limit)
                     if doubtful:
                         store(found, 0, label)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .across import bits, compress, count_bits, total
+from .across import bits, total
 from .distance import weighted_squares
 from .jit import helper, int64, kernel
+from .lists import append
 from .memory import address_of, at, gather, load, on_stack, prefetch, store
-from .rows import EXACT_LANES, Row, Rows, locate, read, rows_ahead
+from .rows import AHEAD_BYTES, EXACT_LANES, Row, Rows, locate, read, rows_ahead
 from .tasks import SIZE, ceil_div, fork, share
 from .vector import LANES, Lanes, convert, lane_numbers, product_error, splat, where, zeros
 
@@ -32,8 +33,13 @@ _LEAST_SLAB_ROWS = 4096
 _MOST_CANCELLATION = 1e3
 _CLUSTERS_PER_TASK = 8
 _SYNC_ROWS = 1 << 14
-_BATCH_ROWS = 4096
-_LIST = _BATCH_ROWS + LANES
+_BATCH_ROWS = 512
+_LIST = _BATCH_ROWS + 2 * LANES
+
+# What a row adds to the figures as it leaves or arrives, in a count and in a recount; and each unit of its RSS.
+_TALLIES, _RATES = np.zeros((2, 2, N_FIGURES)), np.zeros((2, N_FIGURES))
+_TALLIES[:, :, TOUCHED], _TALLIES[:, :, COUNT], _TALLIES[0, 1, ARRIVED] = 1, (-1, 1), 1
+_RATES[:, RSS], _RATES[1, GROSS] = (-1, 1), 1
 
 
 class Ledger(NamedTuple):
@@ -129,7 +135,7 @@ def update_ledger(
     n_parts = min(k, ceil_div(team[SIZE], n_slabs))
     n_vectors = ceil_div(rows.n, LANES)
     look_ahead = rows_ahead(rows.d)
-    lists = on_stack(np.int32, 2, _LIST)
+    moved = on_stack(np.int32, _LIST)
 
     for task in share(crew, n_cluster_tasks):
         stale[k] = 0
@@ -150,37 +156,28 @@ def update_ledger(
             slab, part = task // n_parts, task % n_parts
             low, high = k * part // n_parts, k * (part + 1) // n_parts
             first, end = n_vectors * slab // n_slabs * LANES, n_vectors * (slab + 1) // n_slabs * LANES
-            for start in range(first, end, _BATCH_ROWS):
-                # Rows that leave a cluster go in one list, and rows that arrive in another.
-                n_leaving = n_arriving = int64(0)
-                for i in range(start, min(start + _BATCH_ROWS, end), LANES):
-                    prefetch(address_of(labels, i) + 4 * _BATCH_ROWS)
-                    prefetch(address_of(counted, i) + 4 * _BATCH_ROWS)
-                    new, old, numbers = load(labels, i), load(counted, i), lane_numbers(LANES) + (i - start)
-                    moved = (new != old) & (numbers < rows.n - start)
-                    leaves, arrives = moved & (old >= low) & (old < high), moved & (new >= low) & (new < high)
-                    store(lists, (0, n_leaving), compress(numbers, leaves))
-                    store(lists, (1, n_arriving), compress(numbers, arrives))
-                    n_leaving += count_bits(bits(leaves))
-                    n_arriving += count_bits(bits(arrives))
-                for side in range(2):
-                    count, clusters = (n_arriving, labels) if side else (n_leaving, counted)
-                    # What one row adds to the figures, and what each unit of its RSS adds.
-                    sign, figure = 2.0 * side - 1.0, lane_numbers(N_FIGURES)
-                    nothing = zeros(np.float64, N_FIGURES)
-                    tally = where(figure == COUNT, sign, where(figure == TOUCHED, 1.0, nothing))
-                    tally = where(figure == ARRIVED, side > recount, tally)
-                    rates = where(figure == RSS, sign, where(figure == GROSS, side, nothing))
-                    for place in range(count):
-                        later = start + at(lists, (side, min(place + look_ahead, count - 1)))
-                        i = start + at(lists, (side, place))
-                        weight = at(sample_weight, i) if len(sample_weight) else 1.0
-                        if weight:
-                            c = int64(at(clusters, i))
-                            cost = _add_row(sums, slab, c, locate(rows, i, later), sign * weight, centers, weights)
-                            _add_figures(figures, slab, c, sign * weight, tally + rates * (weight * cost))
-                        if side and n_parts == 1:  # Otherwise another part may still need the old label.
-                            counted[i] = at(labels, i)
+            count = int64(0)
+            for start in range(first, end, LANES):
+                prefetch(address_of(labels, start) + AHEAD_BYTES)
+                prefetch(address_of(counted, start) + AHEAD_BYTES)
+                new, old = load(labels, start), load(counted, start)
+                is_mine = ((old >= low) & (old < high)) | ((new >= low) & (new < high))
+                count = append(moved, count, start, (new != old) & is_mine & (lane_numbers(LANES) < rows.n - start))
+                if count < _BATCH_ROWS and start + LANES < end:
+                    continue
+                for place in range(count):
+                    i = int64(at(moved, place))
+                    row = locate(rows, i, at(moved, min(place + look_ahead, count - 1)))
+                    weight = at(sample_weight, i) if len(sample_weight) else 1.0
+                    for side in range(2):  # It leaves one cluster, and arrives in another.
+                        c, signed = int64(at(labels if side else counted, i)), weight if side else -weight
+                        if low <= c < high and weight:
+                            cost = weight * _add_row(sums, slab, c, row, signed, centers, weights)
+                            terms = load(_TALLIES, (recount, side, 0), N_FIGURES)
+                            _add_figures(figures, slab, c, signed, terms + load(_RATES, (side, 0), N_FIGURES) * cost)
+                    if n_parts == 1:  # Otherwise another part may still need the old label.
+                        counted[i] = at(labels, i)
+                count = int64(0)
 
         for task in share(crew, n_cluster_tasks):
             for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):

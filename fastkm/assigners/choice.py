@@ -15,8 +15,8 @@ ALGORITHMS = ("auto", "lloyd", "elkan")
 _BOX_WIDTH = 4
 # Cycles a row that the wide kernel spends before it scores anything.
 _WIDE_OVERHEAD = 105
-# Cycles of scanning a row above which sorting the rows repays itself in a few iterations.
-_SORT_PAYS = 8
+# Cycles of scanning a row above which sorting the rows repays itself in a few iterations, and in one.
+_SORT_PAYS, _SORT_PAYS_AT_ONCE = 8, 120
 _TILE_WIDTH, _WIDEST_TILE, _CACHED_CELLS = 64, 256, 4_000_000
 # Up to this k, scoring a whole panel of centres wastes more than the 8-bit screen saves.
 _FEW_CENTERS = 4
@@ -44,7 +44,8 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
     prune = algorithm != "lloyd" and not once
     eager = algorithm == "elkan"
     if d <= _BOX_WIDTH:
-        boxes = prune and (eager or (scan > _SORT_PAYS and n * scan > _TINY_WORK))
+        sort_pays = scan > (_SORT_PAYS_AT_ONCE if once else _SORT_PAYS) and n * scan > _TINY_WORK
+        boxes = algorithm != "lloyd" and (sort_pays or (prune and eager))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
     # Wider rows are worth transposing only if their tiles stay in the cache.
     tiles_pay = d <= _TILE_WIDTH or (not once and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)

@@ -19,6 +19,8 @@ from .layout import Layout
 _SCREEN_WIDTHS = range(6, 1 << 15)
 # A group should cost enough to score to repay its bookkeeping. The screen rescores groups, so its own are small.
 _LEAST_GROUP_WORDS = {"screened": 16, "pruned": 48, "scanned": 256}
+# Rows for each centre that repay putting nearby centres in one group. A scan gains too: it rescores fewer groups.
+_GROUPING_PAYS, _GROUPING_PAYS_IN_A_SCAN = 32, 512
 _MOST_GROUPS = 128
 _BLOCK_BYTES = 1 << 19
 _MARGIN_BYTES, _LEAST_BOUND_BYTES = 12, 8
@@ -74,7 +76,7 @@ class WideLabeller:
         n_groups = -(-self._n_panels // depth)
         members = np.full(n_groups * depth * LANES, -1, np.int32)
         members[:k] = np.arange(k)
-        if self._prune and n_groups > 1 and layout.n > 8 * k:
+        if n_groups > 1 and layout.n > (_GROUPING_PAYS if self._prune else _GROUPING_PAYS_IN_A_SCAN) * k:
             with np.errstate(all="ignore"):
                 points = ((centers - layout.frame[frame.ORIGIN]) * layout.frame[frame.GAIN]).astype(np.float32)
                 members[:k] = group_centers(points, depth * LANES)
