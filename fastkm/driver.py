@@ -25,6 +25,9 @@ class Rules(NamedTuple):
     #: or too little to ever get below this internal RSS.
     rival: float = np.inf
 
+    def has_stalled(self, rss: float, gain: float) -> bool:
+        return gain < self.least_gain * rss or rss - self.rival > _HOPELESS * gain
+
 
 class Iteration(NamedTuple):
     """One assignment and the update that follows it."""
@@ -80,7 +83,7 @@ def converge(
             reason = "labels"
         elif shift <= rules.shift and not repaired:
             reason = "centers"
-        elif not repaired and _has_stalled(rss, previous - rss, rules):
+        elif not repaired and rules.has_stalled(rss, previous - rss):
             reason = "stalled"
         previous = rss
 
@@ -90,10 +93,6 @@ def converge(
                 reason = None  # The last small move emptied a cluster, which the next iteration repairs.
         if reason or len(history) >= rules.max_iter:
             return Run(centers, float(totals.rss.sum()), totals, assigner, history, reason or "max_iter")
-
-
-def _has_stalled(rss: float, gain: float, rules: Rules) -> bool:
-    return gain < rules.least_gain * rss or rss - rules.rival > _HOPELESS * gain
 
 
 def _repair(assigner: Assigner, totals: Totals, means: np.ndarray, space: Space) -> np.ndarray:

@@ -104,6 +104,10 @@ class LocalPoints(Points):
     def weights(self) -> np.ndarray:
         return self.sample_weight if len(self.sample_weight) else np.ones(self.n)
 
+    def part(self, indices: np.ndarray) -> "LocalPoints":
+        """The rows at ascending `indices`, with their own weights."""
+        return self.subset(indices, self.sample_weight[indices] if len(self.sample_weight) else self.sample_weight)
+
     def set_aside(self, directionless: np.ndarray) -> None:
         if len(directionless):
             self.directionless, self.sample_weight = directionless, self.weights.copy()

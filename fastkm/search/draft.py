@@ -67,12 +67,8 @@ def _two_levels(points: LocalPoints, k: int, method: str, rules: Rules, rng: np.
     # A cell's RSS falls about as a power of its centres, so centres go by a blend of its rows and its RSS.
     claims = np.sqrt(coarse.totals.rss * coarse.totals.weights)
     shares = _apportion(k, claims, np.array([len(rows) for rows in cells]))
-    weights, parts = points.sample_weight, []
-    for rows, share in zip(cells, shares, strict=True):
-        if share:
-            cell = points.subset(rows, weights[rows] if len(weights) else weights)
-            parts.append(_cluster(cell, share, method, rules, rng).centers)
-    return np.concatenate(parts)
+    parts = ((points.part(rows), share) for rows, share in zip(cells, shares, strict=True) if share)
+    return np.concatenate([_cluster(part, share, method, rules, rng).centers for part, share in parts])
 
 
 def _apportion(total: int, claims: np.ndarray, most: np.ndarray) -> np.ndarray:

@@ -64,4 +64,4 @@ def thinned(points: LocalPoints, size: int, rng: np.random.Generator) -> LocalPo
     if points.n <= 1.5 * size:
         return points
     rows = np.unique(((np.arange(size) + rng.random(size)) * (points.n / (size + 1e-6))).astype(np.intp))
-    return points.subset(rows, points.sample_weight[rows] if len(points.sample_weight) else points.sample_weight)
+    return points.part(rows)

@@ -9,8 +9,8 @@ from ..space import Space
 _MOST_MOMENTUM = 0.9
 
 
-def coast(assigner: Assigner, centers: np.ndarray, space: Space, rules: Rules) -> np.ndarray:
-    """Centres near an optimum, with no higher RSS than `centers`, for `converge` to finish."""
+def coast(assigner: Assigner, centers: np.ndarray, space: Space, rules: Rules) -> tuple[np.ndarray, float]:
+    """Centres near an optimum for `converge` to finish, no worse than `centers`; and an RSS that they do not exceed."""
     best, least, streak = centers, np.inf, 0
     for _ in range(rules.max_iter):
         totals = assigner.step(centers)
@@ -22,9 +22,9 @@ def coast(assigner: Assigner, centers: np.ndarray, space: Space, rules: Rules) -
                 break
             centers, streak = best, 0
             continue
-        if shift <= rules.shift:
-            return means
+        if shift <= rules.shift or (streak and rules.has_stalled(rss, least - rss)):
+            return means, rss
         streak += 1
         centers = space.admissible(means + min(_MOST_MOMENTUM, (streak - 1) / (streak + 1)) * (means - best))
         best, least = means, rss
-    return best
+    return best, least

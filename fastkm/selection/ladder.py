@@ -99,4 +99,4 @@ class Ladder:
 
     def _converge(self, centers: np.ndarray) -> Run:
         assigner, space = self.points.assigner(len(centers)), self.points.space
-        return converge(assigner, coast(assigner, centers, space, self.rules), space, self.rules)
+        return converge(assigner, coast(assigner, centers, space, self.rules)[0], space, self.rules)

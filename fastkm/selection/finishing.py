@@ -1,0 +1,83 @@
+"""Taking the optima of a sample to all rows, in ascending k, so that the RSS never rises."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..data.base import LocalPoints
+from ..driver import Observer, Rules, Run, converge
+from ..problem import Problem
+from ..progress import Reporter
+from ..search.moves import split
+from .coasting import coast
+from .ladder import Fit, Ladder
+from .stand_in import NARROW
+
+#: Optima of one k that are finished where that is cheap: on narrow rows, or up to _FEW clusters.
+FINALISTS, _FEW = 3, 10
+# A few steps past the tolerance take a fit to the very bottom, where that is near.
+_POLISH_STEPS, _POLISH_TOLERANCE = 6, 1e-3
+# A split is refitted among centres within this many times the distance to the nearest, up to this share of the rows.
+_NEARBY, _MOST_REFITTED = 3.0, 0.25
+
+
+def finish_all(problem: Problem, ladder: Ladder) -> dict[int, Fit]:
+    fits: dict[int, Fit] = {}
+    below: Run | None = None
+    options = problem.options
+    with contextlib.closing(Reporter(problem.space, options.callback, options.verbose, len(ladder.rungs))) as reporter:
+        for number, k in enumerate(ladder.rungs):
+            observe, best = reporter.observer(number), None
+            for centers in _starts(problem, ladder, k, below):
+                best = _finish(problem, centers, best, observe)
+            assert best is not None
+            if below is not None and best.rss > below.rss:
+                best = _finish(problem, _with_far_rows(below, k, problem), None, observe)
+            fits[k], below = Fit.of(best), best
+    return fits
+
+
+def _starts(problem: Problem, ladder: Ladder, k: int, below: Run | None) -> Iterator[np.ndarray]:
+    points, effort = problem.points, problem.options.effort
+    searches = effort in ("auto", "best")
+    is_sampled = isinstance(points, LocalPoints) and ladder.points.n < points.n_positive
+    if searches and is_sampled and below is not None and len(below.centers) == k - 1 >= _FEW:
+        assert isinstance(points, LocalPoints)
+        yield _with_one_split(points, below, problem)
+    is_cheap = k <= _FEW or problem.space.d <= NARROW
+    for fit in ladder.optima.pop(k)[: FINALISTS if effort == "best" or (searches and is_cheap) else 1]:
+        yield fit.centers
+
+
+def _finish(problem: Problem, centers: np.ndarray, rival: Run | None, observe: Observer | None) -> Run:
+    """The run from `centers`, or `rival` if that is lower."""
+    assigner, space, rules = problem.points.assigner(len(centers)), problem.space, problem.rules
+    to_beat = np.inf if rival is None else rival.rss
+    centers, rss = coast(assigner, centers, space, rules._replace(rival=to_beat))
+    if rival is not None and to_beat * (1 + 1e-4) < rss < np.inf:
+        return rival
+    if problem.options.effort != "draft":
+        steps = min(rules.max_iter, _POLISH_STEPS * (4 if len(centers) <= _FEW else 1))
+        centers, _ = coast(assigner, centers, space, Rules(steps, _POLISH_TOLERANCE * rules.shift))
+    run = converge(assigner, centers, space, rules, observe)
+    return run if rival is None or run.rss < to_beat else rival
+
+
+def _with_one_split(points: LocalPoints, run: Run, problem: Problem) -> np.ndarray:
+    """The run's centres and one more, settled on the rows near it. The others have converged already."""
+    centers, counts = split(points, run, 1, problem.rng), run.totals.counts
+    squares = points.space.squared_norms(centers[:-1] - centers[-1])
+    order = np.argsort(squares, kind="stable")
+    is_near = (squares[order] <= _NEARBY**2 * squares[order[1]]) & (counts[order].cumsum() <= _MOST_REFITTED * points.n)
+    rows = np.flatnonzero(np.isin(np.arange(len(counts)), order[is_near])[run.assigner.labels])
+    if counts[order[is_near]].any():
+        part, near = points.part(rows), [*order[is_near], -1]
+        centers[near], _ = coast(part.assigner(len(near)), centers[near], points.space, problem.rules)
+    return centers
+
+
+def _with_far_rows(run: Run, k: int, problem: Problem) -> np.ndarray:
+    """k centres that include the run's, so that their RSS cannot be higher."""
+    centers = np.concatenate([run.centers, run.assigner.farthest(k - len(run.centers)).values])
+    return problem.space.admissible(np.resize(centers, (k, centers.shape[1])))
