@@ -86,7 +86,7 @@ class BatchProblem(Problem):
         searches = sample.n >= _SEARCH_ROWS_PER_CLUSTER * k or sample.n <= _FEW_ROWS
         rules = self.rules._replace(max_iter=_SEARCH_ITERATIONS if searches else 1)
         silent = Reporter(self.space, None, 0, len(starts))
-        return best_run(sample, k, starts, rules, "auto" if searches else "plain", self.rng, silent).centers
+        return best_run(sample, k, starts, rules, "auto" if searches else "plain", self.rng, silent, False).centers
 
     def _descend(self, centers: np.ndarray, schedule: Schedule, reporter: Reporter) -> tuple[Run, int, bool]:
         """The run on the last batch with the history of all, the rows that the steps took, and whether it had all."""

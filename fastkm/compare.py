@@ -17,6 +17,8 @@ from .problem import Problem
 from .validation import as_generator, check_count
 
 WEIGHTINGS = ("none", "mad", "std", "var", "cv")
+# The most accurate optimum can be rare: on iris with "mad", under one run in a hundred ends there.
+_RUNS, _RUNS_ON_FEW_ROWS, _FEW_ROWS = 200, 1000, 1000
 
 
 class Outcome(NamedTuple):
@@ -74,19 +76,21 @@ class Comparison(Mapping[str, Outcome]):
 
 
 def compare_weightings(
-    X: Any, y: Any, n_clusters: int | None = None, *, n_runs: int = 200, **options: Any
+    X: Any, y: Any, n_clusters: int | None = None, *, n_runs: int | None = None, **options: Any
 ) -> Comparison:
     """Accuracy against the classes `y`, without weights and with each of the four dispersion weights.
 
     Each weighting gets one fit with the `options` of `kmeans`, and `n_runs` plain runs from random
-    rows. `n_clusters` is the number of classes by default.
+    rows: by default 200, or 1,000 on up to 1,000 rows. `n_clusters` is the number of classes by default.
     """
     if "feature_weights" in options:
         raise ValueError("Expected no feature_weights: compare_weightings tries each of its own.")
-    check_count("n_runs", n_runs)
     # A tolerance would stop runs short of their optimum, and count that as another outcome.
     settings = Options.parse({"tol": 0, **options})
     source = open_source(X)
+    if n_runs is None:
+        n_runs = _RUNS if source.shape[0] > _FEW_ROWS else _RUNS_ON_FEW_ROWS
+    check_count("n_runs", n_runs, " or None")
     classes = as_codes(y, source.shape[0], "y")
     k = int(classes.max()) + 1 if n_clusters is None else n_clusters
     seed = int(as_generator(settings.random_state).integers(2**63))

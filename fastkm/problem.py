@@ -58,7 +58,8 @@ class Problem:
         effort, points = options.resolved_effort, self._weighty_points()
         trim_budget(points, int(k), effort)
         with contextlib.closing(Reporter(self.space, options.callback, options.verbose, len(starts))) as reporter:
-            run = best_run(points, int(k), starts, self.rules, effort, self.rng, reporter)
+            search_each = len(starts) == 1 or options.n_init != "auto" or effort == "best"
+            run = best_run(points, int(k), starts, self.rules, effort, self.rng, reporter, search_each)
         if points is not self.points:
             assigner = self.points.assigner(int(k))
             run = run._replace(assigner=assigner, totals=assigner.step(run.centers))

@@ -87,7 +87,7 @@ def _add_compare(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("method").add_argument
     _add_scale(add)
     add("-k", type=_at_least(1), metavar="N", help="the number of clusters (default: as many as classes)")
-    add("--runs", type=_at_least(1), default=200, metavar="N", help="random starts for each weighting (default: 200)")
+    add("--runs", type=_at_least(1), metavar="N", help="random starts for each weighting (default: 200 or more)")
     _add_seed(add)
     _add_threads(add)
     _add_reading(command)

@@ -11,6 +11,7 @@ from ..kernels.vector import LANES
 from ..seeding import METHODS
 from ..seeding.random_rows import random_centers
 from ..seeding.sample import search_sample, thinned
+from .hartigan import improve_start
 
 _ROWS_PER_CLUSTER = 64
 _LEAST_ROWS = 32_768
@@ -37,8 +38,6 @@ def draft_run(
     if not isinstance(start, str):
         centers = converge(sample.assigner(k), start(), points.space, brief).centers
     elif sample.is_sparse:
-        from .hartigan import improve_start  # Most fits need not import scipy.sparse.
-
         centers = improve_start(sample, points.space.admissible(METHODS[start](sample, k, rng)), rng, "draft")
     elif k < _TWO_LEVELS or points.space.d <= _NARROW or sample.n < _SEEDING_ROWS_PER_CLUSTER * k:
         seeds = METHODS[start](thinned(sample, max(_LEAST_SEEDING_ROWS, _SEEDING_ROWS_PER_CLUSTER * k), rng), k, rng)

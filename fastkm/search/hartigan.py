@@ -6,15 +6,19 @@ share of its centre holds it in its cluster, so Lloyd's iterations stall at once
 wanted, and those that are least needed are dissolved along the way.
 """
 
+from typing import TYPE_CHECKING, cast
+
 import numpy as np
 
 from ..data.base import LocalPoints
-from ..data.sparse import SparsePoints
 from ..kernels import sparse_hartigan
 from ..kernels.memory import aligned, round_up
 from ..kernels.sparse_hartigan import Partition
 from ..kernels.sparse_scan import WIDTH
 from ..kernels.threads import WORK_PER_CALL
+
+if TYPE_CHECKING:  # Most fits need not import scipy.sparse.
+    from ..data.sparse import SparsePoints
 
 _LEAST_SURPLUS = 12
 _SURPLUS_SHARE = 0.02
@@ -31,9 +35,11 @@ _SEPARATED = 0.6
 def improve_start(points: LocalPoints, centers: np.ndarray, rng: np.random.Generator, effort: str) -> np.ndarray:
     """The means of the partition that Hartigan's moves reach from that of `centers`.
 
-    The points must be sparse, and all their weights positive.
+    All weights must be positive. Dense points, and the effort "plain", keep their centres.
     """
-    assert isinstance(points, SparsePoints)
+    if not points.is_sparse or effort == "plain":
+        return centers
+    points = cast("SparsePoints", points)
     k, n, layout, spherical = len(centers), points.n, points.layout, points.space.is_cosine
     assigner, surveyed = points.assigner(k), layout.survey(centers)
     layout.label(surveyed, assigner.labels)
@@ -70,8 +76,7 @@ def improve_start(points: LocalPoints, centers: np.ndarray, rng: np.random.Gener
 
 
 def _total_squares(points: LocalPoints) -> float:
-    assert isinstance(points, SparsePoints)
-    return float(np.einsum("i,i", points.weights, points.layout.rows.squares))
+    return float(np.einsum("i,i", points.weights, cast("SparsePoints", points).layout.rows.squares))
 
 
 def is_well_separated(points: LocalPoints, centers: np.ndarray) -> bool:

@@ -22,15 +22,18 @@ class _Effort(NamedTuple):
     swap_cycles_per_cluster: float
     most_swap_cycles: float
 
+    def most_swaps(self, k: int) -> int:
+        return self.swaps_per_cluster * max(k, _FEW_CLUSTERS)
+
 
 _EFFORTS = {
-    "auto": _Effort(12, 1.5e6, 2, 6, 4e5, 6e7),
+    "auto": _Effort(12, 6e5, 2, 3, 1.5e5, 6e7),
     "best": _Effort(600, 6e7, 25, 600, 1e8, 4e9),
 }
-# Swaps need a few trials for each cluster to be of use.
-_LEAST_SWAPS = 4
 # Fewer clusters than this have few ways to go wrong, and get less for each.
 _MANY_CLUSTERS = 30
+# Fewer clusters than this get as many swaps, or chance would decide too much.
+_FEW_CLUSTERS = 8
 _SWAPS_PER_START = 40
 
 
@@ -55,7 +58,7 @@ def refine(
             if attempt:
                 seeds = points.space.admissible(plusplus_centers(points, k, rng))
                 start = converge(points.assigner(k), seeds, points.space, rules)
-            centers = swapped(points, start, plan.swaps_per_cluster * k // n_starts, budget, rng)
+            centers = swapped(points, start, plan.most_swaps(k) // n_starts, budget, rng)
             trial = converge(points.assigner(k), centers, points.space, rules)
             if trial.rss < run.rss * (1 - 1e-12):
                 run = trial
@@ -63,10 +66,10 @@ def refine(
 
 
 def affordable_swaps(points: LocalPoints, k: int, effort: str) -> int:
-    """The swaps that the effort pays for, or 0 if they are too few to be of use."""
+    """The swaps that the effort pays for, or 0 if they are fewer than the clusters."""
     if not isinstance(points, DensePoints) or points.n_positive < points.n:
         return 0
     plan = _EFFORTS[effort]
     cycles = min(plan.swap_cycles_per_cluster * k, plan.most_swap_cycles)
-    count = min(plan.swaps_per_cluster * k, int(cycles / trial_cycles(points, k)))
-    return count if count >= _LEAST_SWAPS * k else 0
+    count = min(plan.most_swaps(k), int(cycles / trial_cycles(points, k)))
+    return count if count >= k else 0

@@ -1,23 +1,26 @@
 """One fit from start to end: seed, search, finish on all rows, and keep the best restart."""
 
+import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from ..assigners.local import rest
 from ..data.base import LocalPoints, Points
-from ..driver import Observer, Rules, Run, converge
+from ..driver import Rules, Run, converge
 from ..kernels.threads import limit_threads, thread_count
 from ..progress import Reporter
 from ..seeding import METHODS
-from ..seeding.sample import importance_sample, sample_size, search_sample, thinned
-from .breathing import LEAST_GAIN
+from ..seeding.sample import Sample, importance_sample, sample_size, search_sample, thinned
+from .descent import USERS_STOPS, Descent
 from .draft import draft_run
-from .refine import affordable_swaps, refine
+from .refine import affordable_swaps
 
 #: The name of a seeding method, or a function that gives centres.
 Start = str | Callable[[], np.ndarray]
+_Attempt = TypeVar("_Attempt", Run, Descent)
 
 # Rows for each cluster in the sample that is searched. With fewer, the search fits the sample's noise.
 _SEARCH_ROWS = {"auto": 128, "best": 1024}
@@ -28,34 +31,47 @@ _SEARCH_CELLS = {"auto": 1 << 18, "best": 1 << 21}
 
 
 def best_run(
-    points: Points, k: int, starts: list, rules: Rules, effort: str, rng: np.random.Generator, reporter: Reporter
+    points: Points,
+    k: int,
+    starts: list,
+    rules: Rules,
+    effort: str,
+    rng: np.random.Generator,
+    reporter: Reporter,
+    search_each: bool = True,
 ) -> Run:
-    d = points.space.d
-    size = max(sample_size(k, d), _SEARCH_ROWS.get(effort, 0) * k, _SEARCH_CELLS.get(effort, 0) // (d + 2))
-    if effort in _SEARCH_ROWS and points.n_positive <= _LEAST_REDUCTION * size:
-        size = points.n_positive
+    """Unless `search_each`, only the restart that descends lowest is searched from."""
     local = None
     if effort in _SEARCH_ROWS or (effort == "plain" and isinstance(starts[0], str)):
-        sample = search_sample(points, size, rng) if starts[0] == "random" else importance_sample(points, k, size, rng)
+        sample = _sample(points, k, starts[0], effort, rng)
         local = sample.points
         if sample.is_whole and local.n == points.n and isinstance(points, LocalPoints):
             points = local  # The same rows, perhaps in the other storage.
     # Each restart has its own stream, so more restarts never give a worse result, in whatever order they run.
     streams = [rng, *rng.spawn(len(starts) - 1)] if len(starts) > 1 else [rng]
 
-    def attempt(restart: int) -> Run:
-        start, stream, observe = starts[restart], streams[restart], reporter.observer(restart)
-        if effort == "draft":
-            return draft_run(points, k, start, rules, stream, observe)
+    def seeds(restart: int) -> np.ndarray:
+        start, stream = starts[restart], streams[restart]
         if not isinstance(start, str):
-            centers = start()
-        else:
-            assert local is not None
-            centers = points.space.admissible(METHODS[start](thinned(local, sample_size(k, d), stream), k, stream))
-        if local is None or effort == "plain":
-            return converge(points.assigner(k), centers, points.space, rules, observe)
-        return _searched_run(points, local, centers, rules, effort, stream, observe)
+            return start()
+        assert local is not None
+        return points.space.admissible(
+            METHODS[start](thinned(local, sample_size(k, points.space.d), stream), k, stream)
+        )
 
+    def descend(restart: int) -> Descent:
+        assert local is not None
+        return Descent(points, local, seeds(restart), rules, effort, streams[restart], reporter.observer(restart))
+
+    def attempt(restart: int) -> Run:
+        if effort == "draft":
+            return draft_run(points, k, starts[restart], rules, streams[restart], reporter.observer(restart))
+        if effort == "plain":
+            return converge(points.assigner(k), seeds(restart), points.space, rules, reporter.observer(restart))
+        return descend(restart).search_and_finish()
+
+    if effort in _SEARCH_ROWS and not search_each:
+        return functools.reduce(Descent.or_lower, _in_turn(descend, len(starts))).search_and_finish()
     # Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow.
     # Ctrl-C waits for the restarts that are running, and those of "best" take seconds.
     is_serial_work = local is points and effort == "auto" and affordable_swaps(points, k, effort) > 0
@@ -64,10 +80,19 @@ def best_run(
     return min(runs(attempt, len(starts)), key=lambda run: run.rss)
 
 
-def _in_turn(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
+def _sample(points: Points, k: int, start: Start, effort: str, rng: np.random.Generator) -> Sample:
+    """The rows to seed and search on."""
+    d = points.space.d
+    size = max(sample_size(k, d), _SEARCH_ROWS.get(effort, 0) * k, _SEARCH_CELLS.get(effort, 0) // (d + 2))
+    if effort in _SEARCH_ROWS and points.n_positive <= _LEAST_REDUCTION * size:
+        size = points.n_positive
+    return search_sample(points, size, rng) if start == "random" else importance_sample(points, k, size, rng)
+
+
+def _in_turn(attempt: Callable[[int], _Attempt], count: int) -> Iterator[_Attempt]:
     for restart in range(count):
         yield (run := attempt(restart))
-        if run.stop_reason in ("callback", "inertia"):
+        if run.stop_reason in USERS_STOPS:
             return
         rest(run.assigner)
 
@@ -83,40 +108,3 @@ def _side_by_side(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
         yield from pool.map(alone, range(count))
     finally:
         pool.shutdown(cancel_futures=True)  # Ctrl-C may come while restarts are still being queued.
-
-
-def _searched_run(
-    points: Points,
-    local: LocalPoints,
-    seeds: np.ndarray,
-    rules: Rules,
-    effort: str,
-    rng: np.random.Generator,
-    observe: Observer | None,
-) -> Run:
-    """Descend on `local` until that stalls, search there, and finish on all rows.
-
-    If `local` is all rows, the descent and the finish are one run with one history.
-    """
-    space, k, is_whole = points.space, len(seeds), local is points
-    quiet = Rules(rules.max_iter, shift=0.0)  # Runs that are compared stop by their gain in RSS.
-    if local.is_sparse:
-        from .hartigan import improve_start, is_well_separated  # Most fits need not import scipy.sparse.
-
-        seeds = improve_start(local, seeds, rng, effort)
-        if effort != "best" and not is_well_separated(local, seeds):  # Breathing would cost k * d in vain.
-            return converge(points.assigner(k), seeds, space, rules, observe)
-    descent = (rules if is_whole else quiet)._replace(least_gain=LEAST_GAIN)
-    first = converge(local.assigner(k), seeds, space, descent, observe if is_whole else None)
-    if first.stop_reason in ("callback", "inertia") or len(first.history) == rules.max_iter:
-        # The user's own limit ended the descent, so there is no search.
-        if is_whole:
-            return first._replace(stop_reason=first.stop_reason.replace("stalled", "max_iter"))
-        return converge(points.assigner(k), seeds, space, rules, observe)
-    history, stop_reason = first.history if is_whole else [], first.stop_reason
-    found = refine(local, first, quiet, rng, effort, points.n)
-    if is_whole and found is first and stop_reason != "stalled":
-        return first
-    centers, assigner = found.centers, found.assigner if is_whole else None
-    del first, found
-    return converge(assigner or points.assigner(k), centers, space, rules, observe, history)

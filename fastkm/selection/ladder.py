@@ -92,6 +92,10 @@ class Ladder:
                     self._to_merge.remove(high)
                     self.offer(merge(self.best(high).centers, self.best(high).masses, high - low, self.points.space))
 
+    def retry(self) -> None:
+        self._to_split.update(self.rungs)
+        self.climb(2)
+
     def _grow(self, run: Run, k: int) -> None:
         while (size := len(run.centers)) < k:
             run = self._converge(split(self.points, run, min(k - size, -(-size // 2)), self.rng))

@@ -3,16 +3,16 @@
 import numpy as np
 
 from ..data.base import LocalPoints, Points
-from ..data.dense import DenseSource
+from ..data.dense import DensePoints, DenseSource
 from ..seeding.sample import importance_sample
 from ..space import Space
 
 _LEAST_ROWS = 4096
 _ROWS_PER_CLUSTER = 64
 # Up to this many columns a row costs little, and optima lie so close together that more rows pay.
-NARROW, _MORE_IF_NARROW = 4, 3
+NARROW, _MORE_IF_NARROW = 4, 6
 # With more columns than this, the mean of nearby rows is no longer like a row.
-_WIDEST_CONDENSED = 32
+CHEAP = 32
 _ROWS_PER_CELL = 24
 
 
@@ -21,8 +21,10 @@ def stand_in(points: Points, largest: int, effort: str, rng: np.random.Generator
     space, size = points.space, max(_LEAST_ROWS, _ROWS_PER_CLUSTER * largest)
     if effort == "best" or (effort == "auto" and space.d <= NARROW):
         size *= _MORE_IF_NARROW
+    elif effort == "auto" and space.d <= CHEAP:
+        size *= 2
     sample = importance_sample(points, largest, size, rng)
-    if sample.is_whole or space.d > _WIDEST_CONDENSED or effort == "draft":
+    if sample.is_whole or space.d > CHEAP or effort == "draft":
         return sample.points
     cells = sample.points.values(np.arange(sample.points.n))
     totals = importance_sample(points, largest, _ROWS_PER_CELL * size, rng).points.assigner(len(cells)).step(cells)
@@ -31,6 +33,6 @@ def stand_in(points: Points, largest: int, effort: str, rng: np.random.Generator
     return condensed if condensed.n > largest else sample.points
 
 
-def weighted_centers(centers: np.ndarray, masses: np.ndarray, space: Space) -> LocalPoints:
+def weighted_centers(centers: np.ndarray, masses: np.ndarray, space: Space) -> DensePoints:
     """Internal centres as rows, each with the weight of its cluster."""
     return DenseSource(space.external(centers[masses > 0]), masses[masses > 0]).place(space)

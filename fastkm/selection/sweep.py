@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from ..data.base import LocalPoints
 from ..data.room import fits as fits_in_memory
 from ..data.room import free_bytes
-from ..driver import converge
+from ..driver import Rules, converge
 from ..problem import Problem
+from ..search.hartigan import improve_start
 from ..search.refine import refine
+from ..search.swaps import swapped
 from ..seeding import METHODS
 from ..seeding.random_rows import random_centers
 from .finishing import FINALISTS, finish_all
 from .ladder import Fit, Ladder, threads_for
-from .stand_in import stand_in, weighted_centers
+from .stand_in import CHEAP, stand_in, weighted_centers
 
 _PASSES = {"draft": 1, "plain": 1, "auto": 3, "best": 6}
+# Where rows are cheap, each k is split this many more times, along other lines.
+_RETRIES = 2
 # Runs are compared with each other, so they must be nearer their optimum than one run has to be.
 _SEARCH_TOLERANCE = 0.1
-# Few clusters have optima that no split or merge connects. Each k gets this many starts over k on a coarse copy.
-_COARSE_STARTS = 160
-_COARSE_CENTERS_PER_CLUSTER = 3
+# Few clusters have optima that no split or merge connects. Swaps on a coarse copy find them.
+_COARSE_SWAPS, _COARSE_CYCLES = 12, 4e6
+_COARSE_CENTERS_PER_CLUSTER = 1.5
 _WIDEST_COARSE = 1024
 
 
@@ -45,12 +49,7 @@ def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladd
     for k in rungs[1:]:
         default = int(effort != "draft" or k == rungs[-1])
         for _ in range(default if isinstance(options.n_init, str) else options.n_init):
-            seeds = METHODS[options.init](points, k, rng)
-            if points.is_sparse and effort != "plain":
-                from ..search.hartigan import improve_start  # Most fits need not import scipy.sparse.
-
-                seeds = improve_start(points, seeds, rng, effort)
-            ladder.offer(seeds)
+            ladder.offer(improve_start(points, METHODS[options.init](points, k, rng), rng, effort))
     ladder.climb(1)
     if effort in ("auto", "best"):
         for k in rungs[1:] if effort == "best" else rungs[-1:]:
@@ -58,6 +57,9 @@ def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladd
         if points.space.d <= _WIDEST_COARSE:
             _offer_coarse_optima(ladder)
     ladder.climb(_PASSES[effort] - 1)
+    if effort in ("auto", "best") and points.n < problem.points.n_positive and points.space.d <= CHEAP:
+        for _ in range(_RETRIES):
+            ladder.retry()
     return ladder
 
 
@@ -66,9 +68,11 @@ def _offer_coarse_optima(ladder: Ladder) -> None:
     space, finest = ladder.points.space, ladder.best(ladder.rungs[-1])
     coarse = weighted_centers(finest.centers, finest.masses, space)
     for k in ladder.rungs[1:]:
-        if k * _COARSE_CENTERS_PER_CLUSTER <= min(coarse.n, _COARSE_STARTS):
-            starts = (random_centers(coarse, k, ladder.rng) for _ in range(_COARSE_STARTS // max(k, 4)))
-            runs = (converge(coarse.assigner(k), start, space, ladder.rules) for start in starts)
-            by_rss = {float(f"{run.rss:.6g}"): run.centers for run in runs}
-            for rss in sorted(by_rss)[:FINALISTS]:
-                ladder.offer(by_rss[rss])
+        if k * _COARSE_CENTERS_PER_CLUSTER <= coarse.n:
+            by_rss = {}
+            for _ in range(FINALISTS):
+                run = converge(coarse.assigner(k), random_centers(coarse, k, ladder.rng), space, Rules(1, 0.0))
+                centers = swapped(coarse, run, _COARSE_SWAPS * k, _COARSE_CYCLES, ladder.rng)
+                by_rss[f"{coarse.rss(centers):.6g}"] = centers
+            for centers in by_rss.values():
+                ladder.offer(centers)

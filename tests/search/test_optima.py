@@ -48,6 +48,20 @@ def test_more_effort_or_restarts_never_raise_the_rss(n, d, k, seed):
     assert inertias == sorted(inertias, reverse=True)
 
 
+def test_the_restarts_of_a_random_start_share_one_search():
+    X = np.random.default_rng(0).exponential(size=(2000, 2))
+    seen = []
+    model = fastkm.kmeans(X, 30, init="random", random_state=0, callback=lambda progress: seen.append(progress.restart))
+    assert set(seen) == set(range(10))
+    assert model.inertia < fastkm.kmeans(X, 30, init="random", effort="plain", random_state=0).inertia
+
+    seen.clear()
+    stopped = fastkm.kmeans(X, 30, init="random", random_state=0, callback=lambda p: seen.append(p) or p.restart == 3)
+    assert stopped.stop_reason == "callback" and [p.restart for p in seen].count(3) == 1 and seen[-1].restart == 3
+    assert stopped.inertia <= min(p.inertia for p in seen)
+    np.testing.assert_array_equal(stopped.labels, stopped.predict(X))
+
+
 def test_restarts_side_by_side_give_the_result_of_restarts_in_turn():
     X = np.random.default_rng(0).normal(size=(300, 4))
     together = fastkm.kmeans(X, 15, n_init=6, random_state=0)
