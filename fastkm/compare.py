@@ -9,12 +9,11 @@ import numpy as np
 from .data import open_source
 from .display import format_table
 from .kernels.threads import limit_threads
-from .metrics.labelled import as_codes
 from .metrics.matching import accuracy
 from .model import Model
 from .options import Options
 from .problem import Problem
-from .validation import as_generator, check_count
+from .validation import as_codes, as_generator, check_count
 
 WEIGHTINGS = ("none", "mad", "std", "var", "cv")
 # The most accurate optimum can be rare: on iris with "mad", under one run in a hundred ends there.

@@ -137,6 +137,22 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     return NO_VALUES if weights[0] == 1 and (weights == 1).all() else weights
 
 
+def as_codes(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """Labels or classes of any type as numbers from 0."""
+    values = np.asarray(values)
+    if values.shape != (n_rows,):
+        raise ValueError(f"{name}.shape == {values.shape}, expected ({n_rows},): one for each row of X.")
+    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < n_rows:
+        return (np.cumsum(np.bincount(values.astype(np.intp, copy=False)) > 0) - 1)[values]
+    try:
+        distinct, codes = np.unique(values, return_inverse=True)
+    except TypeError:
+        raise ValueError(f"Expected {name} to be all numbers or all text, with none missing.") from None
+    if distinct[-1] != distinct[-1]:
+        raise ValueError(f"{name} has a missing value at row {np.argmax(values != values)}.")
+    return codes
+
+
 def check_choice(name: str, value: Any, choices: Collection, other: str = "") -> None:
     if not (value is None or isinstance(value, str)) or value not in choices:
         raise ValueError(f"Expected {name} to be one of {', '.join(map(repr, choices))}{other}; got {value!r}.")

@@ -10,12 +10,14 @@ import numpy as np
 
 from .across import lowest_bit, total
 from .jit import helper, int64, kernel
-from .memory import at, load, on_stack, store
+from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .reduce import ARRIVED, CARRY, COUNT, RSS, VALUE, WEIGHT, WEIGHT_CARRY, two_sum
 from .rows import EXACT_LANES
 from .sparse_rows import CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance
-from .tasks import WORKER, fork, share
+from .tasks import WORKER, ceil_div, fork, share
 from .vector import product_error, splat, zeros
+
+_AHEAD = 6
 
 
 class SparseSums(NamedTuple):
@@ -37,6 +39,20 @@ class Workspace(NamedTuple):
 @helper
 def _product_error(a: float, b: float) -> float:
     return total(product_error(splat(a, 1), b))
+
+
+@helper
+def _prefetch_rows(rows: SparseRows, members: np.ndarray, place: int, end: int) -> None:
+    """A cluster's rows lie scattered. Ask for the figures of a far one, and the start of a nearer one's values."""
+    far, near = at(members, min(place + 2 * _AHEAD, end - 1)), at(members, min(place + _AHEAD, end - 1))
+    prefetch(address_of(rows.starts, far))
+    prefetch(address_of(rows.factors, far))
+    prefetch(address_of(rows.squares, far))
+    e = at(rows.starts, near)
+    if e < len(rows.values):
+        prefetch(address_of(rows.columns, e))
+        prefetch(address_of(rows.values, e))
+        prefetch(address_of(rows.values, e) + CACHE_LINE)
 
 
 @kernel
@@ -81,6 +97,7 @@ def sum_clusters(
         mass = mass_carry = squares = squares_carry = 0.0
         for place in range(firsts[c], firsts[c + 1]):
             i = members[place]
+            _prefetch_rows(rows, members, place, firsts[c + 1])
             weight, factor = at(sample_weight, i) if len(sample_weight) else 1.0, at(rows.factors, i)
             mass, mass_carry = two_sum(mass, mass_carry, weight)
             squares, squares_carry = two_sum(squares, squares_carry, weight * at(rows.squares, i))
@@ -93,7 +110,7 @@ def sum_clusters(
                 touched[j >> np.uint64(6)] |= 1 << int64(j & np.uint64(63))
 
         entry, dot = sums.starts[c], 0.0
-        for word in range(len(touched)):
+        for word in range(ceil_div(width, 64)):
             pending, touched[word] = touched[word], 0
             while pending:
                 column = 64 * word + lowest_bit(pending)

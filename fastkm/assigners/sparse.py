@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import reduce, sparse_reduce
-from ..kernels.memory import aligned, round_up
+from ..kernels.memory import aligned, apart, round_up
 from ..kernels.rows import EXACT_LANES
 from ..kernels.sparse_reduce import SparseSums
 from ..kernels.sparse_rows import Centers
@@ -55,8 +55,8 @@ class SparseAssigner:
         self._workspace = sparse_reduce.Workspace(
             members=np.empty(layout.n, np.int64),
             firsts=np.zeros(k + 2, np.int64),
-            pairs=aligned((n_threads, width, 2), np.float64),
-            touched=np.zeros((n_threads, round_up(-(-width // 64))), np.int64),
+            pairs=apart(n_threads, (width, 2), np.float64),
+            touched=apart(n_threads, (-(-width // 64),), np.int64),
         )
         room = min(layout.matrix.nnz, k * width)
         starts, ends = np.zeros((2, k), np.int64)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..validation import as_codes
+
 
 def accuracy(y_true: Any, labels: Any) -> float:
     """The share of rows that are right under the best one-to-one matching of clusters to classes."""
@@ -12,7 +14,7 @@ def accuracy(y_true: Any, labels: Any) -> float:
     y_true, labels = np.asarray(y_true), np.asarray(labels)
     if y_true.ndim != 1 or y_true.shape != labels.shape or not len(labels):
         raise ValueError(f"Expected one class for each label, got shapes {y_true.shape} and {labels.shape}.")
-    classes, clusters = (np.searchsorted(np.unique(values), values) for values in (y_true, labels))
+    classes, clusters = as_codes(y_true, len(labels), "y_true"), as_codes(labels, len(labels), "labels")
     shape = classes.max() + 1, clusters.max() + 1
     overlap = np.bincount(classes * shape[1] + clusters, minlength=shape[0] * shape[1]).reshape(shape)
     return float(overlap[linear_sum_assignment(overlap, maximize=True)].sum() / len(labels))

@@ -27,7 +27,7 @@ class _Effort(NamedTuple):
 
 
 _EFFORTS = {
-    "auto": _Effort(12, 6e5, 2, 3, 1.5e5, 6e7),
+    "auto": _Effort(12, 6e5, 2, 5, 2.5e5, 6e7),
     "best": _Effort(600, 6e7, 25, 600, 1e8, 4e9),
 }
 # Fewer clusters than this have few ways to go wrong, and get less for each.

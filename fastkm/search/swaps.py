@@ -5,8 +5,9 @@ import numpy as np
 from ..data.dense import DensePoints
 from ..driver import Run
 from ..kernels import frame, swaps
-from ..kernels.memory import round_up
+from ..kernels.memory import aligned, round_up
 from ..kernels.threads import WORK_PER_CALL
+from ..kernels.vector import LANES
 
 
 def trial_cycles(points: DensePoints, k: int) -> float:
@@ -17,23 +18,25 @@ def trial_cycles(points: DensePoints, k: int) -> float:
 
 def swapped(points: DensePoints, run: Run, n_trials: int, budget: float, rng: np.random.Generator) -> np.ndarray:
     """Centres after up to `n_trials` swaps or `budget` cycles."""
-    layout, (k, _), d = points.layout, run.centers.shape, points.space.d
-    rows = layout.tiled.tiles.transpose(0, 2, 1).reshape(-1, d)[: points.n]
-    rows, labels = np.ascontiguousarray(rows), run.assigner.labels.copy()
-    weights = (points.weights / points.weights.max()).astype(np.float32)
-    stamps, log = np.zeros(k, np.int64), np.empty((4 * points.n + 4, 2), np.int32)
+    layout, n, k, d = points.layout, points.n, len(run.centers), points.space.d
+    order = np.resize(np.argsort(run.assigner.labels, kind="stable"), round_up(n))
+    rows = aligned((len(order), round_up(d)), np.float32)
+    rows[:, :d] = layout.tiled.tiles.transpose(0, 2, 1).reshape(-1, d)[order]
+    tiles = rows[:, :d].reshape(-1, LANES, d).transpose(0, 2, 1).copy()
+    weights = (points.weights / points.weights.max()).astype(np.float32)[order]
+    labels = np.tile(run.assigner.labels[order], (2, 1))
     while True:
-        sums, sizes = np.zeros((k, d)), np.zeros((k, 2))
-        clusters = swaps.Clusters(rows, weights, labels, sums, sizes, np.zeros((d + 1, round_up(k)), np.float32))
-        allowance = int(min(budget, WORK_PER_CALL))
-        n_trials -= swaps.swap_centers(clusters, rng.random((min(n_trials, 1 << 16), 3)), allowance, stamps, log)
-        budget, stamps[:] = budget - allowance, 0
+        sums, means = np.zeros((2, k, round_up(d) + LANES)), np.zeros((k, round_up(d)), np.float32)
+        clusters = swaps.Clusters(rows, tiles, weights, labels, sums, means, np.zeros((d + 1, round_up(k)), np.float32))
+        allowance, draws = int(min(budget, WORK_PER_CALL)), rng.random((min(n_trials, 1 << 16), 3))
+        n_trials -= swaps.swap_centers(clusters, n, draws, allowance, np.zeros(k, np.int32))
+        budget -= allowance
         if n_trials <= 0 or budget < 1:
             break
     # Back from the frame. Columns of weight 0 stay as they were, until the driver's first update.
     origin, gain = layout.frame[frame.ORIGIN, :d], layout.frame[frame.GAIN, :d]
     centers = run.centers.copy()
     with np.errstate(all="ignore"):
-        means = origin + clusters.centers[:d, :k].T / gain
-    np.copyto(centers[:, :d], means, where=np.isfinite(means))
+        found = origin + means[:, :d] / gain
+    np.copyto(centers[:, :d], found, where=np.isfinite(found))
     return points.space.admissible(centers)
