@@ -38,7 +38,7 @@ class Space:
         weights = feature_weights if divisors is None else feature_weights / (divisors * unit) ** 2
         # A true distance is an internal one times 2 ** exponent. Powers of two keep ties tied.
         self.exponent = 0 if self.is_cosine else (math.frexp(weights.max())[1] - 1) // 2
-        self.weights = np.zeros(round_up(self.d))
+        self.weights = aligned((round_up(self.d),), np.float64)
         self.weights[: self.d] = np.ldexp(weights, -2 * self.exponent) if self.exponent else weights
         if divisors is None:
             self.exponent -= math.frexp(unit)[1] - 1

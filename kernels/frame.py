@@ -12,7 +12,7 @@ import numpy as np
 
 from .across import total
 from .jit import helper
-from .memory import load, store
+from .memory import aligned, load, store
 from .rows import Row, is_plain_single, read, read_single
 from .vector import LANES, Lanes, convert, fma, reinterpret, zeros
 
@@ -35,7 +35,8 @@ def with_singles(frame: np.ndarray) -> np.ndarray:
         singles = frame.astype(np.float32)
     if (singles[ORIGIN] != frame[ORIGIN]).any() or (np.abs(singles[GAIN] - frame[GAIN]) > ROUNDOFF * frame[GAIN]).any():
         return frame
-    return np.concatenate([frame, singles.reshape(2, -1, LANES).swapaxes(0, 1).reshape(1, -1).view(np.float64)])
+    third = singles.reshape(2, -1, LANES).swapaxes(0, 1).reshape(1, -1).view(np.float64)
+    return np.concatenate([frame, third], out=aligned((3, frame.shape[1]), np.float64))
 
 
 @helper

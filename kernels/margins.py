@@ -23,9 +23,9 @@ class Margins(NamedTuple):
 
 
 @helper
-def margin_of(reach: Lanes, second: Lanes, d: int) -> Lanes:
-    """From the root of a `rival_limit` and the second's squared distance, by float32 differences."""
-    return sqrt(second) * (1 - (d + 8) * ROUNDOFF) - reach
+def margin_of(limit: Lanes, second: Lanes, d: int) -> Lanes:
+    """From a `rival_limit` and the second's squared distance, by float32 differences."""
+    return sqrt(second) * (1 - (d + 8) * ROUNDOFF) - sqrt(limit)
 
 
 @helper

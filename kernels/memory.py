@@ -27,7 +27,7 @@ def round_up(count: int, step: int = LANES) -> int:
 def aligned(shape: tuple[int, ...], dtype: Any, make: Callable = np.zeros) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two."""
     count = math.prod(shape)
-    if count < 4096:  # Too small to repay the microseconds that this takes.
+    if count < 4096 and shape[-1] <= 4 * LANES:  # Too small to repay the microseconds that this takes.
         return make(shape, dtype)
     raw = make(count + CACHE_LINE, dtype)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)

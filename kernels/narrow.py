@@ -20,7 +20,7 @@ from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .rows import AHEAD_BYTES, Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
 from .tiles import BUNDLE, TILE, fill_tile
-from .vector import LANES, Lanes, fma, lane_numbers, maximum, minimum, splat, sqrt, where, zeros
+from .vector import LANES, Lanes, fma, lane_numbers, maximum, minimum, splat, where, zeros
 
 # Enough independent sums to keep the pipelines full, and few enough to stay in registers.
 _WIDTH = 64 if HAS_AVX512 else 16
@@ -160,7 +160,7 @@ def label_tiles(
                                 not_finite[0] = 1
                         label = load(found, 0, _WIDTH)
                     if len(gaps):
-                        margin = margin_of(sqrt(limit), second, rows.d)
+                        margin = margin_of(limit, second, rows.d)
                         store(floats if picks else gaps, 0 if picks else start, margin)
                 if picks:
                     store(found, 0, label)

@@ -26,8 +26,8 @@ def recheck(
     frame: np.ndarray,
     points: np.ndarray,
     scratch: np.ndarray,
-) -> tuple[int, float, bool]:
-    """The nearest of names[:count], an upper bound on its distance in the frame, and whether that is finite.
+) -> tuple[int, float, float, bool]:
+    """The nearest of names[:count], an upper bound on its distance in the frame, |x|^2, and whether all is finite.
 
     Float32 differences from `points` settle nearly every row, and the exact distance the rest.
     It overwrites `names`, and leaves the row in scratch[0] and the squared distances in scratch[1].
@@ -50,4 +50,4 @@ def recheck(
     best, finite = int64(at(names, 0)), True
     if n_close > 1 or not bits(limit < np.inf):
         best, finite = nearest_of(row, centers, weights, names, n_close)
-    return best, math.sqrt(first_lane(limit)), finite
+    return best, math.sqrt(first_lane(limit)), norm, finite

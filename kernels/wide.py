@@ -276,7 +276,7 @@ def label_by_groups(
                 for c in range(0, count, LANES):
                     store(rivals, c, lane_numbers(LANES) + c)
             row = locate(rows, start + r, start + later)
-            labels[r], distance, finite = recheck(row, rivals, count, centers, weights, frame, points, scratch)
+            labels[r], distance, _, finite = recheck(row, rivals, count, centers, weights, frame, points, scratch)
             upper[r] = distance if distance < at(upper, r) else at(upper, r)
             counts[CONTENDERS] += count
             counts[NOT_FINITE] += not finite

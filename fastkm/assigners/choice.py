@@ -4,7 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .direct import DirectLabeller
+from ..kernels.vector import LANES
+from .direct import BOUND_BYTES, DirectLabeller
 from .layout import Layout
 from .narrow import NarrowLabeller, scan_cycles
 from .wide import WideLabeller
@@ -51,6 +52,9 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
     tiles_pay = d <= _TILE_WIDTH or (not once and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)
     if tiles_pay and (scan < _WIDE_OVERHEAD + d / 8 or n * scan < _TINY_WORK):
         return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or n * scan > _MARGINS_PAY))
-    if k <= _FEW_CENTERS:
+    wide = WideLabeller(layout, k, keep=not once, prune=prune)
+    # Without the screen, a bound for each centre is what spares reading the rows.
+    has_direct_bounds = prune and k <= LANES and BOUND_BYTES * n <= layout.budget
+    if k <= _FEW_CENTERS or (has_direct_bounds and not wide.quantised):
         return DirectLabeller(layout, k, prune)
-    return WideLabeller(layout, k, keep=not once, prune=prune)
+    return wide

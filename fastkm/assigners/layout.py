@@ -44,7 +44,7 @@ class Layout:
         sample = self.values(slice(None, None, -(-self.n // n_rows)))
         sample.sort(axis=0)
         bulk = sample[len(sample) // 8 : len(sample) - len(sample) // 8]
-        result = np.zeros((2, len(self.space.weights)))
+        result = aligned((2, len(self.space.weights)), np.float64)
         with np.errstate(all="ignore"):  # The kernels report values that are not finite.
             origin = bulk.sum(axis=0) / len(bulk)
             result[frame.ORIGIN, : self.d] = origin.astype(np.float32) if self._is_single else origin
@@ -62,6 +62,11 @@ class Layout:
     def quick_frame(self) -> np.ndarray:
         """For labelling alone. Seeds would otherwise depend on the order that X is stored in."""
         return frame.with_singles(self.frame) if self._is_single else self.frame
+
+    def drifts(self, previous: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        """How far, at most, each centre has moved in the frame."""
+        steps, gains = centers - previous, self.frame[frame.GAIN]
+        return np.sqrt(np.einsum("ij,j,ij,j->i", steps, gains, steps, gains)) * (1 + 1e-6) + frame.UNDERFLOW
 
     def new_tiles(self, n_rows: int, dtype: Any = np.float32) -> np.ndarray:
         return aligned((-(-n_rows // tiles.TILE), self.d, tiles.TILE), dtype, np.empty)

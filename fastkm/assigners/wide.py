@@ -17,6 +17,7 @@ from .layout import Layout
 
 # Below this width the screen saves less than its rechecks cost. Above the other, int32 sums could overflow.
 _SCREEN_WIDTHS = range(6, 1 << 15)
+_LONG = 256
 # A group should cost enough to score to repay its bookkeeping. The screen rescores groups, so its own are small.
 _LEAST_GROUP_WORDS = {"screened": 16, "pruned": 48, "scanned": 256}
 # Rows for each centre that repay putting nearby centres in one group. A scan gains too: it rescores fewer groups.
@@ -43,8 +44,9 @@ class WideLabeller:
         self._layout, self._k, self._keep, self._prune = layout, k, keep, prune
         self._n_panels = -(-k // LANES)
         self.labels = np.full(round_up(layout.n), -1, np.int32)
-        # Quantising a row costs about as much as scoring one panel in float32.
-        pays = layout.d in _SCREEN_WIDTHS and (self._n_panels > 2 or self._keeps_codes(quantised=True))
+        # Quantising a row costs about as much as scoring one panel in float32, or less if it is _LONG.
+        pays_at_once = self._n_panels > 2 or (not keep and layout.d >= _LONG)
+        pays = layout.d in _SCREEN_WIDTHS and (pays_at_once or self._keeps_codes(quantised=True))
         self.quantised = bool(BYTE_DOT_LANES) and pays and not layout.shared.get(("quantises badly", k))
         self.bounds: Bounds | None = None
 

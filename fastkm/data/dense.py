@@ -42,7 +42,7 @@ class DenseSource(Source):
 
     def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
         X, weights, (n, d) = self.X, self.sample_weight, self.shape
-        padded = np.zeros(round_up(d))
+        padded = aligned((round_up(d),), np.float64)
         padded[:d] = X[np.argmax(weights > 0) if len(weights) else 0] if origin is None else origin
         if origin is None:
             padded *= unit

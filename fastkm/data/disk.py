@@ -16,9 +16,10 @@ from ..kernels.memory import round_up
 from ..kernels.threads import team_for, thread_count
 from ..space import Space
 from ..validation import as_matrix, check_shape, column_names
+from .base import LocalPoints
 from .block import Block
 from .blocked import BlockPoints, BlockSource, Job, as_sliceable_weights
-from .room import file_behind, fits, release, roomy_array, write_rows
+from .room import file_behind, fits, free_bytes, release, roomy_array, write_rows
 
 # Blocks depend on the array alone, never on the free memory, so that sums do not either.
 MAPPED_BLOCK_BYTES = 1 << 26
@@ -27,10 +28,9 @@ READ_BLOCK_BYTES = 1 << 24
 MOST_BLOCK_ROWS = 1 << 19
 # Touching one byte in this many is enough for the system's read-ahead to bring the rest.
 _TOUCH_BYTES = 1 << 17
-# What an assigner that prunes keeps. Shorter rows are read in less time than their bounds save.
-_LEAST_PRUNED_ROW_BYTES = 256
-_BOUND_BYTES_PER_ROW = 16
-_ASSIGNER_BYTES_PER_ROW = 16
+# What an assigner that prunes keeps for each row: bounds, or a sorted copy of a narrow row; and the rest.
+_LEAST_BOUND_BYTES = 16
+_ASSIGNER_BYTES_PER_ROW = 20
 _ASSIGNER_BYTES_PER_CELL = 64
 _ASSIGNER_BYTES_PER_THREAD = 600_000
 
@@ -55,8 +55,7 @@ class DiskSource(BlockSource):
         #: Whether the kernels read the file's own pages, so that holding on to a block takes no memory.
         self.is_mapped = file_behind(first_row) is not None and isinstance(X, np.ndarray)
         block_bytes = MAPPED_BLOCK_BYTES if self.is_mapped else READ_BLOCK_BYTES
-        self.row_bytes = d * first_row.itemsize
-        self.starts = np.append(np.arange(0, n, _block_rows(X, block_bytes, self.row_bytes)), n)
+        self.starts = np.append(np.arange(0, n, _block_rows(X, block_bytes, d * first_row.itemsize)), n)
 
     def _read(self, b: int) -> Block:
         start, end = self.starts[b : b + 2].tolist()
@@ -74,11 +73,10 @@ class DiskSource(BlockSource):
     def run(self, jobs: Mapping[int, Job]) -> Iterator[Any]:
         numbers = list(jobs)
         with ThreadPoolExecutor(1, "fastkm-reader") as reader:
-            coming = reader.submit(self._read, numbers[0])
+            coming = None
             for b, following in zip(numbers, [*numbers[1:], None], strict=True):
-                block = coming.result()
-                if following is not None:
-                    coming = reader.submit(self._read, following)
+                block = self._read(b) if coming is None else coming.result()
+                coming = None if following is None else reader.submit(self._read, following)
                 result = jobs[b](block)
                 release(block.source.X)
                 del block
@@ -106,53 +104,37 @@ class DiskPoints(BlockPoints):
     def tracker(self, k: int) -> Tracker:
         source, (n, d) = self.source, self.source.shape
         fixed = source.n_blocks * (_ASSIGNER_BYTES_PER_CELL * k * d + _ASSIGNER_BYTES_PER_THREAD * thread_count())
-        prunes = (
-            source.is_mapped and source.row_bytes >= _LEAST_PRUNED_ROW_BYTES and self.placement.algorithm != "lloyd"
-        )
-        if prunes and fits(fixed + n * (_ASSIGNER_BYTES_PER_ROW + _BOUND_BYTES_PER_ROW), 1 / 3):
-            return PruningTracker(source, k)
+        spare = (free_bytes() // 3 - fixed) // n - _ASSIGNER_BYTES_PER_ROW
+        if source.is_mapped and self.placement.algorithm != "lloyd" and spare >= _LEAST_BOUND_BYTES:
+            return PruningTracker(min(spare, max(_LEAST_BOUND_BYTES, d // 2)))
         return LedgerTracker(source, k)
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
         return np.sum([np.bincount(part, minlength=k) for part in self.source.parts(labels)], axis=0)
 
 
-class DiskTracker:
-    def __init__(self, source: DiskSource, k: int) -> None:
-        self._labels = roomy_array(source.shape[:1], np.int32)
-
-    def labels(self, step: Step) -> np.ndarray:
-        return self._labels
-
-    def _record(self, block: Block, labels: np.ndarray) -> None:
-        if len(block.points.directionless):
-            labels = block.points.settle(labels.copy())
-        release(self._labels[block.rows])
-        write_rows(self._labels, block.rows.start, labels)
-
-
-class PruningTracker(DiskTracker):
+class PruningTracker:
     """Keeps an assigner for each block of a memmap, with a few bounds a row, so that most rows go unread."""
 
-    def __init__(self, source: DiskSource, k: int) -> None:
-        super().__init__(source, k)
-        self._assigners: dict[int, Assigner] = {}
+    def __init__(self, bound_bytes: int) -> None:
+        self._bound_bytes = bound_bytes
+        self._blocks: dict[int, tuple[LocalPoints, Assigner]] = {}
 
     def totals(self, step: Step, block: Block) -> Totals:
         if not step.serial:
-            block.points.algorithm, block.points.layout.budget = "elkan", _BOUND_BYTES_PER_ROW * block.points.n
-            self._assigners[block.rows.start] = block.points.assigner(len(step.centers))
-        assigner = self._assigners[block.rows.start]
-        totals = assigner.step(block.own(step.centers))
-        self._record(block, assigner.labels)
-        return totals
+            block.points.layout.budget = self._bound_bytes * block.points.n
+            self._blocks[block.rows.start] = block.points, block.points.assigner(len(step.centers))
+        return self._blocks[block.rows.start][1].step(block.own(step.centers))
+
+    def labels(self, step: Step) -> np.ndarray:
+        return np.concatenate([points.settle(assigner.labels.copy()) for points, assigner in self._blocks.values()])
 
 
-class LedgerTracker(DiskTracker):
+class LedgerTracker:
     """Scans every row. If there is room it keeps each block's totals, and updates them from the moved rows."""
 
     def __init__(self, source: DiskSource, k: int) -> None:
-        super().__init__(source, k)
+        self._labels = roomy_array(source.shape[:1], np.int32)
         self._ledgers: dict[int, reduce.Ledger] = {}
         one = new_ledger(int(source.starts[1]), source.shape[1], k)
         self._keeps_ledgers = fits(source.n_blocks * (one.sums.nbytes + one.figures.nbytes + one.anchors.nbytes), 1 / 8)
@@ -179,5 +161,9 @@ class LedgerTracker(DiskTracker):
             ledger.figures[0, :, reduce.ARRIVED] = np.bincount(labels[moved], minlength=k)
         if self._keeps_ledgers:
             self._ledgers[block.rows.start] = ledger._replace(counted=np.zeros(0, np.int32))
-        self._record(block, labels)
+        release(before)
+        write_rows(self._labels, block.rows.start, points.settle(labels))
         return Totals(ledger.sums[0], ledger.figures[0])
+
+    def labels(self, step: Step) -> np.ndarray:
+        return self._labels

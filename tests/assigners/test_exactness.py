@@ -33,6 +33,9 @@ LABELLERS = {
     "margins without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, margins=True),
     "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
     "direct": lambda layout, k: DirectLabeller(layout, k, True) if k <= 16 else LABELLERS["margins"](layout, k),
+    "direct without bounds": lambda layout, k: (
+        DirectLabeller(layout, k, False) if k <= 16 else LABELLERS["scan"](layout, k)
+    ),
     "dots": lambda layout, k: wide(layout, k, False, False, False),
     "bounds": lambda layout, k: wide(layout, k, True, True, False),
     "screen": lambda layout, k: wide(layout, k, False, False, True),
@@ -105,7 +108,7 @@ def test_every_bound_holds_after_every_iteration(name, problem):
     run_with(name, *problem, check)
 
 
-@pytest.mark.parametrize("name", ["margins", "margins without tiles", "direct"])
+@pytest.mark.parametrize("name", ["margins", "margins without tiles"])
 @given(problem=problems())
 def test_every_margin_holds_after_every_iteration(name, problem):
     X, _, weights = problem
@@ -116,14 +119,26 @@ def test_every_margin_holds_after_every_iteration(name, problem):
         own = np.arange(n), labeller.labels[:n]
         nearest = distances[own]
         distances[own] = np.inf
-        assert not (labeller.keeper.margins.values[:n] > distances.min(axis=1) - nearest).any()
+        assert not (labeller.margins.values[:n] > distances.min(axis=1) - nearest).any()
 
     run_with(name, *problem, check)
 
 
+@given(problem=problems(widths=(2, 9, 24, 70, 130)))
+def test_every_direct_bound_holds_after_every_iteration(problem):
+    X, centers, weights = problem
+
+    def check(layout, labeller, centers, totals):
+        distances = np.sqrt(reference.squared_distances(X, centers, layout.frame[GAIN, : layout.d] ** 2))
+        is_own, bounds = labeller.labels[: len(X), None] == np.arange(len(centers)), labeller.bounds[:, : len(centers)]
+        assert not np.where(is_own, bounds < distances, bounds > distances).any()
+
+    run_with("direct", X, centers[:16], weights, check)
+
+
 def test_margins_spare_most_rows_once_the_centres_settle():
     X = KINDS["blobs"](np.random.default_rng(0), 6000, 16)
-    margins = run_with("margins", X, X[:12], np.ones(16)).assigner.labeller.keeper.margins
+    margins = run_with("margins", X, X[:12], np.ones(16)).assigner.labeller.margins
     assert np.mean(margins.values[: len(X)] > margins.loss) > 0.6
 
 
