@@ -54,11 +54,12 @@ class DiskSource(BlockSource):
         self.is_weighted = self._weights is not None
         #: Whether the kernels read the file's own pages, so that holding on to a block takes no memory.
         self.is_mapped = file_behind(first_row) is not None and isinstance(X, np.ndarray)
+        #: Mapped blocks that need not be opened again, by their first row.
+        self.kept: dict[int, Block] = {}
         block_bytes = MAPPED_BLOCK_BYTES if self.is_mapped else READ_BLOCK_BYTES
         self.starts = np.append(np.arange(0, n, _block_rows(X, block_bytes, d * first_row.itemsize)), n)
 
-    def _read(self, b: int) -> Block:
-        start, end = self.starts[b : b + 2].tolist()
+    def _open(self, start: int, end: int) -> Block:
         rows, weights = self._X[start:end], self._weights[start:end] if self.is_weighted else None
         block = Block(rows, weights, start, self.names)
         if block.source.shape != (end - start, self.shape[1]):
@@ -66,8 +67,14 @@ class DiskSource(BlockSource):
         release(weights)
         if file_behind(block.source.X) is None:
             release(rows)
-        else:
-            block.source.X[:: 1 + _TOUCH_BYTES // max(1, abs(rows.strides[0]))].copy()
+        return block
+
+    def _read(self, b: int) -> Block:
+        start, end = self.starts[b : b + 2].tolist()
+        block = self.kept.get(start) or self._open(start, end)
+        if self.is_mapped:
+            X = block.source.X
+            X[tuple(slice(None, None, 1 + _TOUCH_BYTES // max(1, abs(stride))) for stride in X.strides)].copy()
         return block
 
     def run(self, jobs: Mapping[int, Job]) -> Iterator[Any]:
@@ -106,7 +113,7 @@ class DiskPoints(BlockPoints):
         fixed = source.n_blocks * (_ASSIGNER_BYTES_PER_CELL * k * d + _ASSIGNER_BYTES_PER_THREAD * thread_count())
         spare = (free_bytes() // 3 - fixed) // n - _ASSIGNER_BYTES_PER_ROW
         if source.is_mapped and self.placement.algorithm != "lloyd" and spare >= _LEAST_BOUND_BYTES:
-            return PruningTracker(min(spare, max(_LEAST_BOUND_BYTES, d // 2)))
+            return PruningTracker(source, min(spare, max(_LEAST_BOUND_BYTES, d // 2)))
         return LedgerTracker(source, k)
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
@@ -116,12 +123,13 @@ class DiskPoints(BlockPoints):
 class PruningTracker:
     """Keeps an assigner for each block of a memmap, with a few bounds a row, so that most rows go unread."""
 
-    def __init__(self, bound_bytes: int) -> None:
-        self._bound_bytes = bound_bytes
+    def __init__(self, source: DiskSource, bound_bytes: int) -> None:
+        self._source, self._bound_bytes = source, bound_bytes
         self._blocks: dict[int, tuple[LocalPoints, Assigner]] = {}
 
     def totals(self, step: Step, block: Block) -> Totals:
         if not step.serial:
+            self._source.kept[block.rows.start] = block
             block.points.layout.budget = self._bound_bytes * block.points.n
             self._blocks[block.rows.start] = block.points, block.points.assigner(len(step.centers))
         return self._blocks[block.rows.start][1].step(block.own(step.centers))
