@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .data import Points
-from .driver import Iteration, Run, converge
+from .data.base import LocalPoints
+from .driver import Iteration, Rules, Run, converge
 from .model import Model
 from .problem import Problem
 from .progress import Reporter
+from .search.moves import split
 from .search.restarts import best_run
-from .search.starved import reassign_starved
 from .seeding.sample import draw_sample
 from .streaming import Stream
 
@@ -24,11 +25,10 @@ _GROWTH = 4
 # With m rows a cluster, a batch's centres have about 1/m more RSS than those of all rows.
 _FULL_ROWS_PER_CLUSTER = 128, 1024
 _FULL_SHARE = 8
-_MOST_STEPS_ON_ALL_ROWS = 5
+_STEPS_ON_ALL_ROWS, _TRIAL_STEPS = 2, 3
 _LEAST_FULL_CELLS = 1 << 19
 # A step that lowers its batch's RSS by less than this share is no improvement.
 _LEAST_GAIN = 2e-3
-_LEAST_GAIN_ON_ALL_ROWS = 3e-4
 _SEARCH_ITERATIONS = 100
 # On fewer rows a cluster than this, a search would fit the sample's noise.
 _SEARCH_ROWS_PER_CLUSTER = 16
@@ -62,11 +62,10 @@ class BatchProblem(Problem):
         history = run.history
         if not is_whole:
             # Labelling all rows gives their means too, which are better centres than any batch has.
-            finish = self.rules._replace(max_iter=_MOST_STEPS_ON_ALL_ROWS, least_gain=_LEAST_GAIN_ON_ALL_ROWS)
+            finish = self.rules._replace(max_iter=_STEPS_ON_ALL_ROWS)
             last = converge(self.points.assigner(k), run.centers, self.space, finish)
             run = last._replace(history=history + last.history, stop_reason=run.stop_reason)
         model = self.model(run)
-        model.cluster_weights = run.totals.weights
         model.labels = model.labels if schedule.compute_labels else None
         return BatchFit(model, len(history), math.ceil(n_rows / self.points.n))
 
@@ -118,16 +117,19 @@ class BatchProblem(Problem):
             run = converge(batch.assigner(k), centers, self.space, rules, is_done_with_batch)
             history, n_rows = history + run.history, n_rows + batch.n * len(run.history)
             size = min(_GROWTH * size, full_size)
-            is_spent = n_rows + min(size, n) > most_rows
+            is_spent = n_rows + (n if 2 * size > n else size) > most_rows
             if is_last or is_spent:
                 reason = "max_iter" if not is_last else run.stop_reason.replace("callback", "inertia")
                 return run._replace(history=history, stop_reason=reason), n_rows, batch is self.points
             centers = self._without_starved(batch, run, schedule.reassignment_ratio)
 
     def _without_starved(self, batch: Points, run: Run, ratio: float) -> np.ndarray:
-        """A small cluster may be a real one, so its centre moves only if that lowers the batch's RSS."""
-        centers = run.centers.copy()
-        if not reassign_starved(batch, centers, run.totals.weights, ratio):
+        """Starved centres split the costliest clusters. A small cluster may be real, so that must lower the RSS."""
+        assert isinstance(batch, LocalPoints)
+        masses, k = run.totals.weights, len(run.centers)
+        starved = np.argsort(masses, kind="stable")[: min(np.count_nonzero(masses < ratio * masses.max()), k // 2)]
+        if not len(starved):
             return run.centers
-        centers = self.space.admissible(centers)
-        return centers if run.assigner.step(centers).rss.sum() < run.rss else run.centers
+        centers = np.delete(split(batch, run, len(starved), self.rng), starved, axis=0)
+        trial = converge(batch.assigner(k), centers, self.space, Rules(_TRIAL_STEPS, 0.0))
+        return trial.centers if trial.rss < run.rss else run.centers

@@ -17,7 +17,7 @@ _CENTER_COPIES = {"draft": 8, "plain": 8, "auto": 24, "best": 24}
 
 def check_size(source: Source) -> None:
     n, d = source.shape
-    if d > MOST_DENSE_FEATURES and not _is_sparse(source):
+    if d > MOST_DENSE_FEATURES and not source.is_sparse:
         raise TooLargeError(
             f"Expected dense rows to have at most {MOST_DENSE_FEATURES:,} features; got {d:,}. "
             "A sparse matrix may have more."
@@ -34,7 +34,7 @@ def check_fit(source: Source, k: int, effort: str) -> None:
         raise TooLargeError(f"Expected at most {MOST_CLUSTERS:,} clusters; got {k:,}.")
     source.check_room(k)
     needed = _fit_bytes(source, k, effort)
-    if needed > _TRIFLE and not _is_sparse(source):
+    if needed > _TRIFLE and not source.is_sparse:
         n, d = source.shape
         advice = 'Use fewer clusters or features, or effort="plain".'
         if needed > 2 * _center_bytes(d, k, effort):
@@ -56,12 +56,8 @@ def check_table(source: Source, k: int, in_memory: bool = False) -> None:
         _require(needed, f"A table of {source.shape[0]:,} rows by {k:,} clusters", "Pass the rows in batches.")
 
 
-def _is_sparse(source: Source) -> bool:
-    return hasattr(source, "matrix")  # Its class would import scipy.sparse.
-
-
 def _is_in_memory(source: Source) -> bool:
-    return isinstance(source, DenseSource) or _is_sparse(source)
+    return isinstance(source, DenseSource) or source.is_sparse
 
 
 def _center_bytes(d: int, k: int, effort: str) -> int:

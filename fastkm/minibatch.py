@@ -20,7 +20,7 @@ class MiniBatchKMeans(ModelFace):
     """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
 
     `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 128
-    to 1,024 rows a cluster. A few steps on all rows end it. `partial_fit` keeps running means, as scikit-learn's does.
+    to 1,024 rows a cluster. Two steps on all rows end it. `partial_fit` keeps running means, as scikit-learn's does.
 
     Parameters
     ----------
@@ -42,8 +42,8 @@ class MiniBatchKMeans(ModelFace):
     n_init : int or "auto"
         Seedings to choose from. "auto" is 3 for "random" and callables, else 1.
     reassignment_ratio : float
-        A centre with less than this share of the heaviest one's weight moves to a badly served row:
-        in `fit` if that lowers the RSS, and in `partial_fit` if it has won no row lately.
+        A centre with less than this share of the heaviest one's weight moves. In `fit` it splits a costly
+        cluster, if that lowers the RSS. In `partial_fit` it goes to a badly served row, if it has won none lately.
     """
 
     _saved_as = "MiniBatchKMeans"

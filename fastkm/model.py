@@ -7,7 +7,8 @@ import numpy as np
 
 from .data import Points, open_source
 from .driver import Iteration
-from .kernels.threads import limit_threads
+from .kernels.membership import share_out
+from .kernels.threads import limit_threads, team_for
 from .limits import check_size, check_table
 from .saving import Destination, write_fields
 from .space import Space
@@ -19,8 +20,6 @@ _ESTIMATOR_ATTRIBUTES = {"cluster_centers_": "centers", "n_features_in_": "n_fea
         "n_clusters", "n_iter", "history", "stop_reason",
     )
 }  # fmt: skip
-
-_BLOCK_CELLS = 1 << 16
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -104,18 +103,12 @@ class Model:
         """
         source = open_source(X)
         check_table(source, len(self.centers), in_memory=True)
-        labels, distances = np.asarray(self.predict(source)), np.asarray(self.transform(source))
-        step = max(1, _BLOCK_CELLS // distances.shape[1])
-        for start in range(0, len(labels), step):  # In place, and a block at a time, which stays in the cache.
-            weights = distances[start : start + step]
-            own = np.arange(len(weights)), labels[start : start + step]
-            with np.errstate(invalid="ignore", divide="ignore"):
-                np.fmin(weights[own][:, None] / weights, 1, out=weights)  # On a centre, 0 / 0 becomes 1.
-            if not self.space.is_cosine:  # 1 - cos is a squared distance already.
-                weights *= weights
-            weights *= 1 / np.einsum("ij->i", weights)[:, None]
-            weights[own] = np.nextafter(weights[own], 1)  # Rounding must not let another cluster tie with the label.
-        return distances
+        labels, table = np.asarray(self.predict(source)), np.ascontiguousarray(self.transform(source))
+        with limit_threads(self.n_threads):
+            # 1 - cos is a squared distance already. Rounding must not let another cluster tie with the label.
+            nudge = 1 + 2 * float(np.finfo(table.dtype).eps)
+            share_out(team_for(8 * table.size), table, labels, self.space.is_cosine, nudge)
+        return table
 
     def save(self, path: Destination, **attached: Any) -> None:
         """Write a file that `fastkm.load` reads. `attached` are the fields of the object that holds this model."""

@@ -1,6 +1,7 @@
 """Data and options, checked and prepared once for any number of fits."""
 
 import contextlib
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -65,13 +66,13 @@ class Problem:
             run = run._replace(assigner=assigner, totals=assigner.step(run.centers))
         n_found = np.count_nonzero(run.totals.counts)
         if n_found < k:
-            from sklearn.exceptions import ConvergenceWarning  # Slow to import, and what users filter by.
-
+            # Users of scikit-learn filter by its class, a UserWarning. The others need not wait for it to load.
+            category = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", UserWarning)
             message = (
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({k}). "
                 "Possibly due to duplicate points in X."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, category, stacklevel=3)
         return self.model(run)
 
     def model(self, run: Run) -> Model:

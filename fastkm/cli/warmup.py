@@ -28,6 +28,7 @@ def reach_every_kernel() -> None:
     for rows in (narrow, narrow.astype(np.float32)):
         weighted_distances(rows, rows[:2], np.ones(2))
         reduce_centroids(rows, assign(rows, rows[:2], np.ones(2)), 2)
+    kmeans(np.tile(wide, 4), 2, random_state=0)
     # Rows too close together for float32 take the float64 seeding.
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
     mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)

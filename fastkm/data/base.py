@@ -1,5 +1,6 @@
 """What the rest of the package may ask of the data, however it is stored."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -17,6 +18,7 @@ class Source(ABC):
     #: Of the centres: float32 for float32 rows, else float64.
     dtype: np.dtype
     names: list[str] | None
+    is_sparse = False
 
     @abstractmethod
     def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
@@ -100,6 +102,14 @@ class LocalPoints(Points):
     def plusplus(self, first: int, draws: np.ndarray) -> np.ndarray:
         """Greedy k-means++ from row `first`: one row for each row of draws[round, trial] in [0, 1)."""
 
+    @abstractmethod
+    def careful_lengths(self, indices: np.ndarray) -> np.ndarray:
+        """The weighted lengths of rows whose squares overflow or underflow."""
+
+    @functools.cached_property
+    def n_positive(self) -> int:  # type: ignore[override]
+        return int(np.count_nonzero(self.sample_weight)) if len(self.sample_weight) else self.n
+
     @property
     def weights(self) -> np.ndarray:
         return self.sample_weight if len(self.sample_weight) else np.ones(self.n)
@@ -108,20 +118,39 @@ class LocalPoints(Points):
         """The rows at ascending `indices`, with their own weights."""
         return self.subset(indices, self.sample_weight[indices] if len(self.sample_weight) else self.sample_weight)
 
-    def set_aside(self, directionless: np.ndarray) -> None:
-        if len(directionless):
-            self.directionless, self.sample_weight = directionless, self.weights.copy()
-            self.sample_weight[directionless] = 0
+    def normalising_factors(self, squares: np.ndarray) -> np.ndarray:
+        """For cosine: each row's inverse length, from its squared length. Rows without a direction are set aside."""
+        lengths = np.sqrt(squares)
+        extreme = np.flatnonzero(~((squares > 1e-280) & (squares < np.inf)))
+        if len(extreme):
+            lengths[extreme] = self.careful_lengths(extreme)
+        factors = np.divide(1, lengths, out=np.zeros(self.n), where=lengths > 1e-300)
+        if not factors.all():
+            self.directionless, self.sample_weight = np.flatnonzero(factors == 0), self.weights * (factors > 0)
+        return factors
 
     def settle(self, labels: np.ndarray) -> np.ndarray:
         labels[self.directionless] = 0
         return labels
 
+    def costs(self, centers: np.ndarray | None) -> np.ndarray:
+        """Each row's squared distance to its nearest centre; 0 without centres, or for a row of weight 0."""
+        if centers is None:
+            return np.zeros(self.n)
+        costs = self.own_distances(centers, self.nearest(centers))
+        return np.where(self.sample_weight > 0, costs, 0) if len(self.sample_weight) else costs
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return values * self.sample_weight if len(self.sample_weight) else values
+
     def rss(self, centers: np.ndarray) -> float:
-        distances = self.own_distances(centers, self.nearest(centers))
-        if len(self.sample_weight):
-            distances = np.where(self.sample_weight > 0, distances, 0) * self.sample_weight
-        return float(distances.sum())
+        return float(self.weighted(self.costs(centers)).sum())
+
+    def rows_at(self, quantiles: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, float]:
+        """The rows at `quantiles` of the running total of the weighted masses, and that total."""
+        running = np.cumsum(self.weighted(masses))
+        targets = np.clip(quantiles * running[-1], 0, np.nextafter(running[-1], 0))
+        return np.searchsorted(running, targets, "right"), running[-1]
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
         return np.bincount(labels, minlength=k)
@@ -134,11 +163,7 @@ class LocalPoints(Points):
         weighted = len(self.sample_weight) > 0
         if centers is None and not weighted:
             return (quantiles * self.n).astype(np.intp), np.full(len(quantiles), 1 / self.n)
-        total_weight = self.sample_weight.sum() if weighted else self.n
-        mass = np.zeros(self.n) if centers is None else self.own_distances(centers, self.nearest(centers))
-        if weighted:
-            mass[self.sample_weight == 0] = 0
-        mass += (np.einsum("i,i", mass, self.sample_weight) if weighted else mass.sum()) / total_weight or 1.0
-        running = np.cumsum(mass * self.sample_weight if weighted else mass)
-        indices = np.searchsorted(running, np.minimum(quantiles * running[-1], np.nextafter(running[-1], 0)), "right")
-        return indices, mass[indices] / running[-1]
+        masses = self.costs(centers)
+        masses += self.weighted(masses).sum() / (self.sample_weight.sum() if weighted else self.n) or 1.0
+        indices, total = self.rows_at(quantiles, masses)
+        return indices, masses[indices] / total

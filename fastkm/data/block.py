@@ -109,14 +109,9 @@ def weight_and_rss(centers: np.ndarray | None, block: Block) -> tuple[float, flo
 
 def draw(centers: np.ndarray | None, floor: float, quantiles: np.ndarray, block: Block) -> tuple[np.ndarray, ...]:
     """The rows at `quantiles` of the block's mass, and their masses for each unit of weight."""
-    points, weights = block.points, block.points.weights
-    mass = np.full(points.n, floor)
-    if centers is not None:
-        centers = block.own(centers)
-        mass += np.where(weights > 0, points.own_distances(centers, points.nearest(centers)), 0)
-    running = np.cumsum(mass * weights)
-    indices = np.searchsorted(running, np.clip(quantiles * running[-1], 0, np.nextafter(running[-1], 0)), "right")
-    return indices + block.rows.start, mass[indices]
+    masses = block.points.costs(None if centers is None else block.own(centers)) + floor
+    indices, _ = block.points.rows_at(quantiles, masses)
+    return indices + block.rows.start, masses[indices]
 
 
 def take(indices: np.ndarray, block: Block) -> np.ndarray:

@@ -69,22 +69,16 @@ class DensePoints(LocalPoints):
         self.n, self.sample_weight = source.shape[0], source.sample_weight
         self.layout = Layout(source.X, space)
         if space.is_cosine:
-            self.layout = Layout(source.X, space, self._inverse_lengths())
-            self.set_aside(np.flatnonzero(self.layout.factors == 0))
-        self.n_positive = int(np.count_nonzero(self.sample_weight)) if len(self.sample_weight) else self.n
+            squares = distances_to(self.layout, space.pad(np.zeros((1, 1))), np.zeros(self.n, np.int32))
+            if not np.isfinite(squares).all():
+                source.check_finite()
+            self.layout = Layout(source.X, space, self.normalising_factors(squares))
         self.row_cost = space.d / LANES
 
-    def _inverse_lengths(self) -> np.ndarray:
-        squares = distances_to(self.layout, self.space.pad(np.zeros((1, 1))), np.zeros(self.n, np.int32))
-        lengths = np.sqrt(squares)
-        extreme = np.flatnonzero(~((squares > 1e-280) & (squares < np.inf)))
-        if not np.isfinite(squares[extreme]).all():
-            self.source.check_finite()
-        for part in np.array_split(extreme, 1 + len(extreme) * self.space.d // _SLAB_CELLS):
-            lengths[part] = np.hypot.reduce(
-                self.layout.values(part) * np.sqrt(self.space.feature_weights), 1, initial=0
-            )
-        return np.divide(1, lengths, out=np.zeros(self.n), where=lengths > 1e-300)
+    def careful_lengths(self, indices: np.ndarray) -> np.ndarray:
+        gains = np.sqrt(self.space.feature_weights)
+        parts = np.array_split(indices, 1 + len(indices) * self.space.d // _SLAB_CELLS)
+        return np.concatenate([np.hypot.reduce(self.layout.values(part) * gains, 1, initial=0) for part in parts])
 
     def assigner(self, k: int) -> LocalAssigner:
         return LocalAssigner(self.layout, self.sample_weight, choose_labeller(self.layout, k, self.algorithm), k)

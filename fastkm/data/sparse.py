@@ -70,6 +70,8 @@ def _canonical(X: Any) -> Any:
 
 
 class SparseSource(Source):
+    is_sparse = True
+
     def __init__(self, X: Any, sample_weight: Any = None) -> None:
         check_shape(X.shape)
         self.X, self.shape, self.names = X, X.shape, None
@@ -119,21 +121,14 @@ class SparsePoints(LocalPoints):
         self.n, self.sample_weight = source.shape[0], source.sample_weight
         self.layout = SparseLayout(source.matrix, space)
         if space.is_cosine:
-            self.layout = SparseLayout(source.matrix, space, self._inverse_lengths())
-            self.set_aside(np.flatnonzero(self.layout.rows.factors == 0))
-        self.n_positive = int(np.count_nonzero(self.sample_weight)) if len(self.sample_weight) else self.n
+            self.layout = SparseLayout(source.matrix, space, self.normalising_factors(self.layout.rows.squares))
         # Each step also pays for the dense centres.
         self.row_cost = (np.count_nonzero(source.matrix.data) / 4 + 4 * space.d) / self.n + 2
 
-    def _inverse_lengths(self) -> np.ndarray:
-        matrix, squares = self.source.matrix, self.layout.rows.squares
-        lengths = np.sqrt(squares)
-        extreme = np.flatnonzero(~((squares > 1e-280) & (squares < np.inf)) & (np.diff(matrix.indptr) > 0))
-        if len(extreme):
-            part = matrix[extreme]
-            values = np.abs(part.data) * np.sqrt(self.space.feature_weights[part.indices])
-            lengths[extreme] = np.hypot.reduceat(values, part.indptr[:-1])
-        return np.divide(1, lengths, out=np.zeros(self.n), where=lengths > 1e-300)
+    def careful_lengths(self, indices: np.ndarray) -> np.ndarray:
+        part, lengths = self.source.matrix[indices].tocoo(), np.zeros(len(indices))
+        np.hypot.at(lengths, part.row, part.data * np.sqrt(self.space.feature_weights[part.col]))
+        return lengths
 
     def assigner(self, k: int) -> SparseAssigner:
         return SparseAssigner(self.layout, self.sample_weight, k)
