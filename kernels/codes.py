@@ -88,7 +88,9 @@ def score_limit(distance: float, slack: float, error: float, spread: float) -> f
 
 
 @helper
-def row_margins(slack: Lanes, error: Lanes, excess: Lanes, distance: Lanes, reach: float) -> tuple[Lanes, Lanes, Lanes]:
+def row_allowances(
+    slack: Lanes, error: Lanes, excess: Lanes, distance: Lanes, reach: float
+) -> tuple[Lanes, Lanes, Lanes]:
     """A row's slack for lower bounds, its slack for upper bounds, and its error.
 
     Encoding moved the row by `error` and took `excess` from its squared norm. That changes a distance

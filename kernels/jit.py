@@ -1,5 +1,6 @@
 """JIT options, declared once."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,8 @@ import llvmlite.binding as llvm
 import numpy as np
 from numba import njit
 from numba.core import codegen, compiler
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 from .cache import KernelCache
 
@@ -42,7 +45,23 @@ class _LeanCompiler(compiler.Compiler):
     def define_pipelines(self) -> list:
         self.state.library = _LeanLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
-        return super().define_pipelines()
+        pipelines = super().define_pipelines()
+        for pipeline in pipelines:  # Kernels have neither closures nor array expressions.
+            pipeline.passes = [
+                step for step in pipeline.passes if step[0] not in (InlineClosureLikes, NopythonRewrites)
+            ]
+            pipeline.finalize()
+        return pipelines
+
+    def compile_extra(self, func: Callable) -> Any:
+        """Compiling makes millions of objects, which the garbage collector would go over again and again."""
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 # No fastmath: the error bounds and compensated sums rely on IEEE arithmetic.

@@ -16,25 +16,20 @@ import numpy as np
 
 from .across import bits, smallest_of_each
 from .bounds import Bounds, loosen
-from .codes import encode, lower_bound, rounding_rate, row_margins, score_limit, upper_bound
+from .codes import encode, lower_bound, rounding_rate, row_allowances, upper_bound
+from .contenders import ACTIVE, PAIRS, decide, list_contenders
 from .frame import ROUNDOFF
 from .jit import int64, kernel, subroutine
-from .lists import append, extend
+from .lists import append
 from .memory import address_of, at, gather, load, on_stack, prefetch, store, tail
 from .panels import BATCH, DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, pack_group, scores
-from .recheck import recheck
 from .rows import Rows, locate, rows_ahead
 from .tasks import WORKER, ceil_div, fork, share
 from .vector import LANES, lane_numbers, maximum, minimum, reinterpret, splat, sqrt, where, zeros
 
 MAX_BLOCK = 512
-# What a call counts, for each thread.
-PAIRS, ACTIVE, DOUBTFUL, CONTENDERS, NOT_FINITE, N_COUNTS = 0, 1, 2, 3, 4, 16
-# The margins of a row.
+# What bounds must allow for in a row.
 SLACK, ROW_ERROR, EXCESS = range(3)
-# A row's list of contenders that reaches this length stands for all centres.
-_MOST_CONTENDERS = 64
-CONTENDER_SLOTS = _MOST_CONTENDERS + LANES
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
@@ -47,7 +42,7 @@ class Codes(NamedTuple):
     """Encoded rows: all of them if `kept`, else one block for each thread."""
 
     words: np.ndarray  # [slot, word], and then NORM, SCALE and OFFSET.
-    margins: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]
+    allowances: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]
     kept: bool
     ready: bool  # Whether an earlier call has encoded every row.
 
@@ -124,7 +119,7 @@ def label_by_groups(
         pack_group(panels, g, centers, rows.d, frame, scratch)
 
     words, terms, members, group_of, drifts, groups, points, _, depth, quantised = panels
-    all_words, margins, codes_kept, codes_ready = codes
+    all_words, allowances, codes_kept, codes_ready = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], groups[ERROR]
     floats, limits = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.float32, _LIST)
@@ -132,7 +127,6 @@ def label_by_groups(
     listed, active, doubtful = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
     slacks, upper_slacks = on_stack(np.float32, _LIST), on_stack(np.float32, _LIST)
     errors = on_stack(np.float32, _LIST)
-    batch_scores = on_stack(np.float32, BATCH, LANES)
     place_mask = LANES - 1
     while place_mask < depth * LANES - 1:
         place_mask = 2 * place_mask + 1
@@ -164,8 +158,8 @@ def label_by_groups(
             row = locate(rows, start + r, start + at(active, min(place + look_ahead, n_active - 1)))
             norm, scale, error, levels, true_norm = encode(row, frame, quantised, staged, s, row_words, r)
             row_words[r, n_words + NORM], row_words[r, n_words + SCALE] = norm, scale
-            margins[SLACK, base + r], margins[ROW_ERROR, base + r] = 3 * rate * norm, error
-            margins[EXCESS, base + r] = true_norm - norm
+            allowances[SLACK, base + r], allowances[ROW_ERROR, base + r] = 3 * rate * norm, error
+            allowances[EXCESS, base + r] = true_norm - norm
             store(row_words, (r, n_words + OFFSET), reinterpret(splat(np.int32(-128 * levels), 1), np.float32))
 
         # Stage 2.
@@ -179,12 +173,12 @@ def label_by_groups(
             )  # fmt: skip
             counts[PAIRS] += count
         for r in range(0, size, LANES):
-            slack, excess = load(margins, (SLACK, base + r)), load(margins, (EXCESS, base + r))
-            for margin in range(len(margins)):
-                prefetch(address_of(margins, (margin, base + r)) + 4 * block_rows)
+            slack, excess = load(allowances, (SLACK, base + r)), load(allowances, (EXCESS, base + r))
+            for part in range(len(allowances)):
+                prefetch(address_of(allowances, (part, base + r)) + 4 * block_rows)
             guess = sqrt(load(floats, (_OWN, r))) if bounds_ready else zeros(np.float32, LANES)
-            slack, upper_slack, row_error = row_margins(
-                slack, load(margins, (ROW_ERROR, base + r)), excess, guess, reach
+            slack, upper_slack, row_error = row_allowances(
+                slack, load(allowances, (ROW_ERROR, base + r)), excess, guess, reach
             )
             store(slacks, r, slack)
             store(upper_slacks, r, upper_slack)
@@ -248,38 +242,15 @@ def label_by_groups(
                 count = append(listed, count, r, maximum(load(lower, (g, r)), 0.0) <= load(limits, r))
             store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))
             counts[PAIRS] += count
-            for first_place in range(0, count, BATCH):
-                for p in range(g * depth, min(n_panels, (g + 1) * depth)):
-                    store(
-                        batch_scores,
-                        (0, 0),
-                        scores(row_words, listed, first_place, words, terms, p, quantised),
-                    )
-                    names = load(members, p * LANES)
-                    for member in range(min(BATCH, count - first_place)):
-                        r = int64(at(listed, first_place + member))
-                        highest = score_limit(at(limits, r), at(slacks, r), at(errors, r) + at(group_errors, g), spread)
-                        contends = (load(batch_scores, (member, 0)) <= highest) & (names >= 0)
-                        length = extend(tail(contenders, r * CONTENDER_SLOTS), at(n_contenders, r), names, contends)
-                        n_contenders[r] = min(length, _MOST_CONTENDERS)
-        n_contested = int64(0)
-        for place in range(n_doubtful):
-            r = int64(at(doubtful, place))
-            labels[r], doubtful[n_contested] = at(contenders, r * CONTENDER_SLOTS), r
-            n_contested += (at(n_contenders, r) != 1) | (at(limits, r) == np.inf)
-        counts[DOUBTFUL] += n_contested
-        for place in range(n_contested):
-            r, later = int64(at(doubtful, place)), at(doubtful, min(place + look_ahead, n_contested - 1))
-            rivals, count = tail(contenders, r * CONTENDER_SLOTS), int64(at(n_contenders, r))
-            if not 0 < count < _MOST_CONTENDERS:
-                rivals, count = tail(contenders, block_rows * CONTENDER_SLOTS), len(centers)
-                for c in range(0, count, LANES):
-                    store(rivals, c, lane_numbers(LANES) + c)
-            row = locate(rows, start + r, start + later)
-            labels[r], distance, _, finite = recheck(row, rivals, count, centers, weights, frame, points, scratch)
-            upper[r] = distance if distance < at(upper, r) else at(upper, r)
-            counts[CONTENDERS] += count
-            counts[NOT_FINITE] += not finite
+            for p in range(g * depth, min(n_panels, (g + 1) * depth)):
+                list_contenders(
+                    row_words, listed, count, words, terms, p, quantised, members,
+                    limits, slacks, errors, at(group_errors, g), spread, contenders, n_contenders,
+                )  # fmt: skip
+        decide(
+            rows, start, doubtful, n_doubtful, contenders, n_contenders,
+            centers, weights, frame, points, scratch, labels, upper, counts,
+        )  # fmt: skip
         for place in range(n_active):
             r = int64(at(active, place))
             if at(labels, r) == at(winners, r):

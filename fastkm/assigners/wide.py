@@ -6,6 +6,7 @@ import numpy as np
 
 from ..kernels import frame, wide
 from ..kernels.bounds import Bounds
+from ..kernels.contenders import ACTIVE, CONTENDER_SLOTS, CONTENDERS, DOUBTFUL, N_COUNTS, NOT_FINITE, PAIRS
 from ..kernels.host import BYTE_DOT_LANES
 from ..kernels.memory import aligned, apart, round_up
 from ..kernels.panels import N_TERMS, STEP, Panels
@@ -24,7 +25,7 @@ _LEAST_GROUP_WORDS = {"screened": 16, "pruned": 48, "scanned": 256}
 _GROUPING_PAYS, _GROUPING_PAYS_IN_A_SCAN = 32, 512
 _MOST_GROUPS = 128
 _BLOCK_BYTES = 1 << 19
-_MARGIN_BYTES, _LEAST_BOUND_BYTES = 12, 8
+_ALLOWANCE_BYTES, _LEAST_BOUND_BYTES = 12, 8
 
 
 def _words(d: int, quantised: bool) -> int:
@@ -51,7 +52,7 @@ class WideLabeller:
         self.bounds: Bounds | None = None
 
     def _keeps_codes(self, quantised: bool) -> bool:
-        row_bytes = 4 * _code_width(self._layout.d, quantised) + _MARGIN_BYTES + _LEAST_BOUND_BYTES
+        row_bytes = 4 * _code_width(self._layout.d, quantised) + _ALLOWANCE_BYTES + _LEAST_BOUND_BYTES
         return self._keep and self._layout.n * row_bytes <= self._layout.budget
 
     def _work(self) -> int:
@@ -65,14 +66,14 @@ class WideLabeller:
         self._block = round_up(block)
         self._n_blocks = -(-layout.n // self._block)
         self._scratch = apart(n_threads, (2, round_up(max(layout.d, k)) + LANES), np.float32)
-        self._contenders = np.empty((n_threads, self._block * wide.CONTENDER_SLOTS + round_up(k) + LANES), np.int32)
-        self._counts = apart(n_threads, (wide.N_COUNTS,), np.int64)
+        self._contenders = np.empty((n_threads, self._block * CONTENDER_SLOTS + round_up(k) + LANES), np.int32)
+        self._counts = apart(n_threads, (N_COUNTS,), np.int64)
         self._encode_rows()
 
         least_words = _LEAST_GROUP_WORDS["screened" if self.quantised else "pruned" if self._prune else "scanned"]
         n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-least_words // n_words)))
         if self._prune:
-            spare = layout.budget - (self._codes.words.nbytes + _MARGIN_BYTES * layout.n) * self._codes.kept
+            spare = layout.budget - (self._codes.words.nbytes + _ALLOWANCE_BYTES * layout.n) * self._codes.kept
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
         depth = -(-self._n_panels // n_groups)
         n_groups = -(-self._n_panels // depth)
@@ -110,22 +111,21 @@ class WideLabeller:
         if self._codes is None:
             width, kept = _code_width(layout.d, self.quantised), self._keeps_codes(self.quantised)
             n_slots = layout.n + wide.MAX_BLOCK if kept else len(self._counts) * self._block
-            words, margins = aligned((n_slots, width), np.float32, np.empty), aligned((3, n_slots), np.float32)
-            self._codes = wide.Codes(words, margins, kept=kept, ready=False)
+            words, allowances = aligned((n_slots, width), np.float32, np.empty), aligned((3, n_slots), np.float32)
+            self._codes = wide.Codes(words, allowances, kept=kept, ready=False)
 
     def label(self, centers: np.ndarray) -> bool:
         layout = self._layout
         if self.bounds is None:
             self._start(centers)
         assert self.bounds is not None
-        counts = np.zeros(wide.N_COUNTS, np.int64)
+        self._counts[:] = 0
         for first, end in spans(self._n_blocks, self._work(), self._team):
-            self._counts[:] = 0
             wide.label_by_groups(
                 self._team, layout.rows, centers, layout.space.weights, layout.quick_frame, self.panels,
                 self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, first, end,
             )  # fmt: skip
-            counts += self._counts[:, : wide.N_COUNTS].sum(axis=0)
+            counts = self._counts[:, :N_COUNTS].sum(axis=0).tolist()
             if self.quantised and self._screen_loses(counts):
                 layout.shared["quantises badly", self._k] = True
                 layout.shared.pop(("codes", True), None)
@@ -136,16 +136,16 @@ class WideLabeller:
             self._codes = layout.shared["codes", self.quantised] = self._codes._replace(ready=True)
         if self._prune and not self.bounds.ready:
             self.bounds = self.bounds._replace(ready=True)
-        return not counts[wide.NOT_FINITE]
+        return not counts[NOT_FINITE]
 
     def rest(self) -> None:
         self.bounds = None
         vars(self).pop("panels", None)
 
-    def _screen_loses(self, counts: np.ndarray) -> bool:
+    def _screen_loses(self, counts: list[int]) -> bool:
         """Whether the work just done would clearly have taken fewer cycles in float32."""
         layout, d, depth = self._layout, self._layout.d, self._n_panels / len(self.panels.groups[0])
-        pairs, active, doubtful, contenders = counts[[wide.PAIRS, wide.ACTIVE, wide.DOUBTFUL, wide.CONTENDERS]].tolist()
+        pairs, active, doubtful, contenders = (counts[kind] for kind in (PAIRS, ACTIVE, DOUBTFUL, CONTENDERS))
         fetch = 30 + 0.3 * d * layout.X.itemsize
         screened = pairs * depth * (d / 4 + 12) + doubtful * (fetch + 50) + contenders * (d / 10 + 3)
         plain = (pairs - doubtful) * depth * (d + 12) + active * fetch * (not self._keeps_codes(quantised=False))
