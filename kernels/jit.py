@@ -20,6 +20,20 @@ int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 class _LeanLibrary(codegen.JITCodeLibrary):
     """Kernels are vectorised by hand. LLVM's unrolling and cloning of their loops would only slow compiling."""
 
+    def __init__(self, codegen: Any, name: str, flags: Any) -> None:
+        super().__init__(codegen, name)
+        self._is_kernel = not flags.no_cpython_wrapper
+        self.is_subroutine = not (self._is_kernel or flags.forceinline)
+        #: All that it calls, directly or not. They are optimised already, so a kernel links them in last.
+        self.subroutines: list[_LeanLibrary] = []
+
+    def add_linking_library(self, library: Any) -> None:
+        if getattr(library, "is_subroutine", False):
+            self.subroutines.append(library)
+        else:
+            super().add_linking_library(library)
+        self.subroutines += getattr(library, "subroutines", [])
+
     def add_ir_module(self, ir_module: Any) -> None:
         for function in ir_module.functions:
             if not function.is_declaration:
@@ -39,11 +53,15 @@ class _LeanLibrary(codegen.JITCodeLibrary):
         tidy.run(self._final_module, builder)
         builder = self._codegen._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False)
         builder.getModulePassManager().run(self._final_module, builder)
+        for library in dict.fromkeys(self.subroutines if self._is_kernel else ()):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
 
 
 class _LeanCompiler(compiler.Compiler):
     def define_pipelines(self) -> list:
-        self.state.library = _LeanLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library = _LeanLibrary(
+            self.state.targetctx.codegen(), self.state.func_id.func_qualname, self.state.flags
+        )
         self.state.library.enable_object_caching()
         pipelines = super().define_pipelines()
         for pipeline in pipelines:  # Kernels have neither closures nor array expressions.
@@ -88,5 +106,5 @@ def helper(function: Callable) -> Any:
 
 
 def subroutine(function: Callable) -> Any:
-    """A piece of a kernel that is too large or too cold to inline at every use."""
+    """A piece of a kernel that is too large or too cold to inline."""
     return njit(**_OPTIONS, **_BARE, no_cpython_wrapper=True)(function)

@@ -190,7 +190,8 @@ def address_of(array: Any, index: Any) -> Any:
 
 def emit_stack_array(context: Any, builder: Any, kind: Any, sizes: list[int]) -> Any:
     item, itemsize = context.get_data_type(kind.dtype), kind.dtype.bitwidth // 8
-    space = cgutils.alloca_once(builder, ir.ArrayType(item, math.prod(sizes)))
+    with builder.goto_entry_block():  # Numba's own helper would zero it, which is slow to compile and to run.
+        space = builder.alloca(ir.ArrayType(item, math.prod(sizes)))
     space.align = CACHE_LINE
     strides = [itemsize * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
     array = context.make_array(kind)(context, builder)
@@ -201,7 +202,7 @@ def emit_stack_array(context: Any, builder: Any, kind: Any, sizes: list[int]) ->
 
 @instruction
 def on_stack(like: Any, *shape: Any) -> Any:
-    """on_stack(dtype or array, *shape): scratch space that lives as long as the calling function."""
+    """on_stack(dtype or array, *shape): scratch space, not cleared, that lives as long as the calling function."""
     sizes = [size.literal_value for size in shape]
     kind = types.Array(like.dtype, len(sizes), "C")
     return kind, lambda context, builder, *_: emit_stack_array(context, builder, kind, sizes)
