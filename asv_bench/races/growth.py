@@ -1,7 +1,7 @@
 """Growth.
 
-Time per iteration over 10 iterations, whole call included, on uniform noise of 64 MB and of ten
-times as many rows.
+Time per iteration over 10 iterations, whole call included, on uniform noise and on ten times as many rows.
+The smaller is large enough that its float32 copy does not stay in the cache either.
 """
 
 from dataclasses import replace
@@ -11,8 +11,8 @@ from ..arena import Arena
 from ..cases import Case
 
 CASES = [
-    Case("d4", 64, workloads.noise, (2_000_000, 4, "float64")),
-    Case("d16", 8, workloads.noise, (500_000, 16, "float64")),
+    Case("d4", 64, workloads.noise, (4_000_000, 4, "float64")),
+    Case("d16", 8, workloads.noise, (1_000_000, 16, "float64")),
     Case("d128", 256, workloads.noise, (125_000, 128, "float32")),
 ]
 

@@ -2,9 +2,10 @@
 
 Every public function and method, in each form of input, beside its nearest peer: scikit-learn, or the
 NumPy and SciPy lines that do the same job. The inputs are used by no other race. The command line is
-in the `command` race.
+in `width-commands`. Both sides of `choose_k` give a silhouette for each k, and both saves reach the disk.
 """
 
+import os
 import pickle
 import tempfile
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from .. import contestants, report
 from ..arena import Arena
 from ..cases import Case, start_rows
 
-SILHOUETTE_ROWS = 8000
+SILHOUETTE_ROWS, COMPARED_RUNS = 8000, 2
 SWEEP_ROWS, SWEEP = 30_000, range(1, 13)
 
 
@@ -29,6 +30,13 @@ def skewed(n: int, d: int) -> np.ndarray:
     return (X - X.min()) * rng.uniform(0.5, 3, d)
 
 
+def documents(n: int) -> list[str]:
+    """Sixty words each, from a Zipf law whose ranks each of thirty topics shifts in its own way."""
+    rng = np.random.default_rng(2718)
+    words = rng.zipf(1.3, (n, 60)) % 5000 + 150 * rng.integers(30, size=(n, 1)) * (rng.random((n, 60)) < 0.4)
+    return [" ".join(f"w{word}" for word in document) for document in words.tolist()]
+
+
 CASES = Case("small", 5, skewed, (700, 11)), Case("large", 37, skewed, (250_000, 43))
 
 
@@ -38,11 +46,12 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
     from scipy import optimize, sparse
     from scipy.spatial.distance import cdist
     from sklearn import cluster, metrics, preprocessing
+    from sklearn.feature_extraction.text import TfidfVectorizer
 
     import fastkm
 
     ours, start = contestants.is_ours(name), start_rows(X, k)
-    library = fastkm if ours else cluster
+    library, head = fastkm if ours else cluster, X[:SWEEP_ROWS]
     weights, truth = np.linspace(0.5, 2, X.shape[1]), np.arange(len(X)) % k
 
     def either(our_call: Callable, their_call: Callable) -> Callable:
@@ -67,7 +76,7 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
         return lambda: either(our_metric, their_metric)(X[:n_rows], labels)
 
     def matched(labels: np.ndarray) -> float:
-        overlap = metrics.confusion_matrix(truth, labels)
+        overlap = metrics.confusion_matrix(truth[: len(labels)], labels)
         return overlap[optimize.linear_sum_assignment(overlap, maximize=True)].sum() / len(labels)
 
     def with_model(our_call: Callable, their_call: Callable) -> Callable:
@@ -80,7 +89,9 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
             if ours:
                 model.save(path)
                 return fastkm.load(path)
-            path.write_bytes(pickle.dumps(model))
+            with path.open("wb", buffering=0) as file:
+                pickle.dump(model, file)
+                os.fsync(file.fileno())
             return pickle.loads(path.read_bytes())
 
     def stream() -> None:
@@ -92,9 +103,27 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
         scaled = preprocessing.minmax_scale(rows)
         return cluster.KMeans(k, random_state=0).fit(scaled * np.sqrt(scaled.std(axis=0)))
 
-    def their_sweep() -> list[float]:
-        fits = [cluster.KMeans(size, random_state=0).fit(X[:SWEEP_ROWS]) for size in SWEEP]
-        return [metrics.calinski_harabasz_score(X[:SWEEP_ROWS], model.labels_) for model in fits[1:]]
+    def their_sweep() -> None:
+        for labels in [cluster.KMeans(size, random_state=0).fit_predict(head) for size in SWEEP][1:]:
+            metrics.calinski_harabasz_score(head, labels)
+            metrics.silhouette_score(head, labels, sample_size=1000)
+
+    def their_comparison() -> None:
+        for spread in 1, np.abs(head - head.mean(0)).mean(0), head.std(0), head.var(0), head.std(0) / head.mean(0):
+            for seed in range(COMPARED_RUNS + 1):
+                model = cluster.KMeans(k, init="random", n_init=1, tol=0, random_state=seed)
+                matched(model.fit_predict(head * np.sqrt(spread)))
+
+    def their_summary(model: Any) -> Any:
+        distances, groups = model.transform(X), pd.DataFrame(X).groupby(model.labels_)
+        return groups.size(), (groups.mean() - X.mean(0)) / X.std(0), np.argpartition(distances, 3, axis=0)[:3]
+
+    def with_documents() -> Callable:
+        texts, vectorizer = documents(len(head)), TfidfVectorizer(stop_words="english", sublinear_tf=True)
+        return either(
+            lambda: fastkm.text.cluster_documents(texts, k, random_state=0),
+            lambda: fit(vectorizer.fit_transform(texts))(),
+        )
 
     def their_means() -> np.ndarray:
         members = sparse.csr_array((np.ones(len(X)), (truth, np.arange(len(X)))))
@@ -109,7 +138,7 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
         "fit, uint8": lambda: fit((X * (255 / X.max())).astype(np.uint8)),
         "fit, sample weights": lambda: fit(X, np.linspace(0.1, 3, len(X))),
         "fit, sparse": lambda: fit(sparse.csr_array(np.where(np.quantile(X[:999], 0.85, axis=0) < X, X, 0))),
-        "fit, random init": lambda: fit(X[:SWEEP_ROWS], init="random"),
+        "fit, random init": lambda: fit(head, init="random"),
         "fit, cosine": lambda: either(fit(X, metric="cosine"), lambda: fit(preprocessing.normalize(X))()),
         "fit, scaled and weighted": lambda: either(
             fit(X, scale="minmax", feature_weights="std"), lambda: their_weighting(X)
@@ -124,7 +153,13 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
         "save and load (pickle)": lambda: with_model(round_trip, round_trip),
         "MiniBatchKMeans.fit": lambda: lambda: library.MiniBatchKMeans(k, random_state=0).fit(X),
         "partial_fit": lambda: stream,
-        "choose_k": lambda: either(lambda: fastkm.choose_k(X[:SWEEP_ROWS], SWEEP, random_state=0), their_sweep),
+        "choose_k": lambda: either(lambda: fastkm.choose_k(head, SWEEP, random_state=0), their_sweep),
+        "compare_weightings": lambda: either(
+            lambda: fastkm.compare_weightings(head, truth[: len(head)], n_runs=COMPARED_RUNS, random_state=0),
+            their_comparison,
+        ),
+        "summarize": lambda: with_model(lambda model: fastkm.summarize(model, X), their_summary),
+        "cluster_documents": with_documents,
         "dispersion_weights": lambda: either(
             lambda: fastkm.dispersion_weights(X, "cv"), lambda: X.std(axis=0) / np.abs(X.mean(axis=0))
         ),
@@ -132,6 +167,9 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
             lambda model: fastkm.metrics.accuracy(truth, model.labels_), lambda model: matched(model.labels_)
         ),
         "silhouette": lambda: on_labels(fastkm.metrics.silhouette, metrics.silhouette_score, SILHOUETTE_ROWS),
+        "silhouette_samples": lambda: on_labels(
+            fastkm.metrics.silhouette_samples, metrics.silhouette_samples, SILHOUETTE_ROWS
+        ),
         "calinski_harabasz": lambda: on_labels(fastkm.metrics.calinski_harabasz, metrics.calinski_harabasz_score),
         "davies_bouldin": lambda: on_labels(fastkm.metrics.davies_bouldin, metrics.davies_bouldin_score),
         "kernels.weighted_distances": lambda: either(
