@@ -33,7 +33,7 @@ _EFFORTS = {
 # Fewer clusters than this have few ways to go wrong, and get less for each.
 _MANY_CLUSTERS = 30
 # Fewer clusters than this get as many swaps, or chance would decide too much.
-_FEW_CLUSTERS = 8
+_FEW_CLUSTERS = 9
 _SWAPS_PER_START = 40
 
 
@@ -66,10 +66,11 @@ def refine(
 
 
 def affordable_swaps(points: LocalPoints, k: int, effort: str) -> int:
-    """The swaps that the effort pays for, or 0 if they are fewer than the clusters."""
+    """The swaps that the effort pays for, or 0 if they are too few to be of use."""
     if not isinstance(points, DensePoints) or points.n_positive < points.n:
         return 0
     plan = _EFFORTS[effort]
-    cycles = min(plan.swap_cycles_per_cluster * k, plan.most_swap_cycles)
+    cycles = min(plan.swap_cycles_per_cluster * max(k, _FEW_CLUSTERS / 2), plan.most_swap_cycles)
     count = min(plan.most_swaps(k), int(cycles / trial_cycles(points, k)))
-    return count if count >= k else 0
+    # A swap is blind, so among many clusters it takes several for each to do what breathing does.
+    return count if count >= k * min(max(1, k / _FEW_CLUSTERS), 4) else 0
