@@ -2,6 +2,7 @@
 
 Hartigan's rule moves a single row when that lowers the RSS once both centres have followed, which
 gets past many points where Lloyd's stops (Hartigan and Wong, 1979). The swaps are Fränti's (2018).
+The last trials shift a border instead, which reaches the optima that differ by a handful of rows.
 This only proposes centres, so float32 will do; it is never fused, so that every CPU proposes the same.
 """
 
@@ -19,6 +20,7 @@ NOW, BEFORE = range(2)
 
 # A swap is given up once its deficit is this many times what the last pass gained.
 _PATIENCE = 5.0
+_SHARE_OF_SWAPS = 0.65
 _MOST_PASSES = 30
 _SCATTER = 2654435761
 _ROUNDING = np.float32(1 - 1e-4)
@@ -46,7 +48,7 @@ def _distance(points: np.ndarray, i: int, means: np.ndarray, c: int) -> np.float
 
 
 @helper
-def _may_move(clusters: Clusters, first: int) -> int:
+def _may_move(clusters: Clusters, first: int, tolerance: float) -> int:
     """A bit for each of LANES rows that Hartigan's rule may move."""
     _, tiles, weights, labels, _, means, centers = clusters
     d, label = tiles.shape[1], load(labels, (NOW, first))
@@ -58,7 +60,7 @@ def _may_move(clusters: Clusters, first: int) -> int:
             squares += difference * difference
         own, own_mass = where(label == c, squares, own), where(label == c, mass, own_mass)
         least = minimum(where(label == c, np.inf, squares * (mass / (mass + np.float32(1)))), least)
-    return bits(least * (own_mass - load(weights, first)) < own * own_mass * _ROUNDING)
+    return bits(least * (own_mass - load(weights, first)) < own * own_mass * tolerance)
 
 
 @helper
@@ -146,18 +148,22 @@ def swap_centers(clusters: Clusters, n: int, draws: np.ndarray, budget: int, sta
                 if seed < 0 or cost > highest:
                     seed, highest = i, cost
             stamps[removed] = clock
-        # Pass 0 empties the removed cluster and ends by moving the seed row into it.
+        # Pass 0 of a swap empties the removed cluster, and ends by moving the seed row into it.
+        # That of a shift only drives out the rows near its border.
+        is_shift = trial >= len(draws) * _SHARE_OF_SWAPS
         for step in range(0 if trial >= 0 else 1, _MOST_PASSES):
             # Where the moves end depends on the order of the rows, so each pass starts somewhere else.
             before, offset = change, (clock * _SCATTER >> 16) % len(tiles) * LANES
-            for start in range(0, len(points) + (step == 0), LANES):
+            empties = step == 0 and not is_shift
+            tolerance = 1 + draws[trial, 1] if step == 0 else _ROUNDING
+            for start in range(0, len(points) + empties, LANES):
                 first, chosen = seed, 1
                 if start < n:
                     first = start + offset - (len(points) if start + offset >= len(points) else 0)
                     label, chosen = load(labels, (NOW, first)), bits(lane_numbers(LANES) < n - first)
                     chosen &= bits(gather(stamps, label) >= clock) if step else bits(label == removed)
-                    if step and chosen:
-                        chosen &= _may_move(clusters, first)
+                    if chosen and not empties:
+                        chosen &= _may_move(clusters, first, tolerance)
                         budget -= screen_cycles
                 while chosen:
                     i = first + lowest_bit(chosen)
@@ -168,9 +174,9 @@ def swap_centers(clusters: Clusters, n: int, draws: np.ndarray, budget: int, sta
                     mass = at(sums, (NOW, source, width))
                     if start >= n:
                         stamps[target], target = clock + 1, removed
-                    elif step and not (
+                    elif not empties and not (
                         at(sums, (NOW, source, width + 1)) > 1
-                        and cost * (mass - at(weights, i)) < _distance(points, i, means, source) * mass * _ROUNDING
+                        and cost * (mass - at(weights, i)) < _distance(points, i, means, source) * mass * tolerance
                     ):
                         continue
                     for side in range(2):

@@ -23,8 +23,8 @@ _TILE_WIDTH, _WIDEST_TILE, _CACHED_CELLS = 64, 256, 4_000_000
 _FEW_CENTERS = 4
 # A scan of this many cycles is over before a cleverer labeller has been set up.
 _TINY_WORK = 100_000
-# Cycles of a scan above which margins save more than it costs to follow the centres.
-_MARGINS_PAY = 300_000
+# Cycles of a scan, for a row and in all, above which margins save more than they cost.
+_MARGINS_PAY_A_ROW, _MARGINS_PAY = 6, 500_000
 
 
 class Labeller(Protocol):
@@ -51,7 +51,9 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
     # Wider rows are worth transposing only if their tiles stay in the cache.
     tiles_pay = d <= _TILE_WIDTH or (not once and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)
     if tiles_pay and (scan < _WIDE_OVERHEAD + d / 8 or n * scan < _TINY_WORK):
-        return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or n * scan > _MARGINS_PAY))
+        pace = scan if n * d <= _CACHED_CELLS else max(scan, d)
+        margins_pay = pace > _MARGINS_PAY_A_ROW and n * pace > _MARGINS_PAY
+        return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or margins_pay))
     wide = WideLabeller(layout, k, keep=not once, prune=prune)
     # Without the screen, a bound for each centre is what spares reading the rows.
     has_direct_bounds = prune and k <= LANES and BOUND_BYTES * n <= layout.budget

@@ -70,7 +70,7 @@ def affordable_swaps(points: LocalPoints, k: int, effort: str) -> int:
     if not isinstance(points, DensePoints) or points.n_positive < points.n:
         return 0
     plan = _EFFORTS[effort]
-    cycles = min(plan.swap_cycles_per_cluster * max(k, _FEW_CLUSTERS / 2), plan.most_swap_cycles)
+    cycles = min(plan.swap_cycles_per_cluster * k, plan.most_swap_cycles)
     count = min(plan.most_swaps(k), int(cycles / trial_cycles(points, k)))
     # A swap is blind, so among many clusters it takes several for each to do what breathing does.
     return count if count >= k * min(max(1, k / _FEW_CLUSTERS), 4) else 0

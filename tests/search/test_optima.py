@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, make_blobs
 
 import fastkm
 from tests import reference
@@ -84,3 +84,10 @@ def test_draft_is_exact_for_its_centres_and_close_to_plain(n, d, k):
     assert draft.inertia == pytest.approx(reference.rss(X, draft.centers), rel=1e-9)
     assert draft.n_clusters == k and draft.cluster_sizes.all()
     assert draft.inertia < 1.15 * plain.inertia
+
+
+def test_the_default_reaches_an_optimum_that_differs_by_a_few_rows():
+    """With these weights, one plain run in ten ends at 66.7599, and most others at 66.9144."""
+    X = load_iris().data
+    inertias = np.array([fastkm.kmeans(X, 3, feature_weights="cv", random_state=seed).inertia for seed in range(40)])
+    assert np.count_nonzero(inertias < 66.76) >= 38
