@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .across import largest, smallest, transpose
+from .across import largest, smallest, total, transpose
 from .frame import GAIN, ORIGIN, framed
 from .jit import kernel, subroutine
 from .memory import at, load, on_stack, store
@@ -61,4 +61,5 @@ def fill_tiles(
             if len(boxes):
                 for f in range(rows.d):
                     values = load(tiles, (t, f, 0), TILE)
-                    boxes[t, LOW, f], boxes[t, HIGH, f] = smallest(values), largest(values)
+                    spoilt = total(values * 0.0)  # NaN, unless all are finite. Such a box rules out no centre.
+                    boxes[t, LOW, f], boxes[t, HIGH, f] = smallest(values) + spoilt, largest(values) + spoilt

@@ -198,3 +198,18 @@ def test_predict_is_exact_far_outside_the_fitted_range(d, size):
     model = fastkm.kmeans(rng.normal(size=(500, d)), 50, effort="plain", random_state=0)
     X = rng.normal(size=(2000, d)) * np.where(rng.random((2000, 1)) < 0.1, size, 1)
     reference.assert_nearest(X, model.centers, model.predict(X))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("d, k", [(2, 5), (2, 600), (20, 10), (300, 3), (300, 10), (80, 100)])
+def test_predict_names_a_value_that_is_not_finite_whichever_labeller_runs(d, k, bad):
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(k, d))
+    model = fastkm.kmeans(centers, k, init=centers, max_iter=1)
+    # Most tiles have one centre to choose from, and so need no distance.
+    X = np.repeat(centers[np.argsort(centers.sum(axis=1))[:2]], 3000, axis=0)
+    for row in range(1000, 1003):
+        X[row, 1], good = bad, X[row, 1]
+        with pytest.raises(ValueError, match=f"row {row}, column 1"):
+            model.predict(X)
+        X[row, 1] = good
