@@ -58,7 +58,7 @@ def shuffled_grid() -> dict[Case, int]:
 def race_cell(arena: Arena, names: list[str], case: Case, iterations: int) -> tuple[dict[str, float], int]:
     results = {}
     for name in names:
-        results[name] = arena.fit(name, case, jobs.fixed_fit, patience=BUDGET / 3, max_iter=iterations)
+        results[name] = arena.fit(name, case, jobs.fixed_fit, patience=2 * BUDGET, max_iter=iterations)
         # FAISS never stops early, so it gets only as many iterations as convergence took.
         iterations = min(iterations, results[name].n_iter)
     # With few rows per centre, one near-tie or empty cluster moves the RSS further.
