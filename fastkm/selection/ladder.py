@@ -17,7 +17,7 @@ from ..seeding.ward import merge
 # A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
 _NEWS = 1e-3
 _CLOSE_CALL = 0.01
-_PARALLEL_STEP = 600_000
+_PARALLEL_STEP = 300_000
 
 
 def threads_for(points: Points, k: int) -> contextlib.AbstractContextManager:
@@ -103,4 +103,7 @@ class Ladder:
 
     def _converge(self, centers: np.ndarray) -> Run:
         assigner, space = self.points.assigner(len(centers)), self.points.space
-        return converge(assigner, coast(assigner, centers, space, self.rules)[0], space, self.rules)
+        rivals = self.optima.get(len(centers))
+        rules = self.rules._replace(rival=rivals[0].rss) if rivals else self.rules
+        centers, rss = coast(assigner, centers, space, rules)
+        return converge(assigner, centers, space, rules._replace(max_iter=1) if rules.rival < rss < np.inf else rules)
