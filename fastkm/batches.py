@@ -12,6 +12,7 @@ import numpy as np
 
 from .data import Points
 from .data.base import LocalPoints
+from .data.dense import DensePoints
 from .driver import Iteration, Rules, Run, converge
 from .model import Model
 from .problem import Problem
@@ -23,9 +24,12 @@ from .streaming import Stream
 
 _GROWTH = 4
 # With m rows a cluster, a batch's centres have about 1/m more RSS than those of all rows.
-_FULL_ROWS_PER_CLUSTER = 128, 1024
+_FULL_ROWS_PER_CLUSTER = 48, 1024
 _FULL_SHARE = 8
-_STEPS_ON_ALL_ROWS, _TRIAL_STEPS = 2, 3
+_STEPS_ON_ALL_ROWS = 2
+# So few steps repay no larger copy of the rows than this.
+_MOST_KEPT_BYTES = 100 << 20
+_MOST_TRIALS, _TRIAL_STEPS = 4, 2
 _LEAST_FULL_CELLS = 1 << 19
 # A step that lowers its batch's RSS by less than this share is no improvement.
 _LEAST_GAIN = 2e-3
@@ -62,6 +66,8 @@ class BatchProblem(Problem):
         history = run.history
         if not is_whole:
             # Labelling all rows gives their means too, which are better centres than any batch has.
+            if isinstance(self.points, DensePoints):
+                self.points.layout.budget = min(self.points.layout.budget, _MOST_KEPT_BYTES)
             finish = self.rules._replace(max_iter=_STEPS_ON_ALL_ROWS)
             last = converge(self.points.assigner(k), run.centers, self.space, finish)
             run = last._replace(history=history + last.history, stop_reason=run.stop_reason)
@@ -126,10 +132,14 @@ class BatchProblem(Problem):
     def _without_starved(self, batch: Points, run: Run, ratio: float) -> np.ndarray:
         """Starved centres split the costliest clusters. A small cluster may be real, so that must lower the RSS."""
         assert isinstance(batch, LocalPoints)
-        masses, k = run.totals.weights, len(run.centers)
-        starved = np.argsort(masses, kind="stable")[: min(np.count_nonzero(masses < ratio * masses.max()), k // 2)]
-        if not len(starved):
-            return run.centers
-        centers = np.delete(split(batch, run, len(starved), self.rng), starved, axis=0)
-        trial = converge(batch.assigner(k), centers, self.space, Rules(_TRIAL_STEPS, 0.0))
-        return trial.centers if trial.rss < run.rss else run.centers
+        for _ in range(_MOST_TRIALS):
+            masses, k = run.totals.weights, len(run.centers)
+            count = min(np.count_nonzero(masses < ratio * masses.max()), k // 2)
+            if not count:
+                break
+            centers = np.delete(split(batch, run, count, self.rng), np.argsort(masses, kind="stable")[:count], axis=0)
+            trial = converge(batch.assigner(k), centers, self.space, Rules(_TRIAL_STEPS, 0.0))
+            if trial.rss >= run.rss:
+                break
+            run = trial
+        return run.centers

@@ -44,9 +44,11 @@ def check_fit(source: Source, k: int, effort: str) -> None:
 
 def trim_budget(points: Points, k: int, effort: str) -> None:
     """Keep the forms of the rows that only save time within the memory that is left. No result depends on them."""
-    if isinstance(points, DensePoints) and points.layout.budget > _TRIFLE:
+    if isinstance(points, DensePoints) and (budget := points.layout.budget) > _TRIFLE:
+        # The centres come out of the same allowance, but for a part that has room of its own.
+        allowed = max(budget // 2, budget - _center_bytes(points.space.d, k, effort) * 3 // 4)
         spare = _free_bytes() - _fit_bytes(points.source, k, effort)
-        points.layout.budget = max(0, min(points.layout.budget, spare * 3 // 4))
+        points.layout.budget = max(0, min(allowed, spare * 3 // 4))
 
 
 def check_table(source: Source, k: int, in_memory: bool = False) -> None:

@@ -19,7 +19,7 @@ _OPTIONS = ("init", "max_iter", "tol", "feature_weights", "scale", "metric", "n_
 class MiniBatchKMeans(ModelFace):
     """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
 
-    `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 128
+    `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 48
     to 1,024 rows a cluster. Two steps on all rows end it. `partial_fit` keeps running means, as scikit-learn's does.
 
     Parameters

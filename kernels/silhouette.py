@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .across import total
+from .across import bits, total
 from .jit import helper, kernel
 from .memory import at, load, load_tuple, on_stack, splat_rows, store
 from .panels import BATCH
@@ -11,15 +11,25 @@ from .vector import LANES, Lanes, fma, lane_numbers, minimum, sqrt, zeros
 
 #: Rows in one task. They meet each panel while it is in the nearest cache.
 BLOCK = 64
+# A squared distance below this share of the squared norm has lost too many digits in the expanded form.
+_CANCELLATION = 1e-5
 
 
 @helper
 def _squared_distances(rows: np.ndarray, slots: tuple, panels: np.ndarray, p: int) -> Lanes:
-    # Differences, not dot products: close rows far from the origin lose no digits.
-    sums = zeros(panels, LANES, BATCH)
-    for f in range(panels.shape[1]):
-        difference = splat_rows(rows, slots, f) - load(panels, (p, f, 0))
-        sums = fma(difference, difference, sums)
+    d, sums = panels.shape[1] - 2, zeros(panels, LANES, BATCH)
+    for f in range(d + 2):
+        sums = fma(splat_rows(rows, slots, f), load(panels, (p, f, 0)), sums)
+    spare = on_stack(np.float64, BATCH, LANES)
+    store(spare, (0, 0), fma(splat_rows(rows, slots, d), -_CANCELLATION, sums))
+    least = zeros(np.float64, LANES)
+    for member in range(BATCH):
+        least = minimum(load(spare, (member, 0)), least)
+    if bits(least < 0.0):  # Close rows far from the origin: only differences keep their digits.
+        sums = zeros(panels, LANES, BATCH)
+        for f in range(d):
+            difference = fma(load(panels, (p, f, 0)), 0.5, splat_rows(rows, slots, f))
+            sums = fma(difference, difference, sums)
     return sums
 
 
@@ -39,8 +49,9 @@ def cluster_distances(
 ) -> None:
     """own[i] = row i's mean distance to its cluster, itself included; other[i] = the least to another.
 
-    Cluster c fills panels[starts[c] : starts[c + 1], feature, lane], and shares[panel, lane] has each
-    member's share of its weight, or 0 for padding. Without `root`, distances stay squared.
+    A row x is given as (x, |x|^2, 1) in `rows` and as (-2 x, 1, |x|^2) in `panels`, so that a dot product is a
+    squared distance. Cluster c fills panels[starts[c] : starts[c + 1], feature, lane], and shares[panel, lane]
+    has each member's share of its weight, or 0 for padding. Without `root`, distances stay squared.
     """
     crew = fork(team)
     slots, sums = on_stack(np.int32, BLOCK), on_stack(np.float64, BLOCK, LANES)

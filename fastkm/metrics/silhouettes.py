@@ -131,8 +131,10 @@ def _dense_mean_distances(points: LocalPoints, codes: np.ndarray) -> tuple[np.nd
         LANES * starts[:-1] - (np.cumsum(sizes) - sizes), sizes
     )
     panel, lane = np.divmod(places, LANES)
-    panels, shares = aligned((starts[-1], d, LANES), np.float64), aligned((starts[-1], LANES), np.float64)
-    panels[panel, :, lane], shares[panel, lane] = rows, weights / np.bincount(codes, weights)[codes]
+    panels, shares = aligned((starts[-1], d + 2, LANES), np.float64), aligned((starts[-1], LANES), np.float64)
+    squares = np.einsum("ij,ij->i", rows, rows)
+    panels[panel, :d, lane], panels[:, d], panels[panel, d + 1, lane] = -2 * rows, 1, squares
+    rows, shares[panel, lane] = np.c_[rows, squares, np.ones(n)], weights / np.bincount(codes, weights)[codes]
     own, other = np.empty(n), np.full(n, np.inf)
     work = n * shares.size * (d + 16) / 8
     team, root = team_for(work), not points.space.is_cosine
