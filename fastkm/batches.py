@@ -124,10 +124,11 @@ class BatchProblem(Problem):
             history, n_rows = history + run.history, n_rows + batch.n * len(run.history)
             size = min(_GROWTH * size, full_size)
             is_spent = n_rows + (n if 2 * size > n else size) > most_rows
+            is_whole = batch is self.points
+            centers = run.centers if is_whole else self._without_starved(batch, run, schedule.reassignment_ratio)
             if is_last or is_spent:
                 reason = "max_iter" if not is_last else run.stop_reason.replace("callback", "inertia")
-                return run._replace(history=history, stop_reason=reason), n_rows, batch is self.points
-            centers = self._without_starved(batch, run, schedule.reassignment_ratio)
+                return run._replace(centers=centers, history=history, stop_reason=reason), n_rows, is_whole
 
     def _without_starved(self, batch: Points, run: Run, ratio: float) -> np.ndarray:
         """Starved centres split the costliest clusters. A small cluster may be real, so that must lower the RSS."""
