@@ -19,7 +19,7 @@ from ..validation import as_matrix, check_shape, column_names
 from .base import LocalPoints
 from .block import Block
 from .blocked import BlockPoints, BlockSource, Job, as_sliceable_weights
-from .room import file_behind, fits, free_bytes, release, roomy_array, write_rows
+from .room import disk_reads, file_behind, fits, free_bytes, release, roomy_array, write_rows
 
 # Blocks depend on the array alone, never on the free memory, so that sums do not either.
 MAPPED_BLOCK_BYTES = 1 << 26
@@ -56,6 +56,7 @@ class DiskSource(BlockSource):
         self.is_mapped = file_behind(first_row) is not None and isinstance(X, np.ndarray)
         #: Mapped blocks that need not be opened again, by their first row.
         self.kept: dict[int, Block] = {}
+        self._was_cached = False
         block_bytes = MAPPED_BLOCK_BYTES if self.is_mapped else READ_BLOCK_BYTES
         self.starts = np.append(np.arange(0, n, _block_rows(X, block_bytes, d * first_row.itemsize)), n)
 
@@ -72,22 +73,25 @@ class DiskSource(BlockSource):
     def _read(self, b: int) -> Block:
         start, end = self.starts[b : b + 2].tolist()
         block = self.kept.get(start) or self._open(start, end)
-        if self.is_mapped:
+        if self.is_mapped and not self._was_cached:
             X = block.source.X
             X[tuple(slice(None, None, 1 + _TOUCH_BYTES // max(1, abs(stride))) for stride in X.strides)].copy()
         return block
 
     def run(self, jobs: Mapping[int, Job]) -> Iterator[Any]:
-        numbers = list(jobs)
+        # If the last pass found all in the page cache, a reader would only get in the kernels' way.
+        numbers, reads_before = list(jobs), disk_reads()
+        followers = [None] * len(numbers) if self._was_cached else [*numbers[1:], None]
         with ThreadPoolExecutor(1, "fastkm-reader") as reader:
             coming = None
-            for b, following in zip(numbers, [*numbers[1:], None], strict=True):
+            for b, following in zip(numbers, followers, strict=True):
                 block = self._read(b) if coming is None else coming.result()
                 coming = None if following is None else reader.submit(self._read, following)
                 result = jobs[b](block)
                 release(block.source.X)
                 del block
                 yield result
+        self._was_cached = self.is_mapped and disk_reads() == reads_before
 
     def stack(self, job: Job, row_shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         out = roomy_array((self.shape[0], *row_shape), dtype)

@@ -84,6 +84,16 @@ def file_behind(array: Any) -> np.memmap | None:
     return None
 
 
+def disk_reads() -> float:
+    """A count that grows whenever this process has to fetch a page. NaN where the system keeps none."""
+    if not psutil.POSIX:
+        return math.nan
+    import resource
+
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_majflt + usage.ru_inblock
+
+
 def release(part: Any) -> None:
     """Take the pages of a part of a memmap out of this process. They stay in the file and the page cache."""
     owner = file_behind(part)
