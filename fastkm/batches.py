@@ -125,17 +125,20 @@ class BatchProblem(Problem):
             size = min(_GROWTH * size, full_size)
             is_spent = n_rows + (n if 2 * size > n else size) > most_rows
             is_whole = batch is self.points
-            centers = run.centers if is_whole else self._without_starved(batch, run, schedule.reassignment_ratio)
+            n_trials = 0 if is_whole else 1 if is_last else _MOST_TRIALS
+            centers = self._without_starved(batch, run, schedule.reassignment_ratio, n_trials)
             if is_last or is_spent:
                 reason = "max_iter" if not is_last else run.stop_reason.replace("callback", "inertia")
                 return run._replace(centers=centers, history=history, stop_reason=reason), n_rows, is_whole
 
-    def _without_starved(self, batch: Points, run: Run, ratio: float) -> np.ndarray:
+    def _without_starved(self, batch: Points, run: Run, ratio: float, n_trials: int) -> np.ndarray:
         """Starved centres split the costliest clusters. A small cluster may be real, so that must lower the RSS."""
-        assert isinstance(batch, LocalPoints)
-        for _ in range(_MOST_TRIALS):
+        for _ in range(n_trials):
+            assert isinstance(batch, LocalPoints)
             masses, k = run.totals.weights, len(run.centers)
-            count = min(np.count_nonzero(masses < ratio * masses.max()), k // 2)
+            # In a small batch one row exceeds the ratio, and the driver gives one to each empty cluster.
+            is_starved = (masses < ratio * masses.max()) | (run.totals.counts == 1) & (ratio > 0)
+            count = min(np.count_nonzero(is_starved), k // 2)
             if not count:
                 break
             centers = np.delete(split(batch, run, count, self.rng), np.argsort(masses, kind="stable")[:count], axis=0)

@@ -106,6 +106,13 @@ def test_fit_is_exact_for_its_centres_and_near_the_optimum(blobs, store):
     assert estimator.inertia_ < 1.002 * KMeans(6, random_state=0).fit(X, sample_weight=weights).inertia_
 
 
+def test_few_centres_are_left_on_a_single_row_of_wide_noise():
+    """Among such rows, a centre that starts on one attracts no other."""
+    X = np.random.default_rng(0).random((30_000, 128), dtype=np.float32)
+    for seed in range(3):
+        assert np.count_nonzero(MiniBatchKMeans(100, random_state=seed).fit(X).cluster_sizes_ < 5) <= 10
+
+
 def test_the_stopping_parameters_work(blobs):
     X = blobs(100_000, spread=0.5)
 
