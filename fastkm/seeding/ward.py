@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.merges import cheapest_merges
-from ..kernels.threads import team_for
+from ..kernels.threads import spans, team_for
 from ..space import Space
 
 _BLUR = 0.5
@@ -20,8 +20,10 @@ def merge(
     partners, costs, outdated = np.empty(k, np.intp), np.empty(k), np.arange(k)
     blur = 1.0 if rng is None else 1 + _BLUR * rng.random(k)
     for _ in range(count):
-        team = team_for(len(outdated) * k * (space.d / 2 + 16))
-        cheapest_merges(team, centers, space.d, space.weights, masses, outdated, partners, costs)
+        work = len(outdated) * k * (space.d / 2 + 16)
+        team = team_for(work)
+        for first, end in spans(len(outdated), work, team):
+            cheapest_merges(team, centers, space.d, space.weights, masses, outdated[first:end], partners, costs)
         kept = int((costs * blur).argmin())
         gone = partners[kept]
         if masses[gone]:
