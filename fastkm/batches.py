@@ -138,7 +138,7 @@ class BatchProblem(Problem):
             masses, k = run.totals.weights, len(run.centers)
             # In a small batch one row exceeds the ratio, and the driver gives one to each empty cluster.
             is_starved = (masses < ratio * masses.max()) | (run.totals.counts == 1) & (ratio > 0)
-            count = min(np.count_nonzero(is_starved), k // 2)
+            count = min(int(np.count_nonzero(is_starved)), k // 2)
             if not count:
                 break
             centers = np.delete(split(batch, run, count, self.rng), np.argsort(masses, kind="stable")[:count], axis=0)

@@ -24,7 +24,7 @@ _SEARCH_TOLERANCE = 0.1
 # Few clusters have optima that no split or merge connects. Swaps on a coarse copy find them.
 _COARSE_SWAPS, _COARSE_CYCLES = 12, 4e6
 _COARSE_CENTERS_PER_CLUSTER = 1.5
-_WIDEST_COARSE = 1024
+_WIDEST_COARSE, _MOST_COARSE_CLUSTERS = 1024, 64
 
 
 def sweep(problem: Problem, rungs: Sequence[int]) -> dict[int, Fit]:
@@ -68,7 +68,7 @@ def _offer_coarse_optima(ladder: Ladder) -> None:
     space, finest = ladder.points.space, ladder.best(ladder.rungs[-1])
     coarse = weighted_centers(finest.centers, finest.masses, space)
     for k in ladder.rungs[1:]:
-        if k * _COARSE_CENTERS_PER_CLUSTER <= coarse.n:
+        if k <= min(coarse.n / _COARSE_CENTERS_PER_CLUSTER, _MOST_COARSE_CLUSTERS):
             by_rss = {}
             for _ in range(FINALISTS):
                 run = converge(coarse.assigner(k), random_centers(coarse, k, ladder.rng), space, Rules(1, 0.0))
