@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from ..kernels.vector import LANES
-from .direct import BOUND_BYTES, DirectLabeller
+from .direct import DirectLabeller, direct_bounds_fit
 from .layout import Layout
 from .narrow import NarrowLabeller, scan_cycles
 from .wide import WideLabeller
@@ -56,7 +56,7 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or margins_pay))
     wide = WideLabeller(layout, k, keep=not once, prune=prune)
     # Without the screen, a bound for each centre is what spares reading the rows.
-    has_direct_bounds = prune and k <= LANES and BOUND_BYTES * n <= layout.budget
+    has_direct_bounds = prune and k <= LANES and direct_bounds_fit(layout)
     if k <= _FEW_CENTERS or (has_direct_bounds and not wide.quantised):
         return DirectLabeller(layout, k, prune)
     return wide

@@ -9,14 +9,16 @@ from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
 from .layout import Layout
 
-BOUND_BYTES = 4 * LANES
+
+def direct_bounds_fit(layout: Layout) -> bool:
+    return 4 * LANES * layout.n <= layout.budget
 
 
 class DirectLabeller:
     """For at most LANES centres. It keeps bounds if `prune` and they fit."""
 
     def __init__(self, layout: Layout, k: int, prune: bool) -> None:
-        self._layout, self._prune = layout, prune and BOUND_BYTES * layout.n <= layout.budget
+        self._layout, self._prune = layout, prune and direct_bounds_fit(layout)
         self._work = layout.n * (80 + layout.d * (round_up(k, 4) + 3) / 12)
         self._team = team_for(self._work)
         self._scratch = [apart(int(self._team[SIZE]), (n, round_up(layout.d) + LANES), np.float32) for n in (k, 2)]

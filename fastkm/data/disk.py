@@ -16,7 +16,6 @@ from ..kernels.memory import round_up
 from ..kernels.threads import team_for, thread_count
 from ..space import Space
 from ..validation import as_matrix, check_shape, column_names
-from .base import LocalPoints
 from .block import Block
 from .blocked import BlockPoints, BlockSource, Job, as_sliceable_weights
 from .room import disk_reads, file_behind, fits, free_bytes, release, roomy_array, write_rows
@@ -129,17 +128,20 @@ class PruningTracker:
 
     def __init__(self, source: DiskSource, bound_bytes: int) -> None:
         self._source, self._bound_bytes = source, bound_bytes
-        self._blocks: dict[int, tuple[LocalPoints, Assigner]] = {}
+        self._assigners: dict[int, Assigner] = {}
 
     def totals(self, step: Step, block: Block) -> Totals:
         if not step.serial:
             self._source.kept[block.rows.start] = block
             block.points.layout.budget = self._bound_bytes * block.points.n
-            self._blocks[block.rows.start] = block.points, block.points.assigner(len(step.centers))
-        return self._blocks[block.rows.start][1].step(block.own(step.centers))
+            self._assigners[block.rows.start] = block.points.assigner(len(step.centers))
+        return self._assigners[block.rows.start].step(block.own(step.centers))
 
     def labels(self, step: Step) -> np.ndarray:
-        return np.concatenate([points.settle(assigner.labels.copy()) for points, assigner in self._blocks.values()])
+        kept = self._source.kept
+        return np.concatenate(
+            [kept[start].points.settle(each.labels.copy()) for start, each in self._assigners.items()]
+        )
 
 
 class LedgerTracker:

@@ -20,4 +20,4 @@ def trimmed_centers(points: LocalPoints, k: int, rng: np.random.Generator) -> np
         np.maximum(isolation, points.own_distances(landmarks, points.nearest(landmarks)), out=isolation)
     median, high = np.quantile(isolation, [0.5, 1 - _MOST_TRIMMED], weights=points.weights, method="inverted_cdf")
     kept = np.flatnonzero(isolation <= max(_OUTLYING * median, high))
-    return plusplus_centers(points.subset(kept, points.weights[kept]) if len(kept) >= k else points, k, rng)
+    return plusplus_centers(points.part(kept) if len(kept) >= k else points, k, rng)

@@ -9,8 +9,8 @@ from ..data.base import LocalPoints
 from ..driver import Observer, Rules, Run, converge
 from ..problem import Problem
 from ..progress import Reporter
-from ..search.coasting import coast
 from ..search.moves import split
+from .coasting import coast
 from .ladder import Fit, Ladder
 from .stand_in import NARROW
 

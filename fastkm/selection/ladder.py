@@ -10,9 +10,9 @@ import numpy as np
 from ..data.base import LocalPoints, Points
 from ..driver import Iteration, Rules, Run, converge
 from ..kernels.threads import limit_threads
-from ..search.coasting import coast
 from ..search.moves import split
 from ..seeding.ward import merge
+from .coasting import coast
 
 # A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
 _NEWS = 1e-3

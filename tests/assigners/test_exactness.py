@@ -44,6 +44,10 @@ LABELLERS = {
 }
 
 
+def frame_distances(layout, centers):
+    return np.sqrt(reference.squared_distances(layout.X, centers, layout.frame[GAIN, : layout.d] ** 2))
+
+
 def run_with(name, X, centers, weights, check=None):
     space = Space(weights, dtype=X.dtype)
     layout = Layout(X, space)
@@ -94,11 +98,10 @@ def test_labellers_and_thread_counts_agree_bit_for_bit(problem):
 @pytest.mark.parametrize("name", ["bounds", "screen and bounds"])
 @given(problem=problems(widths=(2, 9, 24, 70, 130)))
 def test_every_bound_holds_after_every_iteration(name, problem):
-    X, _, weights = problem
-    n = len(X)
+    n = len(problem[0])
 
     def check(layout, labeller, centers, totals):
-        distances = np.sqrt(reference.squared_distances(X, centers, layout.frame[GAIN, : layout.d] ** 2))
+        distances = frame_distances(layout, centers)
         own = np.arange(n), labeller.labels[:n]
         assert (labeller.bounds.upper.ravel()[:n] >= distances[own]).all()
         distances[own] = np.inf
@@ -111,11 +114,10 @@ def test_every_bound_holds_after_every_iteration(name, problem):
 @pytest.mark.parametrize("name", ["margins", "margins without tiles"])
 @given(problem=problems())
 def test_every_margin_holds_after_every_iteration(name, problem):
-    X, _, weights = problem
-    n = len(X)
+    n = len(problem[0])
 
     def check(layout, labeller, centers, totals):
-        distances = np.sqrt(reference.squared_distances(X, centers, layout.frame[GAIN, : layout.d] ** 2))
+        distances = frame_distances(layout, centers)
         own = np.arange(n), labeller.labels[:n]
         nearest = distances[own]
         distances[own] = np.inf
@@ -129,7 +131,7 @@ def test_every_direct_bound_holds_after_every_iteration(problem):
     X, centers, weights = problem
 
     def check(layout, labeller, centers, totals):
-        distances = np.sqrt(reference.squared_distances(X, centers, layout.frame[GAIN, : layout.d] ** 2))
+        distances = frame_distances(layout, centers)
         is_own, bounds = labeller.labels[: len(X), None] == np.arange(len(centers)), labeller.bounds[:, : len(centers)]
         assert not np.where(is_own, bounds < distances, bounds > distances).any()
 
