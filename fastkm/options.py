@@ -7,7 +7,7 @@ from typing import Any
 from .assigners.choice import ALGORITHMS
 from .seeding import METHODS
 from .space import METRICS
-from .validation import check_amount, check_choice, check_count
+from .validation import check_amount, check_choice, check_count, check_random_state
 from .weighting import SCALES
 
 EFFORTS = ("auto", "draft", "plain", "best")
@@ -62,6 +62,7 @@ class Options:
         if self.n_threads is not None:
             check_count("n_threads", self.n_threads, " or None")
         check_amount("verbose", self.verbose)
+        check_random_state(self.random_state)
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"Expected callback to be callable or None; got {self.callback!r}.")
         if self.metric == "cosine" and self.scale is not None:

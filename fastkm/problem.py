@@ -1,6 +1,7 @@
 """Data and options, checked and prepared once for any number of fits."""
 
 import contextlib
+import functools
 import sys
 import warnings
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .data import Points, open_source
-from .driver import Rules, Run
+from .driver import Rules, Run, converge
 from .limits import check_fit, check_size, trim_budget
 from .model import Model
 from .moments import Moments, settled_moments
@@ -29,7 +30,7 @@ class Problem:
 
     def __init__(self, X: Any, sample_weight: Any, options: Options, n_clusters: Any = None) -> None:
         """If `n_clusters` is known, a fit that is too large is refused before anything is measured."""
-        self.options, self.rng = options, as_generator(options.random_state)
+        self.options = options
         self.source = source = open_source(X, sample_weight)
         check_size(source)
         is_known = isinstance(n_clusters, int | np.integer) and 0 < n_clusters <= source.shape[0]
@@ -46,6 +47,10 @@ class Problem:
         target = -np.inf if options.target_inertia is None else options.target_inertia
         self.rules = Rules(options.max_iter, shift, target)
 
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        return as_generator(self.options.random_state)
+
     def check_n_clusters(self, k: Any) -> None:
         check_count("n_clusters", k)
         if k > self.points.n:
@@ -59,8 +64,11 @@ class Problem:
         effort, points = options.resolved_effort, self._weighty_points()
         trim_budget(points, int(k), effort)
         with contextlib.closing(Reporter(self.space, options.callback, options.verbose, len(starts))) as reporter:
-            search_each = len(starts) == 1 or options.n_init != "auto" or effort == "best"
-            run = best_run(points, int(k), starts, self.rules, effort, self.rng, reporter, search_each)
+            if effort == "plain" and len(starts) == 1 and callable(starts[0]):  # Nothing is left to chance.
+                run = converge(points.assigner(int(k)), starts[0](), self.space, self.rules, reporter.observer(0))
+            else:
+                search_each = len(starts) == 1 or options.n_init != "auto" or effort == "best"
+                run = best_run(points, int(k), starts, self.rules, effort, self.rng, reporter, search_each)
         if points is not self.points:
             assigner = self.points.assigner(int(k))
             run = run._replace(assigner=assigner, totals=assigner.step(run.centers))
@@ -126,13 +134,14 @@ class Problem:
                 raise ValueError(
                     f"The shape of the initial centers {centers.shape} does not match the number of {unit} {expected}."
                 )
-        check_finite(centers, name="init")
-        with np.errstate(over="ignore"):
-            centers = self.space.admissible(self.space.internal(centers))
-            reach = np.maximum(centers.max(axis=0), -centers.min(axis=0))[: self.space.d] - np.abs(self.moments.origin)
+        space = self.space
+        with np.errstate(all="ignore"):
+            start = space.admissible(centers if space.unit == 1 else space.internal(centers))
+            reach = np.maximum(start.max(axis=0), -start.min(axis=0))[: space.d] - np.abs(self.moments.origin)
         if not reach.max() < _FARTHEST_START:
+            check_finite(centers, name="init")
             raise ValueError("Expected init in the units of X, but it is too large for its distances to be finite.")
-        return centers
+        return start
 
 
 def _mean_variance(points: Points, moments: Moments) -> float:

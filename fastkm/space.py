@@ -83,7 +83,7 @@ class Space:
             result /= np.where(largest > 0, largest, 1)[:, None]
             lengths = np.sqrt(self.squared_norms(result))
             result /= np.where(lengths > 0, lengths, 1)[:, None]
-        if self.dtype != result.dtype:
+        if self.dtype != result.dtype and (self.is_cosine or self.dtype != centers.dtype):
             np.positive(result, out=result, dtype=self.dtype)  # Rounds in place, through NumPy's small buffer.
         return result
 

@@ -172,13 +172,16 @@ def check_amount(name: str, value: Any) -> None:
         raise ValueError(f"Expected {name} to be a number of at least 0; got {value!r}.")
 
 
+def check_random_state(value: Any) -> None:
+    if not (value is None or isinstance(value, np.random.RandomState | np.random.Generator) or _is_integer(value, 0)):
+        raise ValueError(
+            f"Expected random_state to be None, an integer of at least 0, a RandomState or a Generator; got {value!r}."
+        )
+
+
 def as_generator(random_state: Any) -> np.random.Generator:
     """As in scikit-learn, None follows `np.random.seed`, and a given generator is advanced."""
+    check_random_state(random_state)
     if random_state is None or isinstance(random_state, np.random.RandomState):
         random_state = (random_state or np.random).randint(2**31 - 1, size=2)
-    elif not (isinstance(random_state, np.random.Generator) or _is_integer(random_state, least=0)):
-        raise ValueError(
-            "Expected random_state to be None, an integer of at least 0, a RandomState or a Generator; "
-            f"got {random_state!r}."
-        )
     return np.random.default_rng(random_state)

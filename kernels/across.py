@@ -119,5 +119,5 @@ def smallest_of_each(batch: Any) -> Any:
 
 @instruction
 def total_of_each(batch: Any) -> Any:
-    """Lane i is the sum of the floats of member i. The results of a batch of 4 or 8 repeat."""
+    """Lane i is the sum of the floats of member i. The results of a batch of 2, 4 or 8 repeat."""
     return _tournament(batch, ir.IRBuilder.fadd)

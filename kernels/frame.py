@@ -8,13 +8,15 @@ A third row, if there is one, holds the other two as float32. Float32 rows then 
 and their coordinates are off by three roundings instead of one.
 """
 
+import math
+
 import numpy as np
 
 from .across import total
 from .jit import helper
 from .memory import aligned, load, store
-from .rows import Row, is_plain_single, read, read_single
-from .vector import LANES, Lanes, convert, fma, reinterpret, zeros
+from .rows import Row, is_plain_single, read, read_single, unswitched
+from .vector import LANES, Lanes, convert, fma, reinterpret, sqrt, zeros
 
 ORIGIN, GAIN, SINGLE = range(3)
 
@@ -48,7 +50,7 @@ def framed(row: Row, frame: np.ndarray, j: int, like: np.ndarray) -> Lanes:
     return convert((read(row, j, LANES) - load(frame, (ORIGIN, j))) * load(frame, (GAIN, j)), like)
 
 
-@helper
+@unswitched
 def stage(row: Row, frame: np.ndarray, out: np.ndarray, slot: int) -> float:
     """Write the row in the frame to out[slot], and give its squared norm."""
     squares = zeros(out, LANES)
@@ -57,6 +59,22 @@ def stage(row: Row, frame: np.ndarray, out: np.ndarray, slot: int) -> float:
         store(out, (slot, j), values)
         squares = fma(values, values, squares)
     return total(squares)
+
+
+@helper
+def drift(centers: np.ndarray, previous: np.ndarray, c: int, frame: np.ndarray) -> float:
+    """How far, at most, centre c has moved in the frame."""
+    squares = zeros(np.float64, LANES)
+    for j in range(0, centers.shape[1], LANES):
+        step = (load(centers, (c, j)) - load(previous, (c, j))) * load(frame, (GAIN, j))
+        squares = fma(step, step, squares)
+    return math.sqrt(total(squares)) * (1 + 1e-6) + UNDERFLOW
+
+
+@helper
+def least_distance(squares: Lanes, d: int) -> Lanes:
+    """A lower bound on the distance between two staged points, from the float32 sum of their squared differences."""
+    return sqrt(squares) * (1 - (d + 8) * ROUNDOFF)
 
 
 @helper

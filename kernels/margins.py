@@ -4,28 +4,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .frame import ROUNDOFF
+from .frame import ROUNDOFF, drift, least_distance
 from .jit import helper, int64
 from .lists import extend
 from .memory import address_of, at, load, prefetch, store
-from .tiles import BUNDLE, TILE
+from .tiles import BUNDLE_ROWS, TILE
 from .vector import LANES, Lanes, fma, lane_numbers, splat, sqrt, where
 
 _PADDING = TILE + LANES
 #: Room for a list of the rows of a bundle.
-OPEN_SLOTS = BUNDLE * TILE + _PADDING
+OPEN_SLOTS = BUNDLE_ROWS + _PADDING
 
 
 class Margins(NamedTuple):
     values: np.ndarray  # [row]: in the frame. Empty if none are kept.
-    loss: float  # The most that any has shrunk since the last call.
     most_picked: int  # Of the rows of a bundle. Any more, and scanning all its tiles is quicker.
 
 
 @helper
 def margin_of(limit: Lanes, second: Lanes, d: int) -> Lanes:
     """From a `rival_limit` and the second's squared distance, by float32 differences."""
-    return sqrt(second) * (1 - (d + 8) * ROUNDOFF) - sqrt(limit)
+    return least_distance(second, d) - sqrt(limit)
+
+
+@helper
+def margin_loss(centers: np.ndarray, previous: np.ndarray, frame: np.ndarray) -> float:
+    """A margin shrinks by at most the moves of the row's own centre and of one other."""
+    largest = second = 0.0
+    for c in range(len(centers)):
+        moved = drift(centers, previous, c, frame)
+        largest, second = max(largest, moved), max(second, min(largest, moved))
+    return largest + second
 
 
 @helper

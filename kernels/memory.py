@@ -4,6 +4,7 @@ An index, one integer per axis of a C-ordered array, names the first lane. With
 NUMBA_BOUNDSCHECK=1 every access is checked, as Numba's own are.
 """
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +31,7 @@ def aligned(shape: tuple[int, ...], dtype: Any, make: Callable = np.zeros) -> np
     if count < 4096 and shape[-1] <= 4 * LANES:  # Too small to repay the microseconds that this takes.
         return make(shape, dtype)
     raw = make(count + CACHE_LINE, dtype)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % CACHE_LINE)
 
 
 def apart(n_threads: int, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -110,6 +111,17 @@ def at(array: Any, index: Any) -> Any:
         return builder.load(_element(context, builder, array, values, _indices(context, builder, index, place)))
 
     return array.dtype, emit
+
+
+@instruction
+def put(array: Any, index: Any, item: Any) -> Any:
+    """array[index] = item, as `at` reads it."""
+
+    def emit(context: Any, builder: Any, values: Any, place: Any, value: Any) -> None:
+        pointer = _element(context, builder, array, values, _indices(context, builder, index, place))
+        builder.store(context.cast(builder, value, item, array.dtype), pointer)
+
+    return types.none, emit
 
 
 @instruction

@@ -4,13 +4,38 @@ import numpy as np
 
 from .jit import kernel
 from .memory import at, load, store
-from .rows import EXACT_LANES, Rows, locate, read
+from .rows import EXACT_LANES, Rows, locate, read, unswitched
 from .tasks import fork, share
 from .vector import absolute, maximum, minimum
 
 LOW, HIGH, SUM, SQUARES, ABSOLUTE, N_MOMENTS = range(6)
 
 _ROWS_AT_ONCE = 8
+
+
+@unswitched
+def _add_rows(
+    rows: Rows, first: int, end: int, sample_weight: np.ndarray, origin: np.ndarray, moments: np.ndarray
+) -> None:
+    for j in range(0, rows.d, EXACT_LANES):
+        low, high = load(moments, (LOW, j), EXACT_LANES), load(moments, (HIGH, j), EXACT_LANES)
+        sums, squares = load(moments, (SUM, j), EXACT_LANES), load(moments, (SQUARES, j), EXACT_LANES)
+        deviations = load(moments, (ABSOLUTE, j), EXACT_LANES)
+        for i in range(first, end):
+            x = read(locate(rows, i), j, EXACT_LANES)
+            weight = at(sample_weight, i) if len(sample_weight) else 1.0
+            offset = x - load(origin, j, EXACT_LANES)
+            weighted = offset * weight
+            sums += weighted
+            if weight > 0:
+                squares += weighted * offset
+                deviations += absolute(weighted)
+                low, high = minimum(x, low), maximum(x, high)
+        store(moments, (LOW, j), low)
+        store(moments, (HIGH, j), high)
+        store(moments, (SUM, j), sums)
+        store(moments, (SQUARES, j), squares)
+        store(moments, (ABSOLUTE, j), deviations)
 
 
 @kernel
@@ -24,25 +49,6 @@ def column_moments(
     crew = fork(team)
     n_slabs = len(out)
     for slab in share(crew, n_slabs):
-        end = rows.n * (slab + 1) // n_slabs
+        end, moments = rows.n * (slab + 1) // n_slabs, out[slab]
         for first in range(rows.n * slab // n_slabs, end, _ROWS_AT_ONCE):
-            for j in range(0, rows.d, EXACT_LANES):
-                low, high = load(out, (slab, LOW, j), EXACT_LANES), load(out, (slab, HIGH, j), EXACT_LANES)
-                sums = load(out, (slab, SUM, j), EXACT_LANES)
-                squares = load(out, (slab, SQUARES, j), EXACT_LANES)
-                deviations = load(out, (slab, ABSOLUTE, j), EXACT_LANES)
-                for i in range(first, min(first + _ROWS_AT_ONCE, end)):
-                    x = read(locate(rows, i), j, EXACT_LANES)
-                    weight = at(sample_weight, i) if len(sample_weight) else 1.0
-                    offset = x - load(origin, j, EXACT_LANES)
-                    weighted = offset * weight
-                    sums += weighted
-                    if weight > 0:
-                        squares += weighted * offset
-                        deviations += absolute(weighted)
-                        low, high = minimum(x, low), maximum(x, high)
-                store(out, (slab, LOW, j), low)
-                store(out, (slab, HIGH, j), high)
-                store(out, (slab, SUM, j), sums)
-                store(out, (slab, SQUARES, j), squares)
-                store(out, (slab, ABSOLUTE, j), deviations)
+            _add_rows(rows, first, min(first + _ROWS_AT_ONCE, end), sample_weight, origin, moments)

@@ -15,16 +15,15 @@ from .frame import FAR, GAIN, ORIGIN, rival_limit
 from .host import HAS_AVX512
 from .jit import helper, int64, kernel
 from .lists import extend
-from .margins import OPEN_SLOTS, Margins, margin_of, spend_margins
+from .margins import OPEN_SLOTS, Margins, margin_loss, margin_of, spend_margins
 from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
 from .rows import AHEAD_BYTES, Rows, locate
 from .tasks import WORKER, ceil_div, fork, share
-from .tiles import BUNDLE, TILE, fill_tile
+from .tiles import BUNDLE_ROWS, TILE, fill_tile
 from .vector import LANES, Lanes, fma, lane_numbers, maximum, minimum, splat, where, zeros
 
 # Enough independent sums to keep the pipelines full, and few enough to stay in registers.
 _WIDTH = 64 if HAS_AVX512 else 16
-_BUNDLE_ROWS = BUNDLE * TILE
 _MOST_RIVALS, _RIVAL_SLOTS = 3 * LANES, 4 * LANES
 
 
@@ -87,6 +86,7 @@ def label_tiles(
     team: np.ndarray,
     rows: Rows,
     centers: np.ndarray,
+    previous: np.ndarray,
     weights: np.ndarray,
     frame: np.ndarray,
     tiled: Tiled,
@@ -106,7 +106,8 @@ def label_tiles(
     """
     crew = fork(team)
     kept_tiles, order, boxes = tiled
-    gaps, loss, most_picked = margins
+    gaps, most_picked = margins
+    loss = margin_loss(centers, previous, frame) if len(gaps) else 0.0
     k, n_tiles = len(centers), ceil_div(rows.n, TILE)
     found, floats = on_stack(np.int32, _WIDTH), on_stack(np.float32, _WIDTH)
     rivals, listed = on_stack(np.int32, _RIVAL_SLOTS), on_stack(np.int32, OPEN_SLOTS)
@@ -118,7 +119,7 @@ def label_tiles(
 
     for task in share(crew, end_bundle - first_bundle):
         bundle = first_bundle + task
-        base, size = bundle * _BUNDLE_ROWS, min(_BUNDLE_ROWS, rows.n - bundle * _BUNDLE_ROWS)
+        base, size = bundle * BUNDLE_ROWS, min(BUNDLE_ROWS, rows.n - bundle * BUNDLE_ROWS)
         outer, n_outer = int64(0), k
         if len(order):
             outer = int64(1)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .across import total
 from .codes import encode
-from .frame import FAR, GAIN, UNDERFLOW
+from .frame import FAR, UNDERFLOW, drift
 from .host import HAS_AVX512
 from .jit import helper, int64, subroutine
 from .memory import address_of, at, load, load_tuple, prefetch, splat_rows, store
@@ -42,15 +41,16 @@ class Panels(NamedTuple):
     drift: np.ndarray  # [centre]: how far it has moved since the last call.
     groups: np.ndarray  # [DRIFT, ERROR or REACH (the norm), group]: the largest among the members.
     points: np.ndarray  # [centre, feature]: float32, in the frame.
-    previous: np.ndarray  # The centres of the last call.
     depth: int
     quantised: bool
 
 
 @subroutine
-def pack_group(panels: Panels, g: int, centers: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray) -> None:
+def pack_group(
+    panels: Panels, g: int, centers: np.ndarray, previous: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray
+) -> None:
     """Encode the centres of group g, by way of scratch[0]."""
-    words, terms, members, _, drifts, groups, points, previous, depth, quantised = panels
+    words, terms, members, _, drifts, groups, points, depth, quantised = panels
     most_drift = most_error = most_norm = 0.0
     for place in range(g * depth * LANES, (g + 1) * depth * LANES):
         p, lane, c = place // LANES, place % LANES, int64(at(members, place))
@@ -65,14 +65,8 @@ def pack_group(panels: Panels, g: int, centers: np.ndarray, d: int, frame: np.nd
             word = reinterpret(load(source, (slot, w), 1), np.int32)
             # The instruction wants one side unsigned, so centres carry level + 128.
             store(words, (p, w, lane), reinterpret(word ^ (_SIGN_BITS if quantised else 0), np.float32))
-        squares = zeros(np.float64, LANES)
-        for j in range(0, d, LANES):
-            step = (load(centers, (c, j)) - load(previous, (c, j))) * load(frame, (GAIN, j))
-            squares = fma(step, step, squares)
-            store(previous, (c, j), load(centers, (c, j)))
-        drift = math.sqrt(total(squares)) * (1 + 1e-6) + UNDERFLOW
-        drifts[c] = drift
-        most_drift, most_error, most_norm = max(most_drift, drift), max(most_error, error), max(most_norm, norm)
+        drifts[c] = moved = drift(centers, previous, c, frame)
+        most_drift, most_error, most_norm = max(most_drift, moved), max(most_error, error), max(most_norm, norm)
     groups[DRIFT, g], groups[ERROR, g] = most_drift, most_error
     groups[REACH, g] = 1.01 * math.sqrt(most_norm) + UNDERFLOW
 

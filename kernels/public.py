@@ -17,7 +17,7 @@ from .pairwise import BLOCK, all_distances
 from .rows import EXACT_LANES, KINDS, STRIDED, Rows
 from .tasks import SIZE, ceil_div, new_team
 from .threads import limit_threads, team_for
-from .tiles import BUNDLE, TILE
+from .tiles import BUNDLE_ROWS, TILE
 from .vector import LANES, instruction
 
 # Not a literal, for which Numba would compile the kernels again.
@@ -106,12 +106,12 @@ def assign(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: i
     team = _team(rows.n * k * (rows.d + 2) / LANES, n_threads)
     size, nothing = team[SIZE], np.zeros((0, 0, 0), np.float32)
     spare_tiles = np.zeros((size, 2, rows.d, TILE), np.float32)
-    tiled, margins = Tiled(nothing, np.zeros(0, np.int32), nothing), Margins(np.zeros(0, np.float32), 0.0, int64(0))
+    tiled, margins = Tiled(nothing, np.zeros(0, np.int32), nothing), Margins(np.zeros(0, np.float32), int64(0))
     points, names = np.zeros((size, 2, rows.d, k + LANES), np.float32), np.zeros((size, 2, k + LANES), np.int32)
     labels, not_finite = np.zeros(ceil_div(rows.n, TILE) * TILE, np.int32), np.zeros(1, np.int64)
     label_tiles(
-        team, rows, padded, padded_weights, frame, tiled, margins, points, names, spare_tiles,
-        labels, labels, not_finite, int64(0), ceil_div(rows.n, BUNDLE * TILE),
+        team, rows, padded, padded, padded_weights, frame, tiled, margins, points, names, spare_tiles,
+        labels, labels, not_finite, int64(0), ceil_div(rows.n, BUNDLE_ROWS),
     )  # fmt: skip
     if not_finite[0]:
         raise ValueError("X holds NaN, infinity or a value whose square overflows.")

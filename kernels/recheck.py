@@ -4,16 +4,31 @@ import math
 
 import numpy as np
 
-from .across import bits, first_lane, smallest, total_of_each
+from .across import bits, first_lane, smallest, total, total_of_each
 from .distance import nearest_of
-from .frame import rival_limit, stage
+from .frame import framed, rival_limit
 from .jit import helper, int64
 from .lists import extend
 from .memory import at, load, load_rows, load_tuple, store
-from .rows import Row
-from .vector import LANES, fma, lane_numbers, minimum, splat, where, zeros
+from .rows import Row, unswitched
+from .vector import LANES, Lanes, fma, lane_numbers, minimum, splat, where, zeros
 
-_AT_ONCE = 4
+# Most rows have two rivals.
+_FIRST, _AT_ONCE = 2, 4
+
+
+@unswitched
+def _stage_beside(
+    row: Row, frame: np.ndarray, scratch: np.ndarray, points: np.ndarray, rivals: tuple
+) -> tuple[float, Lanes]:
+    """Write the row to scratch[0]. Gives its squared norm, and its squared distances from the first rivals."""
+    norm, squares = zeros(np.float32, LANES), zeros(np.float32, LANES, _FIRST)
+    for j in range(0, row[1], LANES):
+        values = framed(row, frame, j, scratch)
+        store(scratch, (0, j), values)
+        difference = values - load_rows(points, rivals, j)
+        norm, squares = fma(values, values, norm), fma(difference, difference, squares)
+    return total(norm), total_of_each(squares)
 
 
 @helper
@@ -32,10 +47,10 @@ def recheck(
     Float32 differences from `points` settle nearly every row, and the exact distance the rest.
     It overwrites `names`, and leaves the row in scratch[0] and the squared distances in scratch[1].
     """
-    norm = stage(row, frame, scratch, int64(0))
-    least = splat(np.float32(np.inf), LANES)
     store(names, count, splat(at(names, 0), _AT_ONCE))
-    for first in range(0, count, _AT_ONCE):
+    norm, least = _stage_beside(row, frame, scratch, points, load_tuple(names, 0, _FIRST))
+    store(scratch, (1, 0), least)
+    for first in range(_FIRST, count, _AT_ONCE):
         rivals, squares = load_tuple(names, first, _AT_ONCE), zeros(np.float32, LANES, _AT_ONCE)
         for j in range(0, row[1], LANES):
             difference = load(scratch, (0, j)) - load_rows(points, rivals, j)

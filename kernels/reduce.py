@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .across import bits, total
+from .across import bits, count_bits, total
 from .distance import weighted_squares
-from .jit import helper, int64, kernel
+from .jit import helper, int64, kernel, subroutine
 from .lists import append
-from .memory import address_of, at, gather, load, on_stack, prefetch, store
-from .rows import AHEAD_BYTES, EXACT_LANES, Row, Rows, locate, read, rows_ahead
+from .memory import address_of, at, gather, load, on_stack, prefetch, put, store
+from .moves import KEY_SHIFT, MOST_ROWS, MOVE_SLOTS, ROW_MASK, ROW_SLOTS, bin_shift, sort_moves
+from .rows import AHEAD_BYTES, EXACT_LANES, Rows, locate, read, rows_ahead, unswitched
 from .tasks import SIZE, ceil_div, fork, share
 from .vector import LANES, Lanes, convert, lane_numbers, product_error, splat, where, zeros
 
@@ -33,8 +34,10 @@ _LEAST_SLAB_ROWS = 4096
 _MOST_CANCELLATION = 1e3
 _CLUSTERS_PER_TASK = 8
 _SYNC_ROWS = 1 << 14
-_BATCH_ROWS = 512
-_LIST = _BATCH_ROWS + 2 * LANES
+# A batch's rows are read twice, so they should stay in the cache. A run's rows are read side by side.
+_BATCH_CELLS, _LEAST_BATCH_ROWS = 1 << 16, 128
+_RUN_CELLS, _LEAST_RUN, _MOST_RUN = 1024, 8, 32
+_MOVE_SLOTS = MOVE_SLOTS + _MOST_RUN
 
 # What a row adds to the figures as it leaves or arrives, in a count and in a recount; and each unit of its RSS.
 _TALLIES, _RATES = np.zeros((2, 2, N_FIGURES)), np.zeros((2, N_FIGURES))
@@ -66,35 +69,78 @@ def two_sum(value: Lanes, carry: Lanes, term: Lanes) -> tuple[Lanes, Lanes]:
     return added, carry + ((value - (added - share)) + (term - share))
 
 
-@helper
-def _add_to_sum(sums: np.ndarray, slab: int, c: int, j: int, term: Lanes, carry: Lanes) -> None:
-    """`carry` replaces the sum's own, and must include it."""
-    value, carry = two_sum(load(sums, (slab, c, VALUE, j), EXACT_LANES), carry, term)
-    store(sums, (slab, c, VALUE, j), value)
-    store(sums, (slab, c, CARRY, j), carry)
-
-
-@helper
-def _add_row(
-    sums: np.ndarray, slab: int, c: int, row: Row, weight: float, centers: np.ndarray, weights: np.ndarray
+@unswitched
+def _add_rows(
+    rows: Rows,
+    moves: np.ndarray,
+    first: int,
+    end: int,
+    ahead: int,
+    next_row: int,
+    sign: float,
+    sample_weight: np.ndarray,
+    sums: np.ndarray,
+    c: int,
+    centers: np.ndarray,
+    weights: np.ndarray,
 ) -> float:
-    """Add weight * row to cluster c's sum, and give the row's squared distance from its centre."""
+    """Add sign * weight * row to cluster c's sum for moves[first:end], and give their RSS."""
     squares = zeros(np.float64, EXACT_LANES)
-    for j in range(0, row[1], EXACT_LANES):
-        x = read(row, j, EXACT_LANES)
-        squares += weighted_squares(x, centers, c, weights, j)
-        carry = load(sums, (slab, c, CARRY, j), EXACT_LANES)
-        _add_to_sum(sums, slab, c, j, x * weight, carry if weight * weight == 1 else carry + product_error(x, weight))
+    for j in range(0, rows.d, EXACT_LANES):
+        value, carry = load(sums, (c, VALUE, j), EXACT_LANES), load(sums, (c, CARRY, j), EXACT_LANES)
+        for place in range(first, end):
+            i = at(moves, place) & ROW_MASK
+            later = next_row + place if next_row else at(moves, place + ahead) & ROW_MASK
+            x = read(locate(rows, i, later), j, EXACT_LANES)
+            cost = weighted_squares(x, centers, c, weights, j)
+            if len(sample_weight):
+                weight = at(sample_weight, i)
+                x, carry, cost = x * weight, carry + product_error(x, sign * weight), cost * weight
+            value, carry = two_sum(value, carry, x * sign)
+            squares += cost
+        store(sums, (c, VALUE, j), value)
+        store(sums, (c, CARRY, j), carry)
     return total(squares)
 
 
 @helper
-def _add_figures(figures: np.ndarray, slab: int, c: int, weight: float, others: Lanes) -> None:
-    """Add `weight` with a carry, and plainly every other lane of `others`."""
+def _add_figures(figures: np.ndarray, c: int, weight: float, weight_carry: float, others: Lanes) -> None:
+    """Add `weight` with its carry, and plainly every other lane of `others`."""
     figure = lane_numbers(N_FIGURES)
-    _, carry = two_sum(at(figures, (slab, c, WEIGHT)), 0.0, weight)
-    terms = where(figure == WEIGHT, weight, others + where(figure == WEIGHT_CARRY, splat(carry, N_FIGURES), 0.0))
-    store(figures, (slab, c, 0), load(figures, (slab, c, 0), N_FIGURES) + terms)
+    _, carry = two_sum(at(figures, (c, WEIGHT)), weight_carry, weight)
+    terms = where(figure == WEIGHT, weight, where(figure == WEIGHT_CARRY, carry, others))
+    store(figures, (c, 0), load(figures, (c, 0), N_FIGURES) + terms)
+
+
+@subroutine
+def _enter_moves(
+    rows: Rows,
+    moves: np.ndarray,
+    n_moves: int,
+    next_row: int,
+    recount: int,
+    sample_weight: np.ndarray,
+    centers: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    figures: np.ndarray,
+) -> None:
+    """Enter sorted moves in one slab, a run of one key at a time."""
+    longest, first = min(max(_RUN_CELLS // rows.d, _LEAST_RUN), _MOST_RUN), int64(0)
+    store(moves, n_moves, splat(at(moves, max(n_moves - 1, 0)) & ROW_MASK | -1 << KEY_SHIFT, _MOST_RUN))
+    while first < n_moves:
+        key, end = at(moves, first) >> KEY_SHIFT, first + 1
+        while end < first + longest and at(moves, end) >> KEY_SHIFT == key:
+            end += 1
+        c, side, sign = key >> 1, key & 1, 2.0 * (key & 1) - 1
+        ahead = max(end - first, rows_ahead(rows.d))
+        cost = _add_rows(rows, moves, first, end, ahead, next_row, sign, sample_weight, sums, c, centers, weights)
+        mass, carry = 0.0 if len(sample_weight) else float(end - first), 0.0
+        for place in range(first, end if len(sample_weight) else first):
+            mass, carry = two_sum(mass, carry, at(sample_weight, at(moves, place) & ROW_MASK))
+        tallies = load(_TALLIES, (recount, side, 0), N_FIGURES) * float(end - first)
+        _add_figures(figures, c, sign * mass, sign * carry, tallies + load(_RATES, (side, 0), N_FIGURES) * cost)
+        first = end
 
 
 @helper
@@ -132,20 +178,24 @@ def update_ledger(
     n_slabs, k = len(sums), len(centers)
     n_cluster_tasks = ceil_div(k, _CLUSTERS_PER_TASK)
     # With few slabs, threads share each by cluster. That changes no sum's order.
-    n_parts = min(k, ceil_div(team[SIZE], n_slabs))
+    shift = bin_shift(k)
+    n_bins = ((k - 1) >> shift) + 1
+    n_parts = min(n_bins, ceil_div(team[SIZE], n_slabs))
     n_vectors = ceil_div(rows.n, LANES)
-    look_ahead = rows_ahead(rows.d)
-    moved = on_stack(np.int32, _LIST)
+    batch_rows = min(max(_BATCH_CELLS // rows.d, _LEAST_BATCH_ROWS), MOST_ROWS)
+    moved, moves = on_stack(np.int32, ROW_SLOTS), on_stack(np.int64, _MOVE_SLOTS)
 
     for task in share(crew, n_cluster_tasks):
         stale[k] = 0
         for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):
             change = zeros(np.float64, EXACT_LANES)
             for j in range(0, rows.d, EXACT_LANES):
-                center, anchor = load(centers, (c, j), EXACT_LANES), load(anchors, (c, j), EXACT_LANES)
-                step = center - anchor
-                pull = step * at(figures, (0, c, WEIGHT)) - _residual(sums[0], figures[0], c, j, anchor) * 2.0
-                change += load(weights, j, EXACT_LANES) * step * pull
+                center = load(centers, (c, j), EXACT_LANES)
+                if at(figures, (0, c, COUNT)):
+                    anchor = load(anchors, (c, j), EXACT_LANES)
+                    step = center - anchor
+                    pull = step * at(figures, (0, c, WEIGHT)) - _residual(sums[0], figures[0], c, j, anchor) * 2.0
+                    change += load(weights, j, EXACT_LANES) * step * pull
                 store(anchors, (c, j), center)
             figures[0, c, RSS] += total(change)
             figures[0, c, GROSS] += max(total(change), 0.0)
@@ -154,30 +204,29 @@ def update_ledger(
     for recount in range(2):
         for task in share(crew, n_slabs * n_parts):
             slab, part = task // n_parts, task % n_parts
-            low, high = k * part // n_parts, k * (part + 1) // n_parts
+            low, high = n_bins * part // n_parts << shift, min(k, n_bins * (part + 1) // n_parts << shift)
             first, end = n_vectors * slab // n_slabs * LANES, n_vectors * (slab + 1) // n_slabs * LANES
-            count = int64(0)
+            count = n_moved = int64(0)
             for start in range(first, end, LANES):
                 prefetch(address_of(labels, start) + AHEAD_BYTES)
                 prefetch(address_of(counted, start) + AHEAD_BYTES)
                 new, old = load(labels, start), load(counted, start)
+                has_moved = (new != old) & (lane_numbers(LANES) < rows.n - start)
                 is_mine = ((old >= low) & (old < high)) | ((new >= low) & (new < high))
-                count = append(moved, count, start, (new != old) & is_mine & (lane_numbers(LANES) < rows.n - start))
-                if count < _BATCH_ROWS and start + LANES < end:
+                count, n_moved = append(moved, count, start, has_moved & is_mine), n_moved + count_bits(bits(has_moved))
+                # A batch ends at the same row for any number of parts, and so does each run.
+                if n_moved < batch_rows and start + LANES < end:
                     continue
-                for place in range(count):
-                    i = int64(at(moved, place))
-                    row = locate(rows, i, at(moved, min(place + look_ahead, count - 1)))
-                    weight = at(sample_weight, i) if len(sample_weight) else 1.0
-                    for side in range(2):  # It leaves one cluster, and arrives in another.
-                        c, signed = int64(at(labels if side else counted, i)), weight if side else -weight
-                        if low <= c < high and weight:
-                            cost = weight * _add_row(sums, slab, c, row, signed, centers, weights)
-                            terms = load(_TALLIES, (recount, side, 0), N_FIGURES)
-                            _add_figures(figures, slab, c, signed, terms + load(_RATES, (side, 0), N_FIGURES) * cost)
-                    if n_parts == 1:  # Otherwise another part may still need the old label.
-                        counted[i] = at(labels, i)
-                count = int64(0)
+                n_moves = sort_moves(moved, count, counted, labels, sample_weight, low, high, shift, moves)
+                # If most rows move, memory is asked for the next batch in its own order, which is quicker.
+                is_dense = rows.d <= 32 and count > 0 and n_moves > start - at(moved, 0)
+                _enter_moves(
+                    rows, moves, n_moves, start * is_dense, recount, sample_weight, centers, weights,
+                    sums[slab], figures[slab],
+                )  # fmt: skip
+                for place in range(count if n_parts == 1 else 0):  # Otherwise another part may need the old label.
+                    put(counted, at(moved, place), at(labels, at(moved, place)))
+                count = n_moved = int64(0)
 
         for task in share(crew, n_cluster_tasks):
             for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):
@@ -186,9 +235,12 @@ def update_ledger(
                         for j in range(0, rows.d, EXACT_LANES):
                             carry = load(sums, (0, c, CARRY, j), EXACT_LANES)
                             carry += load(sums, (slab, c, CARRY, j), EXACT_LANES)
-                            _add_to_sum(sums, int64(0), c, j, load(sums, (slab, c, VALUE, j), EXACT_LANES), carry)
-                        more = load(figures, (slab, c, 0), N_FIGURES)
-                        _add_figures(figures, int64(0), c, at(figures, (slab, c, WEIGHT)), more)
+                            more = load(sums, (slab, c, VALUE, j), EXACT_LANES)
+                            value, carry = two_sum(load(sums, (0, c, VALUE, j), EXACT_LANES), carry, more)
+                            store(sums, (0, c, VALUE, j), value)
+                            store(sums, (0, c, CARRY, j), carry)
+                        mass, mass_carry = at(figures, (slab, c, WEIGHT)), at(figures, (slab, c, WEIGHT_CARRY))
+                        _add_figures(figures[0], c, mass, mass_carry, load(figures, (slab, c, 0), N_FIGURES))
                         _clear(sums, figures, slab, c)
                 is_empty, arrived = figures[0, c, COUNT] == 0, figures[0, c, ARRIVED]
                 is_stale = recount == 0 and figures[0, c, GROSS] > _MOST_CANCELLATION * figures[0, c, RSS]

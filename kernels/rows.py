@@ -2,8 +2,11 @@
 
 The element type is a number that is tested at run time, so no kernel compiles twice for it.
 Contiguous float32, float64 and uint8 rows are vector loads; the rest go through one small loop.
+The hottest loops are `unswitched`, which takes that test out of them.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +14,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .host import HAS_AVX512
 from .jit import helper, int64
 from .memory import address_of, check_index, emit_prefetch
-from .vector import LANES, Vector, call_llvm, instruction, spread, suffix
+from .vector import LANES, Vector, call_llvm, instruction, shuffle, spread, suffix
 
 DTYPES = [np.dtype(code) for code in ("f4", "f8", "u1", "f2", "i1", "i2", "i4", "i8", "u2", "u4", "u8", "?")]
 KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)}
@@ -29,6 +31,8 @@ NO_VALUES = np.zeros(0)
 
 #: How far before its use to ask for memory.
 AHEAD_BYTES = 4096
+# A masked load waits even for the cache lines that it leaves out, so the short end of a row gets a short one.
+_SHORT_BYTES = 32
 _INT, _DOUBLE = ir.IntType(64), ir.DoubleType()
 
 #: In annotations: what `locate` gives. Its item 1 is the row's length.
@@ -101,24 +105,32 @@ def _at_most(builder: Any, count: Any, most: int) -> Any:
     return builder.select(builder.icmp_signed("<", count, _INT(most)), count, _INT(most))
 
 
-def _load_first(builder: Any, place: Any, vector: Any, count: Any) -> Any:
+def _load_masked(builder: Any, place: Any, vector: Any, count: Any) -> Any:
+    lanes = vector.count
+    present = builder.not_(builder.shl(_INT(-1), _at_most(builder, count, lanes)))
+    mask = builder.bitcast(builder.trunc(present, ir.IntType(lanes)), ir.VectorType(cgutils.bool_t, lanes))
+    pointer = builder.inttoptr(place, vector.as_pointer())
+    return call_llvm(builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, pointer, mask, vector(None))
+
+
+def _load_first(builder: Any, place: Any, dtype: np.dtype, lanes: int, count: Any) -> Any:
     """Load `count` lanes, or all if there are more; never touch the memory behind the others."""
-    pointer, lanes = builder.inttoptr(place, vector.as_pointer()), vector.count
-
-    def masked() -> Any:
-        present = builder.not_(builder.shl(_INT(-1), _at_most(builder, count, lanes)))
-        mask = builder.bitcast(builder.trunc(present, ir.IntType(lanes)), ir.VectorType(cgutils.bool_t, lanes))
-        name = f"llvm.masked.load.{suffix(vector)}.p0"
-        return call_llvm(builder, name, vector, pointer, mask, vector(None))
-
-    if HAS_AVX512:
-        return masked()
+    vector, few = ir.VectorType(_stored_type(dtype), lanes), _SHORT_BYTES // dtype.itemsize
     result = cgutils.alloca_once(builder, vector)
-    with builder.if_else(builder.icmp_signed(">=", count, _INT(lanes))) as (whole, part):
+    with builder.if_else(builder.icmp_signed(">=", count, _INT(lanes)), likely=True) as (whole, part):
         with whole:
-            builder.store(builder.load(pointer, align=1), result)
+            builder.store(builder.load(builder.inttoptr(place, vector.as_pointer()), align=1), result)
         with part:
-            builder.store(masked(), result)
+            if few >= lanes:
+                builder.store(_load_masked(builder, place, vector, count), result)
+            else:
+                with builder.if_else(builder.icmp_signed(">", count, _INT(few))) as (long, short):
+                    with long:
+                        builder.store(_load_masked(builder, place, vector, count), result)
+                    with short:
+                        start = _load_masked(builder, place, ir.VectorType(vector.element, few), count)
+                        picks = [min(lane, few) for lane in range(lanes)]
+                        builder.store(shuffle(builder, start, start.type(None), picks), result)
     return builder.load(result)
 
 
@@ -151,6 +163,43 @@ def locate(rows: Any, index: Any, *later_index: Any) -> Any:
         return context.make_tuple(builder, handle, [start, d, column_stride, kind, builder.load(factor), ahead])
 
     return handle, emit
+
+
+def unswitched(function: Callable) -> Any:
+    """A helper whose first argument is a Rows or a Row, inlined for plain float32, for float64 and for the rest."""
+    body = helper(function)
+
+    def describe(*operands: Any) -> Any:
+        compiled = body.get_compile_result(types.none(*map(types.unliteral, operands)).replace(return_type=None))
+        signature, is_view = compiled.signature, isinstance(operands[0], types.BaseNamedTuple)
+        stride_at, kind_at, factor_at = (4, 5, 6) if is_view else (2, 3, 4)
+        n_factors_at = [7, 2]
+
+        def emit(context: Any, builder: Any, rows: Any, *others: Any) -> Any:
+            context.add_linking_libs([compiled.library])
+            others = tuple(map(functools.partial(context.cast, builder), others, operands[1:], signature.args[1:]))
+            is_plain = builder.fcmp_ordered("==", builder.extract_value(rows, factor_at), _DOUBLE(1))
+            if is_view:
+                is_plain = builder.and_(is_plain, cgutils.is_null(builder, builder.extract_value(rows, n_factors_at)))
+            result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
+            general, done = builder.append_basic_block(), builder.append_basic_block()
+            switch = builder.switch(builder.select(is_plain, builder.extract_value(rows, kind_at), _INT(-1)), general)
+            for kind in _FLOAT32, _FLOAT64, None:
+                builder.position_at_end(general if kind is None else builder.append_basic_block())
+                known = rows
+                if kind is not None:
+                    switch.add_case(kind, builder.block)
+                    facts = [(_INT(DTYPES[kind].itemsize), stride_at), (_INT(kind), kind_at), (_DOUBLE(1), factor_at)]
+                    for value, place in facts + [(_INT(0), n_factors_at)] * is_view:
+                        known = builder.insert_value(known, value, place)
+                builder.store(context.call_internal(builder, compiled.fndesc, signature, [known, *others]), result)
+                builder.branch(done)
+            builder.position_at_end(done)
+            return builder.load(result)
+
+        return signature.return_type, emit
+
+    return instruction(functools.wraps(function)(describe))
 
 
 @helper
@@ -187,7 +236,7 @@ def read(_: Any, column: Any, lanes: Any) -> Any:
         for number, dtype in enumerate(DTYPES[:_VECTOR_KINDS]):
             builder.position_at_end(builder.append_basic_block())
             switch.add_case(number, builder.block)
-            stored = _load_first(builder, place, ir.VectorType(_stored_type(dtype), width), count)
+            stored = _load_first(builder, place, dtype, width, count)
             builder.store(_widen(builder, stored, dtype, doubles), result)
             builder.branch(done)
         builder.position_at_end(other)
@@ -219,7 +268,7 @@ def read_single(_: Any, column: Any) -> Any:
         check_index(context, builder, j, d)
         place = builder.add(start, builder.mul(j, _INT(4)))
         emit_prefetch(builder, builder.add(place, ahead))
-        return _load_first(builder, place, context.get_value_type(vector), builder.sub(d, j))
+        return _load_first(builder, place, DTYPES[_FLOAT32], LANES, builder.sub(d, j))
 
     return vector, emit
 

@@ -6,17 +6,29 @@ from .across import largest, smallest, total, transpose
 from .frame import GAIN, ORIGIN, framed
 from .jit import kernel, subroutine
 from .memory import at, load, on_stack, store
-from .rows import Rows, locate, locate_column, read
+from .rows import Rows, locate, locate_column, read, unswitched
 from .tasks import ceil_div, fork, share
 from .vector import LANES, convert
 
 TILE = 64
 #: Tiles in one task.
 BUNDLE = 16
+BUNDLE_ROWS = BUNDLE * TILE
 LOW, HIGH = range(2)
 
 # Up to this width, picking out each column costs less than transposing.
-_FEW_COLUMNS = 4
+_FEW_COLUMNS = 1
+_ROWS_AHEAD = 2 * LANES
+
+
+@unswitched
+def _stage_square(rows: Rows, order: np.ndarray, frame: np.ndarray, first: int, j: int, square: np.ndarray) -> None:
+    for lane in range(LANES):
+        i = min(first + lane, rows.n - 1)
+        row = locate(rows, i)
+        if len(order):
+            row = locate(rows, at(order, i), at(order, min(i + _ROWS_AHEAD, rows.n - 1)))
+        store(square, (lane, 0), framed(row, frame, j, square))
 
 
 @subroutine
@@ -33,12 +45,7 @@ def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: n
     square = on_stack(tiles, LANES, LANES)
     for first in range(0, TILE, LANES):
         for j in range(0, rows.d, LANES):
-            for lane in range(LANES):
-                i = min(t * TILE + first + lane, rows.n - 1)
-                row = locate(rows, i)
-                if len(order):
-                    row = locate(rows, at(order, i), at(order, min(i + LANES, rows.n - 1)))
-                store(square, (lane, 0), framed(row, frame, j, tiles))
+            _stage_square(rows, order, frame, t * TILE + first, j, square)
             store(square, (0, 0), transpose(load(square, (0, 0), LANES, LANES)))
             for f in range(j, min(j + LANES, rows.d)):
                 store(tiles, (slot, f, first), load(square, (f - j, 0)))

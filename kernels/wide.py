@@ -98,6 +98,7 @@ def label_by_groups(
     team: np.ndarray,
     rows: Rows,
     centers: np.ndarray,
+    previous: np.ndarray,
     weights: np.ndarray,
     frame: np.ndarray,
     panels: Panels,
@@ -116,9 +117,9 @@ def label_by_groups(
     scratch = all_scratch[worker]
     _, n_groups, block_rows = bounds.lower.shape
     for g in share(crew, n_groups if first_block == 0 else 0):
-        pack_group(panels, g, centers, rows.d, frame, scratch)
+        pack_group(panels, g, centers, previous, rows.d, frame, scratch)
 
-    words, terms, members, group_of, drifts, groups, points, _, depth, quantised = panels
+    words, terms, members, group_of, drifts, groups, points, depth, quantised = panels
     all_words, allowances, codes_kept, codes_ready = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], groups[ERROR]

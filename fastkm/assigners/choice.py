@@ -31,8 +31,11 @@ class Labeller(Protocol):
     #: Padded with -1 to a multiple of LANES or more.
     labels: np.ndarray
 
-    def label(self, centers: np.ndarray) -> bool:
-        """Bring `labels` up to date. False if some row had no finite distance."""
+    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
+        """Bring `labels` up to date. False if some row had no finite distance.
+
+        `previous` are the centres of the last call. At the first, any will do.
+        """
 
     def rest(self) -> None:
         """Free what only speeds up the next call."""
@@ -49,7 +52,7 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         boxes = algorithm != "lloyd" and (sort_pays or (prune and eager))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
     # Wider rows are worth transposing only if their tiles stay in the cache.
-    tiles_pay = d <= _TILE_WIDTH or (not once and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)
+    tiles_pay = d <= _TILE_WIDTH or (not once and k <= _FEW_CENTERS and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)
     if tiles_pay and (scan < _WIDE_OVERHEAD + d / 8 or n * scan < _TINY_WORK):
         pace = scan if n * d <= _CACHED_CELLS else max(scan, d)
         margins_pay = pace > _MARGINS_PAY_A_ROW and n * pace > _MARGINS_PAY

@@ -29,17 +29,13 @@ class DirectLabeller:
     def rest(self) -> None:
         self.bounds = np.zeros((0, LANES), np.float32)
 
-    def label(self, centers: np.ndarray) -> bool:
-        layout, drifts = self._layout, np.zeros(LANES, np.float32)
-        if len(self.bounds):
-            with np.errstate(over="ignore"):
-                drifts[: len(centers)] = layout.drifts(self._previous, centers)
-        elif self._prune:
+    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
+        layout = self._layout
+        if self._prune and not len(self.bounds):
             self.bounds = aligned((layout.n, LANES), np.float32)
-        self._previous: np.ndarray = centers.copy()
         for span in spans(-(-layout.n // BLOCK), self._work, self._team):
             label_rows(
-                self._team, layout.rows, centers, layout.space.weights, layout.quick_frame,
-                self.bounds, drifts, *self._scratch, self.labels, self._not_finite, *span,
+                self._team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame,
+                self.bounds, *self._scratch, self.labels, self._not_finite, *span,
             )  # fmt: skip
         return not self._not_finite[0]

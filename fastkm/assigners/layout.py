@@ -63,11 +63,6 @@ class Layout:
         """For labelling alone. Seeds would otherwise depend on the order that X is stored in."""
         return frame.with_singles(self.frame) if self._is_single else self.frame
 
-    def drifts(self, previous: np.ndarray, centers: np.ndarray) -> np.ndarray:
-        """How far, at most, each centre has moved in the frame."""
-        steps, gains = centers - previous, self.frame[frame.GAIN]
-        return np.sqrt(np.einsum("ij,j,ij,j->i", steps, gains, steps, gains)) * (1 + 1e-6) + frame.UNDERFLOW
-
     def new_tiles(self, n_rows: int, dtype: Any = np.float32) -> np.ndarray:
         return aligned((-(-n_rows // tiles.TILE), self.d, tiles.TILE), dtype, np.empty)
 

@@ -56,7 +56,7 @@ class LocalAssigner:
 
     def step(self, centers: np.ndarray) -> Totals:
         layout = self._layout
-        self.labeller.label(centers)
+        self.labeller.label(centers, self._ledger.anchors)
         reduce.update_ledger(
             self._team, layout.rows, self._sample_weight, centers, layout.space.weights,
             self.labeller.labels, self._ledger,

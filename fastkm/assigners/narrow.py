@@ -7,13 +7,12 @@ from ..kernels.memory import aligned, apart, round_up
 from ..kernels.narrow import Tiled, label_tiles
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
-from ..kernels.tiles import BUNDLE, TILE
+from ..kernels.tiles import BUNDLE_ROWS, TILE
 from ..kernels.vector import LANES
 from .layout import NO_BOXES, NO_ORDER, Layout
 
-_BUNDLE_ROWS = BUNDLE * TILE
 _NO_TILES = Tiled(np.zeros((0, 0, 0), np.float32), NO_ORDER, NO_BOXES)
-_NO_MARGINS = Margins(np.zeros(0, np.float32), 0.0, 0)
+_NO_MARGINS = Margins(np.zeros(0, np.float32), 0)
 
 
 def scan_cycles(d: int, k: int) -> float:
@@ -50,26 +49,18 @@ class NarrowLabeller:
         share = self._cycles / (self._cycles + _pick_cycles(layout.d))
         if self._tiled is _NO_TILES:  # A whole scan then fetches rows too, if in order.
             share = 0.25 + 0.65 * share
-        self._most_picked, self.margins = int(share * _BUNDLE_ROWS), _NO_MARGINS
+        self._most_picked, self.margins = int(share * BUNDLE_ROWS), _NO_MARGINS
 
     def rest(self) -> None:
         self.margins = _NO_MARGINS
 
-    def _follow(self, centers: np.ndarray) -> None:
-        if self.margins is _NO_MARGINS:
-            values, loss = aligned(self.labels.shape, np.float32), 0.0
-        else:  # A margin shrinks by at most the moves of the row's own centre and of one other.
-            values, loss = self.margins.values, sum(sorted(self._layout.drifts(self._previous, centers).tolist())[-2:])
-        self.margins = Margins(values, loss, self._most_picked)
-        self._previous: np.ndarray = centers.copy()
-
-    def label(self, centers: np.ndarray) -> bool:
+    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
         team, layout = self._team, self._layout
-        if self._has_margins:
-            self._follow(centers)
-        for span in spans(-(-layout.n // _BUNDLE_ROWS), layout.n * self._cycles, team):
+        if self._has_margins and self.margins is _NO_MARGINS:
+            self.margins = Margins(aligned(self.labels.shape, np.float32), self._most_picked)
+        for span in spans(-(-layout.n // BUNDLE_ROWS), layout.n * self._cycles, team):
             label_tiles(
-                team, layout.rows, centers, layout.space.weights, layout.quick_frame, self._tiled, self.margins,
-                *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,
+                team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self._tiled,
+                self.margins, *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,
             )  # fmt: skip
         return not self._not_finite[0]

@@ -50,21 +50,26 @@ class WideLabeller:
         pays = layout.d in _SCREEN_WIDTHS and (pays_at_once or self._keeps_codes(quantised=True))
         self.quantised = bool(BYTE_DOT_LANES) and pays and not layout.shared.get(("quantises badly", k))
         self.bounds: Bounds | None = None
+        self._fetch = 30 + 0.3 * layout.d * layout.X.itemsize
+        #: Cycles that the screen has lost of late. It goes once they would have paid for a new start.
+        self._regret = 0.0
 
     def _keeps_codes(self, quantised: bool) -> bool:
         row_bytes = 4 * _code_width(self._layout.d, quantised) + _ALLOWANCE_BYTES + _LEAST_BOUND_BYTES
         return self._keep and self._layout.n * row_bytes <= self._layout.budget
 
-    def _work(self) -> int:
-        return self._layout.n * (self._layout.d + 30 + self._n_panels * (_words(self._layout.d, self.quantised) + 8))
+    def _work(self, quantised: bool) -> int:
+        """Cycles of a whole scan."""
+        return self._layout.n * (self._layout.d + 30 + self._n_panels * (_words(self._layout.d, quantised) + 8))
 
     def _start(self, centers: np.ndarray) -> None:
         layout, k = self._layout, self._k
-        self._team = team_for(self._work())
+        self._team = team_for(self._work(self.quantised))
         n_threads, n_words = int(self._team[SIZE]), _words(layout.d, self.quantised)
         block = min(wide.MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads)))
         self._block = round_up(block)
         self._n_blocks = -(-layout.n // self._block)
+        self._spans = spans(self._n_blocks, self._work(self.quantised), self._team)
         self._scratch = apart(n_threads, (2, round_up(max(layout.d, k)) + LANES), np.float32)
         self._contenders = np.empty((n_threads, self._block * CONTENDER_SLOTS + round_up(k) + LANES), np.int32)
         self._counts = apart(n_threads, (N_COUNTS,), np.int64)
@@ -93,7 +98,6 @@ class WideLabeller:
             drift=np.zeros(k, np.float32),
             groups=np.zeros((3, n_groups), np.float32),
             points=aligned(centers.shape, np.float32, np.empty),
-            previous=centers.copy(),
             depth=depth,
             quantised=self.quantised,
         )
@@ -114,41 +118,48 @@ class WideLabeller:
             words, allowances = aligned((n_slots, width), np.float32, np.empty), aligned((3, n_slots), np.float32)
             self._codes = wide.Codes(words, allowances, kept=kept, ready=False)
 
-    def label(self, centers: np.ndarray) -> bool:
+    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
         layout = self._layout
+        if self.quantised and self._regret > self._work(quantised=False):
+            self._drop_screen()
         if self.bounds is None:
             self._start(centers)
         assert self.bounds is not None
-        self._counts[:] = 0
-        for first, end in spans(self._n_blocks, self._work(), self._team):
+        self._counts.fill(0)
+        for first, end in self._spans:
             wide.label_by_groups(
-                self._team, layout.rows, centers, layout.space.weights, layout.quick_frame, self.panels,
+                self._team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self.panels,
                 self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, first, end,
             )  # fmt: skip
-            counts = self._counts[:, :N_COUNTS].sum(axis=0).tolist()
-            if self.quantised and self._screen_loses(counts):
-                layout.shared["quantises badly", self._k] = True
-                layout.shared.pop(("codes", True), None)
-                self.quantised = False
-                self.bounds = self._codes = None
-                return self.label(centers)
+            counts = list(map(sum, zip(*self._counts[:, :N_COUNTS].tolist(), strict=True)))
+            excess = self._excess(counts) if self.quantised else 0
+            # Starting again repeats the blocks that are done, and saves on those that are left.
+            if excess * (self._n_blocks - end) / end > self._work(quantised=False) * end / self._n_blocks:
+                self._drop_screen()
+                return self.label(centers, previous)
+        self._regret = max(0, self._regret + excess)
         if self._codes.kept and not self._codes.ready:
             self._codes = layout.shared["codes", self.quantised] = self._codes._replace(ready=True)
         if self._prune and not self.bounds.ready:
             self.bounds = self.bounds._replace(ready=True)
         return not counts[NOT_FINITE]
 
+    def _drop_screen(self) -> None:
+        self._layout.shared["quantises badly", self._k] = True
+        self._layout.shared.pop(("codes", True), None)
+        self.quantised = False
+        self.bounds = self._codes = None
+
     def rest(self) -> None:
         self.bounds = None
         vars(self).pop("panels", None)
 
-    def _screen_loses(self, counts: list[int]) -> bool:
-        """Whether the work just done would clearly have taken fewer cycles in float32."""
-        layout, d, depth = self._layout, self._layout.d, self._n_panels / len(self.panels.groups[0])
-        pairs, active, doubtful, contenders = (counts[kind] for kind in (PAIRS, ACTIVE, DOUBTFUL, CONTENDERS))
-        fetch = 30 + 0.3 * d * layout.X.itemsize
+    def _excess(self, counts: list[int]) -> float:
+        """How many cycles, beyond doubt, float32 would have saved on the work just done."""
+        pairs, active, doubtful, contenders = counts[PAIRS], counts[ACTIVE], counts[DOUBTFUL], counts[CONTENDERS]
+        d, depth, fetch = self._layout.d, self._n_panels / self.panels.groups.shape[1], self._fetch
         screened = pairs * depth * (d / 4 + 12) + doubtful * (fetch + 50) + contenders * (d / 10 + 3)
         plain = (pairs - doubtful) * depth * (d + 12) + active * fetch * (not self._keeps_codes(quantised=False))
         if self._prune:  # Its errors also loosen the bounds.
             plain *= 1 - 0.5 * doubtful / max(active, 1)
-        return screened > 1.15 * plain + 0.05 * self._work()
+        return screened - 1.15 * plain

@@ -89,7 +89,7 @@ class DensePoints(LocalPoints):
             finite = label_directly(self.layout.rows, centers, self.space.weights, labels)
         else:
             labeller = choose_labeller(self.layout, len(centers), self.algorithm, once=True)
-            finite, labels = labeller.label(centers), labeller.labels[: self.n]
+            finite, labels = labeller.label(centers, centers), labeller.labels[: self.n]
         if not finite:
             self.source.check_finite()
         return self.settle(labels)

@@ -157,7 +157,7 @@ class LedgerTracker:
         points, layout, k = block.points, block.points.layout, len(step.centers)
         centers, before = block.own(step.centers), self._labels[block.rows]
         labeller = choose_labeller(layout, k, points.algorithm, once=True)
-        labeller.label(centers)
+        labeller.label(centers, centers)
         labels = labeller.labels[: points.n]
 
         kept = self._ledgers.get(block.rows.start)

@@ -22,7 +22,7 @@ class _GivenLabels:
         self.labels = np.full(round_up(len(codes)), -1, np.int32)
         self.labels[: len(codes)] = codes
 
-    def label(self, centers: np.ndarray) -> bool:
+    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
         return True
 
     def rest(self) -> None:

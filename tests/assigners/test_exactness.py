@@ -22,7 +22,7 @@ from tests.datasets import KINDS, problems
 def wide(layout, k, keep, prune, quantised):
     labeller = WideLabeller(layout, k, keep, prune)
     labeller.quantised = quantised
-    labeller._screen_loses = lambda counts: False  # So that the screen also meets the data that it is bad at.
+    labeller._excess = lambda counts: 0  # So that the screen also meets the data that it is bad at.
     return labeller
 
 
@@ -132,6 +132,7 @@ def test_every_direct_bound_holds_after_every_iteration(problem):
 
     def check(layout, labeller, centers, totals):
         distances = frame_distances(layout, centers)
+        reference.assert_nearest(X, centers, labeller.labels[: len(X)], weights)
         is_own, bounds = labeller.labels[: len(X), None] == np.arange(len(centers)), labeller.bounds[:, : len(centers)]
         assert not np.where(is_own, bounds < distances, bounds > distances).any()
 
@@ -140,8 +141,14 @@ def test_every_direct_bound_holds_after_every_iteration(problem):
 
 def test_margins_spare_most_rows_once_the_centres_settle():
     X = KINDS["blobs"](np.random.default_rng(0), 6000, 16)
-    margins = run_with("margins", X, X[:12], np.ones(16)).assigner.labeller.margins
-    assert np.mean(margins.values[: len(X)] > margins.loss) > 0.6
+    steps = []
+
+    def note(layout, labeller, centers, totals):
+        steps.append((centers * layout.frame[GAIN, :16], labeller.margins.values[: len(X)].copy()))
+
+    run_with("margins", X, X[:12], np.ones(16), note)
+    (before, margins), (after, _) = steps[-2:]
+    assert np.mean(margins > np.sort(np.linalg.norm(after - before, axis=1))[-2:].sum()) > 0.6
 
 
 @pytest.mark.parametrize("name", ["scan without tiles", "margins without tiles", "dots", "screen and bounds"])
@@ -155,7 +162,7 @@ def test_weighted_float32_rows_halfway_between_centres(name, offset):
     space = Space(weights, dtype=X.dtype)
     layout = Layout(X, space)
     labeller = LABELLERS[name](layout, 40)
-    labeller.label(space.internal(centers))
+    labeller.label(*[space.internal(centers)] * 2)
     assert len(layout.quick_frame) == 3
     reference.assert_nearest(X, centers, labeller.labels[:3000], weights)
 
@@ -167,15 +174,21 @@ def test_bounds_and_screen_leave_little_work_on_clustered_rows():
     assert np.mean(lower <= run.assigner.labeller.bounds.upper.ravel()[: len(X)]) < 0.3
 
 
-def test_the_screen_gives_way_on_rows_that_quantise_badly():
+@pytest.mark.parametrize("work_per_call, n_steps", [(50_000, 1), (10**9, 4)], ids=["within a step", "between steps"])
+def test_the_screen_gives_way_on_rows_that_quantise_badly(monkeypatch, work_per_call, n_steps):
+    monkeypatch.setattr(threads, "WORK_PER_CALL", work_per_call)
     X = KINDS["groups far apart"](np.random.default_rng(0), 6000, 70)
     X[X[:, 0] > 1e5] -= 1e6 - 1e3
     space = Space(np.ones(70))
     labeller = WideLabeller(Layout(X, space), 130, keep=True, prune=True)
     labeller.quantised = True
-    labeller.label(space.internal(X[:130]))
+    previous = space.internal(X[:130])
+    for first in range(0, 130 * n_steps, 130):
+        centers = space.internal(X[first : first + 130])
+        labeller.label(centers, previous)
+        reference.assert_nearest(X, X[first : first + 130], labeller.labels[: len(X)])
+        previous = centers
     assert not labeller.quantised
-    reference.assert_nearest(X, X[:130], labeller.labels[: len(X)])
 
 
 @pytest.mark.parametrize("kind", KINDS)
