@@ -1,7 +1,6 @@
 """Data and options, checked and prepared once for any number of fits."""
 
 import contextlib
-import functools
 import sys
 import warnings
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import numpy as np
 
 from .data import Points, open_source
 from .driver import Rules, Run, converge
+from .lazy import lazy
 from .limits import check_fit, check_size, trim_budget
 from .model import Model
 from .moments import Moments, settled_moments
@@ -47,7 +47,7 @@ class Problem:
         target = -np.inf if options.target_inertia is None else options.target_inertia
         self.rules = Rules(options.max_iter, shift, target)
 
-    @functools.cached_property
+    @lazy
     def rng(self) -> np.random.Generator:
         return as_generator(self.options.random_state)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator, RandomState
 
 from .kernels.rows import KINDS, NO_VALUES
 
@@ -173,15 +174,15 @@ def check_amount(name: str, value: Any) -> None:
 
 
 def check_random_state(value: Any) -> None:
-    if not (value is None or isinstance(value, np.random.RandomState | np.random.Generator) or _is_integer(value, 0)):
+    if not (value is None or isinstance(value, RandomState | Generator) or _is_integer(value, 0)):
         raise ValueError(
             f"Expected random_state to be None, an integer of at least 0, a RandomState or a Generator; got {value!r}."
         )
 
 
-def as_generator(random_state: Any) -> np.random.Generator:
+def as_generator(random_state: Any) -> Generator:
     """As in scikit-learn, None follows `np.random.seed`, and a given generator is advanced."""
     check_random_state(random_state)
-    if random_state is None or isinstance(random_state, np.random.RandomState):
+    if random_state is None or isinstance(random_state, RandomState):
         random_state = (random_state or np.random).randint(2**31 - 1, size=2)
     return np.random.default_rng(random_state)

@@ -1,6 +1,5 @@
 """Dense rows in a space, and the forms of them that assigners share between restarts."""
 
-import functools
 import math
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..kernels.narrow import Tiled
 from ..kernels.rows import NO_VALUES, Rows, view_rows
 from ..kernels.tasks import SIZE
 from ..kernels.threads import team_for
+from ..lazy import lazy
 from ..space import Space
 
 NO_ORDER = np.zeros(0, np.int32)
@@ -54,11 +54,11 @@ class Layout:
         result[frame.GAIN, : self.d] = gains * zoom
         return result
 
-    @functools.cached_property
+    @lazy
     def frame(self) -> np.ndarray:
         return self.frame_with(None)
 
-    @functools.cached_property
+    @lazy
     def quick_frame(self) -> np.ndarray:
         """For labelling alone. Seeds would otherwise depend on the order that X is stored in."""
         return frame.with_singles(self.frame) if self._is_single else self.frame
@@ -71,11 +71,11 @@ class Layout:
         tiles.fill_tiles(team_for(rows.n * round_up(self.d)), rows, order, self.frame, out, boxes)
         return Tiled(out, order, boxes)
 
-    @functools.cached_property
+    @lazy
     def tiled(self) -> Tiled:
         return self.fill(self.new_tiles(self.n), self.rows)
 
-    @functools.cached_property
+    @lazy
     def sorted_tiles(self) -> Tiled:
         """Tiles along a space-filling curve, with their bounding boxes."""
         values = self.fill(self.new_tiles(self.n), self.rows).tiles

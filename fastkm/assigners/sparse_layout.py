@@ -1,6 +1,5 @@
 """Sparse rows in a space, and the measurements that need no state."""
 
-import functools
 import math
 from typing import Any
 
@@ -13,6 +12,7 @@ from ..kernels.rows import NO_VALUES
 from ..kernels.sparse_rows import BLOCK, WORD_COLUMNS, Centers, SparseRows
 from ..kernels.sparse_scan import WIDTH
 from ..kernels.threads import spans, team_for
+from ..lazy import lazy
 from ..space import Space
 
 # The inverse of a reach must be finite.
@@ -52,7 +52,7 @@ class SparseLayout:
         out[part.row, part.col] = part.data
         return out
 
-    @functools.cached_property
+    @lazy
     def plain(self) -> Any:
         """A copy without stored zeros, in which plain Euclidean distance is proportional to the space's."""
         plain = self._scaled(np.arange(self.n))
@@ -60,7 +60,7 @@ class SparseLayout:
         plain.eliminate_zeros()
         return plain
 
-    @functools.cached_property
+    @lazy
     def plain_rows(self) -> SparseRows:
         squares = np.zeros(round_up(self.n))
         squares[: self.n] = self.rows.squares / (self.rows.squares.max() or 1.0)
@@ -86,7 +86,7 @@ class SparseLayout:
         n_blocks = -(-self.n // BLOCK)
         return [(team, *span) for span in spans(n_blocks, work / (2 + k * self.space.d / 2e7), team)]
 
-    @functools.cached_property
+    @lazy
     def _screen(self) -> tuple[np.ndarray, sparse_scan.Contest]:
         contest = sparse_scan.Contest(*np.empty((2, self.n)), *np.empty((3, self.n), np.int64))
         return aligned((len(self.space.weights), WIDTH), np.float32), contest

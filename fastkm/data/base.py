@@ -1,12 +1,12 @@
 """What the rest of the package may ask of the data, however it is stored."""
 
-import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
 from ..assigners.totals import Assigner
+from ..lazy import lazy
 from ..moments import Moments
 from ..space import Space
 
@@ -106,7 +106,7 @@ class LocalPoints(Points):
     def careful_lengths(self, indices: np.ndarray) -> np.ndarray:
         """The weighted lengths of rows whose squares overflow or underflow."""
 
-    @functools.cached_property
+    @lazy
     def n_positive(self) -> int:  # type: ignore[override]
         return int(np.count_nonzero(self.sample_weight)) if len(self.sample_weight) else self.n
 

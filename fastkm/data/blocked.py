@@ -12,6 +12,7 @@ import numpy as np
 
 from ..assigners.blocks import BlockAssigner, Tracker
 from ..kernels.vector import LANES
+from ..lazy import lazy
 from ..moments import Moments
 from ..space import Space
 from . import block
@@ -55,7 +56,7 @@ class BlockSource(Source):
         with np.errstate(all="ignore"):  # The caller measures again in another unit if sums overflow.
             return self.fold(partial(block.moments, unit, origin), Moments.merge)
 
-    @functools.cached_property
+    @lazy
     def _first_weighty_row(self) -> np.ndarray:
         for candidates in self.run({0: block.first_weighty_row}), self.run_on_all(block.first_weighty_row):
             for row in candidates:
@@ -94,7 +95,7 @@ class BlockPoints(Points):
     def fold(self, job: Job, merge: Callable[[Any, Any], Any], result_bytes: int = 0) -> Any:
         return self.source.fold(self.placed(job), merge, result_bytes)
 
-    @functools.cached_property
+    @lazy
     def n_positive(self) -> int:  # type: ignore[override]
         return self.n if self._is_uniform else self.fold(block.n_positive, operator.add)
 

@@ -19,6 +19,7 @@ from dask.task_spec import Task, TaskRef
 
 from ..assigners.blocks import Step
 from ..assigners.totals import Totals
+from ..lazy import lazy
 from ..space import Space
 from ..validation import column_names
 from .blocked import BlockPoints, BlockSource, Job
@@ -95,7 +96,7 @@ class DaskSource(BlockSource):
         self._get = get_scheduler(collections=[rows])
         self._client: Any = getattr(self._get, "__self__", None)  # A client's scheduler is its method `get`.
 
-    @functools.cached_property
+    @lazy
     def _loaded(self) -> dict:
         """The graph that passes start from. It holds the blocks, unless they would crowd this process."""
         blocks = da.Array(self._graph, self._name, ((1,) * self.n_blocks,), object)
@@ -116,7 +117,7 @@ class DaskSource(BlockSource):
             bundles += [held[first::count] for first in range(count)]
         return bundles
 
-    @functools.cached_property
+    @lazy
     def _threads_of(self) -> dict[str | None, int]:
         return self._client.nthreads()
 

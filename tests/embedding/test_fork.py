@@ -57,22 +57,24 @@ def test_a_child_forked_before_any_large_fit_has_threads():
     assert run(_IN_CHILD + code, NUMBA_NUM_THREADS=2) == 2
 
 
-def test_fork_while_another_thread_fits(layer, expected):
-    """The fork falls while that thread is loading a kernel, and so holds Numba's lock."""
-    code = """
+@pytest.mark.parametrize("method", ["KernelCache.load_overload", "Layout.fill"])
+def test_fork_while_another_thread_fits(layer, expected, method):
+    """The fork falls while that thread holds Numba's lock, or is computing a lazy attribute."""
+    code = f"""
         import threading, time, workload
         import fastkm.api
+        from fastkm.assigners.layout import Layout
         from fastkm.kernels.cache import KernelCache
 
-        loading, load = threading.Event(), KernelCache.load_overload
+        loading, load = threading.Event(), {method}
 
         def slow_load(*arguments):
-            KernelCache.load_overload = load
+            {method} = load
             loading.set()
             time.sleep(0.2)
             return load(*arguments)
 
-        KernelCache.load_overload = slow_load
+        {method} = slow_load
         threading.Thread(target=workload.fingerprint).start()
         loading.wait()
         print(in_child(workload.fingerprint))
