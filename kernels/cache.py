@@ -16,6 +16,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, config, serialize
+from numba.core.runtime import rtsys
 
 
 def _digest(content: bytes) -> str:
@@ -69,7 +70,9 @@ class KernelCache(caching.NullCache):
         return store
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        return self._store.load_overload(sig, target_context)
+        # Numba's own method first imports all that compiling needs, SciPy included. Compiled code needs only this.
+        rtsys.initialize(target_context)
+        return self._store._load_overload(sig, target_context) if self._store.cache_path else None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         self._store.save_overload(sig, cres)

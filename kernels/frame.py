@@ -28,6 +28,7 @@ UNDERFLOW = 1e-15
 FAR = 2.0**120
 
 _TIE = 2.0**-14
+_NORM_RATE = 82 * ROUNDOFF**2 / _TIE
 _HALF = LANES // 2
 
 
@@ -84,4 +85,4 @@ def rival_limit(best: Lanes, norm: Lanes, d: int) -> Lanes:
     Rounding the coordinates moves the gap between two distances by at most e = 9 ROUNDOFF |x|, and
     (distance + e)^2 <= distance^2 (1 + _TIE) + e^2 (1 + 1 / _TIE). `norm` is |x|^2.
     """
-    return best * (1 + _TIE + (3 * d + 20) * ROUNDOFF) + (norm * (82 * ROUNDOFF**2 / _TIE) + UNDERFLOW**2)
+    return best * (1 + _TIE + (3 * d + 20) * ROUNDOFF) + (norm * _NORM_RATE + UNDERFLOW * UNDERFLOW)

@@ -2,12 +2,14 @@
 
 import gc
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 from numba import njit
 from numba.core import codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typed_passes import NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
@@ -37,7 +39,9 @@ class _LeanLibrary(codegen.JITCodeLibrary):
     def add_ir_module(self, ir_module: Any) -> None:
         for function in ir_module.functions:
             if not function.is_declaration:
-                function.attributes.add("optsize")
+                # The wrapper that unpacks Python's arguments is long, and no quicker for being optimised.
+                for attribute in ("optnone", "noinline") if function.name.startswith("_ZN7cpython") else ("optsize",):
+                    function.attributes.add(attribute)
         super().add_ir_module(ir_module)
 
     def _optimize_functions(self, ll_module: Any) -> None:
@@ -55,6 +59,22 @@ class _LeanLibrary(codegen.JITCodeLibrary):
         builder.getModulePassManager().run(self._final_module, builder)
         for library in dict.fromkeys(self.subroutines if self._is_kernel else ()):
             self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+
+    def _finalize_final_module(self) -> None:
+        """Only a kernel becomes machine code. Its pieces are linked into it, and never called on their own."""
+        if self._is_kernel:
+            super()._finalize_final_module()
+        else:
+            self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return super().get_pointer_to_function(name) if self._is_kernel else 0
+
+    @property
+    def codegen(self) -> Any:
+        """Numba asks it to bind a function's environment to the machine code, which a piece does not have."""
+        return self._codegen if self._is_kernel or not self._finalized else SimpleNamespace(set_env=lambda *_: None)
 
 
 class _LeanCompiler(compiler.Compiler):
@@ -92,6 +112,8 @@ def cached(function: Callable, **options: Any) -> Any:
     """Compile at the first call, and keep the code on disk."""
     dispatcher = njit(**_OPTIONS | options)(function)
     dispatcher._cache = KernelCache(function)
+    # The first look at a type imports modules. A fork waits for this lock, so no child finds one half imported.
+    dispatcher.typeof_pyval = global_compiler_lock(dispatcher.typeof_pyval)
     return dispatcher
 
 
