@@ -1,49 +1,28 @@
 """Clustering documents: TF-IDF, then cosine k-means."""
 
 import dataclasses
-import functools
-import operator
-import re
-import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
 from .api import kmeans
 from .kernels.threads import limit_threads
+from .lazy import lazy
 from .model import Model
 from .options import Options
 from .saving import Destination
+from .terms import Corpus, inverse_frequencies, split_terms, weigh
 from .validation import check_count
 
 __all__ = ["DocumentClusters", "cluster_documents", "split_terms"]
-
-# Scripts without spaces between words: Thai and Lao, Myanmar, Khmer, kana and Han.
-_UNSPACED = "\u0e01-\u0edf\u1000-\u103f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-# \w leaves out the combining marks of Latin, Hebrew, Arabic and the scripts of India.
-_MARKS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_WORD = re.compile(f"[\\w{_MARKS}]{{2,}}")
 
 # In a corpus of this size, a term that only one document has is noise.
 _LEAST_DOCUMENTS_TO_PRUNE = 1000
 
 
-def split_terms(text: str) -> list[str]:
-    """Lower-case words without English stop words; in scripts without spaces, characters and their pairs."""
-    text, terms = unicodedata.normalize("NFKC", text).lower(), []
-    if not text.isascii():
-        for run in _UNSPACED_RUN.findall(text):
-            terms += [*run, *map(operator.add, run, run[1:])]
-        text = _UNSPACED_RUN.sub(" ", text)
-    return terms + [word for word in _WORD.findall(text) if word not in ENGLISH_STOP_WORDS]
-
-
-def _vectorizer(**options: Any) -> TfidfVectorizer:
-    # Cosine ignores a row's length, so none is normalised.
-    return TfidfVectorizer(analyzer=split_terms, sublinear_tf=True, norm=None, dtype=np.float32, **options)
+def _numbered(terms: list[str]) -> dict[str, int]:
+    return {term: j for j, term in enumerate(terms)}
 
 
 def _as_documents(texts: Any) -> list[str]:
@@ -84,18 +63,16 @@ class DocumentClusters:
         """A document without a usable term has label 0."""
         return self.model.labels
 
-    @functools.cached_property
-    def _fitted_vectorizer(self) -> TfidfVectorizer:
-        vectorizer = _vectorizer(vocabulary=self.vocabulary)
-        vectorizer.idf_ = np.asarray(self.idf, np.float32)
-        return vectorizer
+    @lazy
+    def _columns(self) -> dict[str, int]:
+        return _numbered(self.vocabulary)
 
     def vectorize(self, texts: Iterable[str]) -> Any:
         """The sparse rows that `model` takes. Unknown terms are left out."""
         documents = _as_documents(texts)
         if not documents:
             raise ValueError("Expected at least one document; got none.")
-        return self._fitted_vectorizer.transform(documents)
+        return weigh(Corpus(documents).counts(self._columns), self.idf)
 
     def predict(self, texts: Iterable[str]) -> np.ndarray:
         """Each text's cluster; 0 for a text without a known term."""
@@ -135,16 +112,18 @@ def vectorize_documents(texts: Iterable[str]) -> tuple[Any, list[str], np.ndarra
     """The TF-IDF rows that `cluster_documents` clusters, their vocabulary and its inverse document frequencies."""
     documents = _as_documents(texts)
     prune = sum(map(bool, documents)) >= _LEAST_DOCUMENTS_TO_PRUNE
-    vectorizer = _vectorizer(min_df=2 if prune else 1)
-    try:
-        X = vectorizer.fit_transform(documents)
-    except ValueError:
+    corpus = Corpus(documents)
+    terms = corpus.terms
+    counts = corpus.counts(_numbered(terms))
+    n_documents_with = np.bincount(counts.indices, minlength=len(terms))
+    kept = np.flatnonzero(n_documents_with >= (2 if prune else 1))
+    if not len(kept):
         raise ValueError(
             f"None of the {len(documents)} documents has a usable term: a word of two or more characters that is "
             f"no English stop word{' and occurs in two documents' if prune else ''}."
-        ) from None
-    X.sort_indices()
-    return X, vectorizer.get_feature_names_out().tolist(), vectorizer.idf_
+        )
+    idf = inverse_frequencies(n_documents_with[kept], len(documents))
+    return weigh(counts[:, kept], idf), [terms[j] for j in kept.tolist()], idf
 
 
 def cluster_documents(

@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
         if arguments.text is None:
             findings = cluster_numbers(arguments, options)
         else:
-            from .documents import cluster_text  # Imports scikit-learn.
+            from .documents import cluster_text  # Imports SciPy.
 
             findings = cluster_text(arguments, options)
         if arguments.report:

@@ -108,9 +108,11 @@ def test_a_reader_that_stops_early_causes_no_noise(fastkm):
         ("--help", {"numpy", "numba", "polars"}),
         ("cluster blobs.csv -k 3 --model m -o out.csv", {"sklearn", "matplotlib", "pandas"}),
         (f"predict {Path('fixtures', 'weighted-v1.fastkm')} blobs.csv --columns x,y --json", {"sklearn"}),
+        ("cluster texts.csv --text text -k 2", {"sklearn"}),
     ],
 )
 def test_slow_libraries_are_not_imported_in_vain(fastkm, blobs, command, unwanted):
+    Path("texts.csv").write_text("text\nred apples\ngreen apples\nfast cars\n")
     Path("fixtures").symlink_to(ROOT / "tests" / "fixtures")
     process = python("-X", "importtime", "-m", "fastkm", *command.split(), stderr=subprocess.PIPE, text=True)
     imported = {line.rpartition("|")[2].strip() for line in process.communicate()[1].splitlines()}

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import normalized_mutual_info_score
 
 from fastkm import kmeans
@@ -31,6 +32,24 @@ def result():
 )
 def test_terms(text, terms):
     assert split_terms(text) == terms
+
+
+@pytest.mark.parametrize("n", [40, 1200])
+def test_rows_are_scikit_learns_tf_idf(n):
+    rng = np.random.default_rng(n)
+    pieces = [
+        *map(chr, range(128)),
+        *["The", "of", "a", "7", "x_y", "Café", "é", "STOCK", "stock"],
+        *[" "] * 60,
+    ]
+    texts = ["".join(pieces[i] for i in rng.integers(len(pieces), size=rng.integers(60))) for _ in range(n + 20)]
+    peer = TfidfVectorizer(stop_words="english", sublinear_tf=True, norm=None, min_df=1 + (n > 1000)).fit(texts[:n])
+    X, vocabulary, idf = vectorize_documents(texts[:n])
+    assert vocabulary == list(peer.get_feature_names_out()) and X.dtype == np.float32
+    np.testing.assert_allclose(idf, peer.idf_, rtol=1e-6)
+    np.testing.assert_allclose(X.toarray(), peer.transform(texts[:n]).toarray(), rtol=1e-6)
+    new = DocumentClusters(kmeans(X, 1, metric="cosine"), vocabulary, idf).vectorize(texts[n:])
+    np.testing.assert_allclose(new.toarray(), peer.transform(texts[n:]).toarray(), rtol=1e-6)
 
 
 def test_topics(result):
