@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .vector import LANES, Vector, call_llvm, instruction, shuffle, suffix
+from .vector import LANES, Vector, instruction, shuffle
 
 
 def _unzip(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
@@ -64,17 +64,6 @@ def lowest_bit(_: Any) -> Any:
 @instruction
 def count_bits(_: Any) -> Any:
     return types.int64, lambda _, builder, value: builder.ctpop(value)
-
-
-@instruction
-def compress(vector: Any, _: Any) -> Any:
-    """compress(vector, mask): the selected lanes, moved to the front. Ignore the other lanes."""
-
-    def emit(_: Any, builder: Any, value: Any, mask: Any) -> Any:
-        name = f"llvm.experimental.vector.compress.{suffix(value.type)}"
-        return call_llvm(builder, name, value.type, value, mask, value.type(ir.Undefined))
-
-    return vector, emit
 
 
 @instruction

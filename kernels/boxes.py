@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from .across import bits, compress, count_bits, lowest_bit, smallest
+from .across import bits, count_bits, lowest_bit, smallest
 from .frame import FAR, ROUNDOFF, UNDERFLOW
 from .jit import subroutine
-from .memory import at, load, on_stack, store
+from .memory import at, load, on_stack, store, store_selected
 from .tiles import HIGH, LOW
 from .vector import LANES, fma, lane_numbers, minimum, splat, where, zeros
 
@@ -60,8 +60,8 @@ def keep_contenders(
         # Written so that NaN keeps a centre.
         keep = where(to_center > fma(to_z, ratio, margin), count, lane_numbers(LANES) + first) < count
         if bits(keep):
-            store(names, (target, kept), compress(load(names, (source, first)), keep))
+            store_selected(names, (target, kept), load(names, (source, first)), keep)
             for f in range(d):
-                store(points, (target, f, kept), compress(load(points, (source, f, first)), keep))
+                store_selected(points, (target, f, kept), load(points, (source, f, first)), keep)
             kept += count_bits(bits(keep))
     return kept

@@ -10,6 +10,7 @@ import numpy as np
 
 from .across import largest, total
 from .frame import ROUNDOFF, UNDERFLOW, stage
+from .host import HAS_VNNI
 from .jit import helper, subroutine
 from .memory import load, store
 from .rows import Row
@@ -17,16 +18,17 @@ from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, 
 
 # Past this squared norm float32 products could overflow, so the exact distance decides.
 _WILD = 2.0**100
-_LEVELS = 127
+#: Quantised values lie within this many levels of 0. Centres carry one more as a bias, to be unsigned.
+ROW_LEVELS, CENTER_LEVELS = 127, 127 if HAS_VNNI else 63
 # Adding this rounds a small float32 to a whole number, and leaves that number in its low bits.
 _WHOLE = 1.5 * 2**23
 
 
 @subroutine
 def encode(
-    row: Row, frame: np.ndarray, quantise: bool, staged: np.ndarray, s: int, words: np.ndarray, slot: int
+    row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int, words: np.ndarray, slot: int
 ) -> tuple[float, float, float, float, float]:
-    """Write the point to staged[s]. If it is to be quantised, or is too large to score, write words[slot] too.
+    """Write the point to staged[s]. If it has `n_levels`, or is too large to score, write words[slot] too.
 
     Gives the encoded point's squared norm, scale, error and sum of levels, and the true squared norm.
     """
@@ -35,13 +37,13 @@ def encode(
         for j in range(0, words.shape[1], 4):
             store(words, (slot, j), zeros(np.float32, 4))
         return 0.0, 0.0, np.inf, 0.0, 0.0
-    if not quantise:
+    if not n_levels:
         return np.float64(norm), 1.0, UNDERFLOW, 0.0, np.float64(norm)
 
     peak = zeros(np.float32, LANES)
     for j in range(0, row[1], LANES):
         peak = maximum(absolute(load(staged, (s, j))), peak)
-    scale = np.float32(largest(peak) / _LEVELS + UNDERFLOW)
+    scale = np.float32(largest(peak) / n_levels + UNDERFLOW)
     inverse = np.float32(1) / scale
     squares, errors, sums = zeros(np.float32, LANES), zeros(np.float32, LANES), zeros(np.float32, LANES)
     for j in range(0, row[1], LANES):

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from .across import bits, compress, count_bits
+from .across import bits, count_bits
 from .frame import FAR, ROUNDOFF, UNDERFLOW, drift, least_distance, stage
 from .jit import helper, int64, kernel
-from .memory import address_of, at, load, on_stack, prefetch, store
+from .memory import address_of, at, load, on_stack, prefetch, store, store_selected
 from .recheck import recheck
 from .rows import AHEAD_BYTES, Rows, locate, locate_center, rows_ahead
 from .tasks import WORKER, fork, share
@@ -69,7 +69,7 @@ def label_rows(
         for place in range(n_open):
             i = int64(at(listed, place))
             contends = _contenders(bounds, i - offset, at(labels, i), k)
-            store(names, 0, compress(lanes, contends))
+            store_selected(names, 0, lanes, contends)
             store(measured, 0, load(names, 0))
             row, count = locate(rows, i, at(listed, min(place + look_ahead, n_open - 1))), count_bits(bits(contends))
             label, reach, norm, finite = recheck(row, names, count, centers, weights, frame, points, scratch)

@@ -5,7 +5,10 @@ from numba.core.codegen import get_host_cpu_features
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 
-HAS_AVX512 = "+avx512f" in _FEATURES
+HAS_AVX2, HAS_AVX512 = "+avx2" in _FEATURES, "+avx512f" in _FEATURES
 
-#: 32-bit lanes of one 8-bit dot product instruction; 0 where there is none.
-BYTE_DOT_LANES = 16 if "+avx512vnni" in _FEATURES else 8 if "+avxvnni" in _FEATURES else 0
+#: Whether one instruction takes 8-bit dot products. AVX2 takes three, and one side must then fit in 7 bits.
+HAS_VNNI = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
+
+#: 32-bit lanes of the 8-bit dot products; 0 where there are none.
+BYTE_DOT_LANES = 16 if "+avx512bw" in _FEATURES else 8 if HAS_AVX2 else 0

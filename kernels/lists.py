@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from .across import bits, compress, count_bits
+from .across import bits, count_bits
 from .jit import helper
-from .memory import store
+from .memory import store_selected
 from .vector import LANES, Lanes, lane_numbers
 
 
 @helper
 def extend(items: np.ndarray, count: int, values: Lanes, mask: Lanes) -> int:
     """Add the values in the mask to items[:count], and give the new count."""
-    store(items, count, compress(values, mask))
+    store_selected(items, count, values, mask)
     return count + count_bits(bits(mask))
 
 

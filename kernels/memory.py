@@ -6,7 +6,7 @@ NUMBA_BOUNDSCHECK=1 every access is checked, as Numba's own are.
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,14 @@ from numba import types
 from numba.core import cgutils, config
 from numba.np.arrayobj import populate_array
 
-from .vector import LANES, Vector, call_llvm, instruction, spread
+from .host import HAS_AVX2, HAS_AVX512
+from .vector import LANES, Vector, call_llvm, instruction, shuffle, spread, suffix
 
 CACHE_LINE = 64
 _APART_BYTES = 4096
+_HALF = LANES // 2
+# For each byte, the places of its set bits.
+_SET_BITS = b"".join(bytes(i for i in range(_HALF) if code >> i & 1).ljust(_HALF, b"\0") for code in range(256))
 
 
 def round_up(count: int, step: int = LANES) -> int:
@@ -98,7 +102,41 @@ def store(array: Any, index: Any, vector: Any) -> Any:
         members = cgutils.unpack_tuple(builder, values[2], vector.batch) if vector.batch else [values[2]]
         pointers = _members(context, builder, (array, index), values, vector)
         for member, pointer in zip(members, pointers, strict=True):
+            if vector.dtype == types.float32 and vector.lanes > 1:
+                # Or LLVM would turn a select into a masked store, which is far slower on AMD's processors.
+                member = call_llvm(builder, f"llvm.arithmetic.fence.{suffix(member.type)}", member.type, member)
             builder.store(member, pointer, align=1)
+
+    return types.none, emit
+
+
+def _selected_halves(context: Any, builder: Any, value: Any, mask: Any) -> Iterator[tuple[Any, Any]]:
+    """For AVX2, where LLVM would select lane by lane: each half's selected lanes by table, and their number."""
+    words, octets = ir.VectorType(cgutils.int32_t, _HALF), ir.VectorType(cgutils.int8_t, _HALF)
+    table = builder.bitcast(context.insert_const_bytes(builder.module, _SET_BITS), octets.as_pointer())
+    for lanes in range(_HALF), range(_HALF, LANES):
+        half = shuffle(builder, value, value, lanes)
+        code = builder.zext(builder.bitcast(shuffle(builder, mask, mask, lanes), cgutils.int8_t), cgutils.intp_t)
+        picks = builder.zext(builder.load(builder.gep(table, [code]), align=1), words)
+        moved = call_llvm(builder, "llvm.x86.avx2.permd", words, builder.bitcast(half, words), picks)
+        yield builder.bitcast(moved, half.type), builder.ctpop(code)
+
+
+@instruction
+def store_selected(array: Any, index: Any, vector: Any, _: Any) -> Any:
+    """store_selected(array, index, vector, mask): the lanes in the mask, side by side. It spoils up to LANES items."""
+    assert array.dtype == vector.dtype and vector.dtype.bitwidth == 32 and vector.lanes == LANES
+
+    def emit(context: Any, builder: Any, values: Any, place: Any, value: Any, mask: Any) -> None:
+        pointer = _element(context, builder, array, values, _indices(context, builder, index, place), LANES)
+        if HAS_AVX2 and not HAS_AVX512:
+            parts = list(_selected_halves(context, builder, value, mask))
+        else:
+            name = f"llvm.experimental.vector.compress.{suffix(value.type)}"
+            parts = [(call_llvm(builder, name, value.type, value, mask, value.type(ir.Undefined)), cgutils.intp_t(0))]
+        for part, count in parts:
+            builder.store(part, builder.bitcast(pointer, part.type.as_pointer()), align=1)
+            pointer = builder.gep(pointer, [count])
 
     return types.none, emit
 

@@ -46,9 +46,13 @@ def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: n
     for first in range(0, TILE, LANES):
         for j in range(0, rows.d, LANES):
             _stage_square(rows, order, frame, t * TILE + first, j, square)
-            store(square, (0, 0), transpose(load(square, (0, 0), LANES, LANES)))
-            for f in range(j, min(j + LANES, rows.d)):
-                store(tiles, (slot, f, first), load(square, (f - j, 0)))
+            columns = transpose(load(square, (0, 0), LANES, LANES))
+            if j + LANES <= rows.d:
+                store(tiles, (slot, j, first), columns)
+            else:
+                store(square, (0, 0), columns)
+                for f in range(j, rows.d):
+                    store(tiles, (slot, f, first), load(square, (f - j, 0)))
 
 
 @kernel

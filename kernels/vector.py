@@ -16,7 +16,7 @@ from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.numpy_support import as_dtype
 
-from .host import BYTE_DOT_LANES
+from .host import BYTE_DOT_LANES, HAS_VNNI
 
 #: In annotations: a vector or a batch, which exist only in compiled code.
 Lanes = Any
@@ -235,9 +235,18 @@ def reinterpret(a: Any, to: Any) -> Any:
     return _cast(a, to.dtype, a.lanes * a.dtype.bitwidth // to.dtype.bitwidth, "bitcast")
 
 
+_PAIR_SUMS = {
+    8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+}
+
+
 @instruction
 def byte_dot(unsigned: Any, signed: Any, total: Any) -> Any:
-    """Add to each int32 lane of `total` the dot product of the four bytes in that lane of each operand."""
+    """Add to each int32 lane of `total` the dot product of the four bytes in that lane of each operand.
+
+    Without VNNI, pairs of products are summed in 16 bits, so no unsigned byte may exceed 128.
+    """
     width = BYTE_DOT_LANES or LANES
     words, octets = ir.VectorType(cgutils.int32_t, width), ir.VectorType(cgutils.int8_t, 4 * width)
 
@@ -252,8 +261,14 @@ def byte_dot(unsigned: Any, signed: Any, total: Any) -> Any:
         name = f"llvm.x86.avx512.vpdpbusd.{32 * width}"
         return call_llvm(builder, name, words, sums, builder.bitcast(a, octets), builder.bitcast(b, octets))
 
+    def by_pairs(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+        halves = ir.VectorType(ir.IntType(16), 2 * width)
+        first, second = _PAIR_SUMS[width]
+        pairs = call_llvm(builder, first, halves, builder.bitcast(a, octets), builder.bitcast(b, octets))
+        return builder.add(sums, call_llvm(builder, second, words, pairs, halves([1] * 2 * width)))
+
     def apply(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-        dot = native if BYTE_DOT_LANES else portable
+        dot = native if HAS_VNNI else by_pairs if BYTE_DOT_LANES else portable
         parts = [
             dot(builder, *(shuffle(builder, v, v, range(first, first + width)) for v in (sums, a, b)))
             for first in range(0, LANES, width)

@@ -16,7 +16,7 @@ import numpy as np
 
 from .across import bits, smallest_of_each
 from .bounds import Bounds, loosen
-from .codes import encode, lower_bound, rounding_rate, row_allowances, upper_bound
+from .codes import CENTER_LEVELS, ROW_LEVELS, encode, lower_bound, rounding_rate, row_allowances, upper_bound
 from .contenders import ACTIVE, PAIRS, decide, list_contenders
 from .frame import ROUNDOFF
 from .jit import int64, kernel, subroutine
@@ -157,11 +157,12 @@ def label_by_groups(
             r = int64(at(active, place))
             staged, s = (scratch, int64(0)) if quantised else (row_words, r)
             row = locate(rows, start + r, start + at(active, min(place + look_ahead, n_active - 1)))
-            norm, scale, error, levels, true_norm = encode(row, frame, quantised, staged, s, row_words, r)
+            norm, scale, error, levels, true_norm = encode(row, frame, ROW_LEVELS * quantised, staged, s, row_words, r)
             row_words[r, n_words + NORM], row_words[r, n_words + SCALE] = norm, scale
             allowances[SLACK, base + r], allowances[ROW_ERROR, base + r] = 3 * rate * norm, error
             allowances[EXCESS, base + r] = true_norm - norm
-            store(row_words, (r, n_words + OFFSET), reinterpret(splat(np.int32(-128 * levels), 1), np.float32))
+            offset = splat(np.int32(-(CENTER_LEVELS + 1) * levels), 1)
+            store(row_words, (r, n_words + OFFSET), reinterpret(offset, np.float32))
 
         # Stage 2.
         for g in range(n_groups if bounds_ready else 0):

@@ -48,7 +48,7 @@ class NarrowLabeller:
             self._tiled = _NO_TILES
         share = self._cycles / (self._cycles + _pick_cycles(layout.d))
         if self._tiled is _NO_TILES:  # A whole scan then fetches rows too, if in order.
-            share = 0.25 + 0.65 * share
+            share = 0.5 + 0.4 * share
         self._most_picked, self.margins = int(share * BUNDLE_ROWS), _NO_MARGINS
 
     def rest(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels import frame, wide
 from ..kernels.bounds import Bounds
 from ..kernels.contenders import ACTIVE, CONTENDER_SLOTS, CONTENDERS, DOUBTFUL, N_COUNTS, NOT_FINITE, PAIRS
-from ..kernels.host import BYTE_DOT_LANES
+from ..kernels.host import BYTE_DOT_LANES, HAS_VNNI
 from ..kernels.memory import aligned, apart, round_up
 from ..kernels.panels import N_TERMS, STEP, Panels
 from ..kernels.tasks import SIZE
@@ -19,13 +19,15 @@ from .layout import Layout
 # Below this width the screen saves less than its rechecks cost. Above the other, int32 sums could overflow.
 _SCREEN_WIDTHS = range(6, 1 << 15)
 _LONG = 256
+# 8-bit products against float32 ones.
+_SCREEN_GAIN = 4 if HAS_VNNI else 2
 # A group should cost enough to score to repay its bookkeeping. The screen rescores groups, so its own are small.
 _LEAST_GROUP_WORDS = {"screened": 16, "pruned": 48, "scanned": 256}
 # Rows for each centre that repay putting nearby centres in one group. A scan gains too: it rescores fewer groups.
 _GROUPING_PAYS, _GROUPING_PAYS_IN_A_SCAN = 32, 512
 _MOST_GROUPS = 128
 _BLOCK_BYTES = 1 << 19
-_ALLOWANCE_BYTES, _LEAST_BOUND_BYTES = 12, 8
+_ALLOWANCE_BYTES, LEAST_BOUND_BYTES = 12, 8
 
 
 def _words(d: int, quantised: bool) -> int:
@@ -48,14 +50,15 @@ class WideLabeller:
         # Quantising a row costs about as much as scoring one panel in float32, or less if it is _LONG.
         pays_at_once = self._n_panels > 2 or (not keep and layout.d >= _LONG)
         pays = layout.d in _SCREEN_WIDTHS and (pays_at_once or self._keeps_codes(quantised=True))
-        self.quantised = bool(BYTE_DOT_LANES) and pays and not layout.shared.get(("quantises badly", k))
+        has_screen = HAS_VNNI or (BYTE_DOT_LANES > 0 and self._n_panels > 1)
+        self.quantised = has_screen and pays and not layout.shared.get(("quantises badly", k))
         self.bounds: Bounds | None = None
         self._fetch = 30 + 0.3 * layout.d * layout.X.itemsize
         #: Cycles that the screen has lost of late. It goes once they would have paid for a new start.
         self._regret = 0.0
 
     def _keeps_codes(self, quantised: bool) -> bool:
-        row_bytes = 4 * _code_width(self._layout.d, quantised) + _ALLOWANCE_BYTES + _LEAST_BOUND_BYTES
+        row_bytes = 4 * _code_width(self._layout.d, quantised) + _ALLOWANCE_BYTES + LEAST_BOUND_BYTES
         return self._keep and self._layout.n * row_bytes <= self._layout.budget
 
     def _work(self, quantised: bool) -> int:
@@ -158,7 +161,7 @@ class WideLabeller:
         """How many cycles, beyond doubt, float32 would have saved on the work just done."""
         pairs, active, doubtful, contenders = counts[PAIRS], counts[ACTIVE], counts[DOUBTFUL], counts[CONTENDERS]
         d, depth, fetch = self._layout.d, self._n_panels / self.panels.groups.shape[1], self._fetch
-        screened = pairs * depth * (d / 4 + 12) + doubtful * (fetch + 50) + contenders * (d / 10 + 3)
+        screened = pairs * depth * (d / _SCREEN_GAIN + 12) + doubtful * (fetch + 50) + contenders * (d / 10 + 3)
         plain = (pairs - doubtful) * depth * (d + 12) + active * fetch * (not self._keeps_codes(quantised=False))
         if self._prune:  # Its errors also loosen the bounds.
             plain *= 1 - 0.5 * doubtful / max(active, 1)
