@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..kernels.memory import aligned
 from .totals import FarRows, Totals
 
 
@@ -42,7 +43,9 @@ class BlockAssigner:
 
     def step(self, centers: np.ndarray) -> Totals:
         previous = self._last.centers if self._steps else None
-        self._last: Step = Step(self._run, self._steps, previous, centers.copy())
+        kept = aligned(centers.shape, centers.dtype, np.empty)
+        kept[:] = centers
+        self._last: Step = Step(self._run, self._steps, previous, kept)
         self._steps += 1
         totals = self._fold(functools.partial(self._tracker.totals, self._last), Totals.merge)
         return Totals(*map(np.array, totals))  # What came over a network may be read-only.

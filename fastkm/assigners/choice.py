@@ -8,7 +8,7 @@ from ..kernels.vector import LANES
 from .direct import DirectLabeller, direct_bounds_fit
 from .layout import Layout
 from .narrow import NarrowLabeller, scan_cycles
-from .wide import WideLabeller
+from .wide import LEAST_BOUND_BYTES, WideLabeller
 
 ALGORITHMS = ("auto", "lloyd", "elkan")
 
@@ -25,6 +25,7 @@ _FEW_CENTERS = 4
 _TINY_WORK = 100_000
 # Cycles of a scan, for a row and in all, above which margins save more than they cost.
 _MARGINS_PAY_A_ROW, _MARGINS_PAY = 6, 500_000
+_MARGIN_BYTES = 4
 
 
 class Labeller(Protocol):
@@ -41,11 +42,16 @@ class Labeller(Protocol):
         """Free what only speeds up the next call."""
 
 
+def least_budget(d: int) -> int:
+    """Bytes a row that a labeller takes whatever its layout's budget: for sorted tiles."""
+    return 4 * d + 9 if d <= _BOX_WIDTH else 0
+
+
 def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) -> Labeller:
     """`once` promises a single call, so that nothing is worth keeping."""
     n, d = layout.n, layout.d
     scan = scan_cycles(d, k)
-    prune = algorithm != "lloyd" and not once
+    prune = algorithm != "lloyd" and not once and layout.budget >= _MARGIN_BYTES * n
     eager = algorithm == "elkan"
     if d <= _BOX_WIDTH:
         sort_pays = scan > (_SORT_PAYS_AT_ONCE if once else _SORT_PAYS) and n * scan > _TINY_WORK
@@ -57,7 +63,7 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         pace = scan if n * d <= _CACHED_CELLS else max(scan, d)
         margins_pay = pace > _MARGINS_PAY_A_ROW and n * pace > _MARGINS_PAY
         return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or margins_pay))
-    wide = WideLabeller(layout, k, keep=not once, prune=prune)
+    wide = WideLabeller(layout, k, keep=not once, prune=prune and layout.budget >= LEAST_BOUND_BYTES * n)
     # Without the screen, a bound for each centre is what spares reading the rows.
     has_direct_bounds = prune and k <= LANES and direct_bounds_fit(layout)
     if k <= _FEW_CENTERS or (has_direct_bounds and not wide.quantised):

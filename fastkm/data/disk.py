@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..assigners.blocks import Step, Tracker
-from ..assigners.choice import choose_labeller
+from ..assigners.choice import choose_labeller, least_budget
 from ..assigners.local import new_ledger
 from ..assigners.totals import Assigner, Totals
 from ..kernels import reduce
@@ -16,21 +16,21 @@ from ..kernels.memory import round_up
 from ..kernels.threads import team_for, thread_count
 from ..space import Space
 from ..validation import as_matrix, check_shape, column_names
+from . import room
 from .block import Block
 from .blocked import BlockPoints, BlockSource, Job, as_sliceable_weights
-from .room import disk_reads, file_behind, fits, free_bytes, release, roomy_array, write_rows
+from .room import disk_reads, file_behind, fits, release, roomy_array, write_rows
 
 # Blocks depend on the array alone, never on the free memory, so that sums do not either.
 MAPPED_BLOCK_BYTES = 1 << 26
 READ_BLOCK_BYTES = 1 << 24
 # Some jobs need a few numbers for each row.
-MOST_BLOCK_ROWS = 1 << 19
+MOST_BLOCK_ROWS = 1 << 20
 # Touching one byte in this many is enough for the system's read-ahead to bring the rest.
 _TOUCH_BYTES = 1 << 17
-# What an assigner that prunes keeps for each row: bounds, or a sorted copy of a narrow row; and the rest.
-_LEAST_BOUND_BYTES = 16
-_ASSIGNER_BYTES_PER_ROW = 20
-_ASSIGNER_BYTES_PER_CELL = 64
+# What an assigner keeps for each row: its label, twice. Weights and cosine add theirs.
+_LABEL_BYTES, _WEIGHT_BYTES, _COSINE_BYTES = 8, 8, 16
+_ASSIGNER_BYTES_PER_CELL = 40
 _ASSIGNER_BYTES_PER_THREAD = 600_000
 
 
@@ -114,34 +114,35 @@ class DiskPoints(BlockPoints):
     def tracker(self, k: int) -> Tracker:
         source, (n, d) = self.source, self.source.shape
         fixed = source.n_blocks * (_ASSIGNER_BYTES_PER_CELL * k * d + _ASSIGNER_BYTES_PER_THREAD * thread_count())
-        spare = (free_bytes() // 3 - fixed) // n - _ASSIGNER_BYTES_PER_ROW
-        if source.is_mapped and self.placement.algorithm != "lloyd" and spare >= _LEAST_BOUND_BYTES:
-            return PruningTracker(source, min(spare, max(_LEAST_BOUND_BYTES, d // 2)))
+        row_bytes = _LABEL_BYTES + _WEIGHT_BYTES * source.is_weighted + _COSINE_BYTES * self.space.is_cosine
+        spare = (room.free_bytes() // 2 - fixed) / n - row_bytes
+        if source.is_mapped and spare >= least_budget(d):
+            return AssignerTracker(source, spare)
         return LedgerTracker(source, k)
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
         return np.sum([np.bincount(part, minlength=k) for part in self.source.parts(labels)], axis=0)
 
 
-class PruningTracker:
-    """Keeps an assigner for each block of a memmap, with a few bounds a row, so that most rows go unread."""
+class AssignerTracker:
+    """Keeps an assigner for each block of a memmap, with the bounds and compact rows that `spare` bytes a row hold."""
 
-    def __init__(self, source: DiskSource, bound_bytes: int) -> None:
-        self._source, self._bound_bytes = source, bound_bytes
+    def __init__(self, source: DiskSource, spare: float) -> None:
+        self._source, self._spare = source, spare
         self._assigners: dict[int, Assigner] = {}
 
     def totals(self, step: Step, block: Block) -> Totals:
         if not step.serial:
-            self._source.kept[block.rows.start] = block
-            block.points.layout.budget = self._bound_bytes * block.points.n
+            self._source.kept[block.rows.start], layout = block, block.points.layout
+            layout.budget = min(layout.budget, int(self._spare * layout.n))
             self._assigners[block.rows.start] = block.points.assigner(len(step.centers))
-        return self._assigners[block.rows.start].step(block.own(step.centers))
+        return self._assigners[block.rows.start].step(step.centers)
 
     def labels(self, step: Step) -> np.ndarray:
-        kept = self._source.kept
-        return np.concatenate(
-            [kept[start].points.settle(each.labels.copy()) for start, each in self._assigners.items()]
-        )
+        out = roomy_array(self._source.shape[:1], np.int32)
+        for start, assigner in self._assigners.items():
+            write_rows(out, start, self._source.kept[start].points.settle(assigner.labels.copy()))
+        return out
 
 
 class LedgerTracker:
@@ -151,7 +152,7 @@ class LedgerTracker:
         self._labels = roomy_array(source.shape[:1], np.int32)
         self._ledgers: dict[int, reduce.Ledger] = {}
         one = new_ledger(int(source.starts[1]), source.shape[1], k)
-        self._keeps_ledgers = fits(source.n_blocks * (one.sums.nbytes + one.figures.nbytes + one.anchors.nbytes), 1 / 8)
+        self._keeps_ledgers = fits(source.n_blocks * (one.sums.nbytes + one.figures.nbytes + one.anchors.nbytes), 1 / 3)
 
     def totals(self, step: Step, block: Block) -> Totals:
         points, layout, k = block.points, block.points.layout, len(step.centers)

@@ -13,10 +13,10 @@ import zarr
 
 from fastkm import KMeans, dispersion_weights, kmeans
 from fastkm.assigners.blocks import Step
-from fastkm.data import open_source, room
+from fastkm.data import disk, open_source, room
 from fastkm.data.block import Placement
 from fastkm.data.blocked import BlockSource
-from fastkm.data.disk import PruningTracker
+from fastkm.data.disk import AssignerTracker
 from fastkm.data.resident import ResidentBlock
 
 from .. import reference
@@ -264,13 +264,16 @@ def test_a_step_may_be_repeated_or_moved_to_a_copy_of_the_block(blobs):
 
 
 @pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"sample_weight": patchy_weights(3000)}])
-def test_wide_rows_are_pruned_on_disk_where_there_is_room(
-    blobs, tmp_path, small_blocks, monkeypatch, assert_same_fit, options
+@pytest.mark.parametrize(("d", "row_bytes"), [(3, 99), (9, 1), (9, 5), (80, 1), (80, 9), (80, 999)])
+def test_blocks_keep_what_there_is_room_for(
+    blobs, tmp_path, small_blocks, monkeypatch, assert_same_fit, options, d, row_bytes
 ):
-    X = blobs(d=80, spread=0.3)
+    X = blobs(d=d, spread=0.3)
     X[7] = 0
     source = open_source(as_memmap(X, tmp_path), options.get("sample_weight"))
-    monkeypatch.setattr(room, "free_bytes", lambda: 1 << 40)
+    for name in "_ASSIGNER_BYTES_PER_CELL", "_ASSIGNER_BYTES_PER_THREAD", "_WEIGHT_BYTES", "_COSINE_BYTES":
+        monkeypatch.setattr(disk, name, 0)
+    monkeypatch.setattr(room, "free_bytes", lambda: 2 * len(X) * (disk._LABEL_BYTES + row_bytes))
     model = kmeans(source, 40, init=X[-40:], **options)
-    assert isinstance(model.place(source).tracker(40), PruningTracker)
+    assert isinstance(model.place(source).tracker(40), AssignerTracker)
     assert_same_fit(model, kmeans(X, 40, init=X[-40:], **options))
