@@ -52,6 +52,14 @@ def measure(job: Job, name: str, case: Case, options: dict, repeat: int, patienc
     return Timing(min(times), timing.result)
 
 
+def in_turns(calls: list[Callable[[], Any]], patience: float, least_rounds: int = 3) -> list[float]:
+    """The best time of each call, taken in turns, since a shared machine changes pace within seconds."""
+    rounds: list[list[float]] = []
+    while len(rounds) < least_rounds or np.sum(rounds) < patience:
+        rounds.append([_time_compiled(call).seconds for call in calls])
+    return np.min(rounds, axis=0).tolist()
+
+
 @cache
 def _warmed(job: Job) -> set[Case]:
     return set()

@@ -13,14 +13,14 @@ import numpy as np
 
 from .. import charts, jobs, report, workloads
 from ..arena import Arena
-from ..cases import Case
+from ..cases import Case, rows
 from .same_work import check_agreement
 
 DIMENSIONS = 1, 2, 3, 7, 16, 50, 128, 300, 768, 1536
 CLUSTERS = 2, 10, 100, 1000, 5000
 VARIANTS = list(itertools.product(("float32", "float64"), ("clustered", "uniform"), ("small", "large")))
 FORCED = "fastkm-lloyd", "fastkm-elkan"
-BUDGET = 0.3
+BUDGET, REPEAT = 0.3, 15
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -58,12 +58,19 @@ def shuffled_grid() -> dict[Case, int]:
 def race_cell(arena: Arena, names: list[str], case: Case, iterations: int) -> tuple[dict[str, float], int]:
     results = {}
     for name in names:
-        results[name] = arena.fit(name, case, jobs.fixed_fit, patience=2 * BUDGET, max_iter=iterations)
+        results[name] = arena.fit(name, case, jobs.fixed_fit, repeat=REPEAT, patience=2 * BUDGET, max_iter=iterations)
         # FAISS never stops early, so it gets only as many iterations as convergence took.
         iterations = min(iterations, results[name].n_iter)
     # With few rows per centre, one near-tie or empty cluster moves the RSS further.
     check_agreement(arena, case, results, drift=0.02)
     return {name: result.seconds for name, result in results.items()}, iterations
+
+
+def regret(case: Case, iterations: int) -> float:
+    """How much longer "auto" takes than the quicker forced choice."""
+    calls = [jobs.fixed_fit(name, rows(case), case.k, max_iter=iterations) for name in ("fastkm", *FORCED)]
+    auto, *forced = jobs.in_turns(calls, patience=4 * BUDGET)
+    return auto / min(forced) - 1
 
 
 def draw(path: Path, leads: dict[Case, float]) -> None:
@@ -86,20 +93,22 @@ def draw(path: Path, leads: dict[Case, float]) -> None:
 
 
 def run(arena: Arena) -> None:
-    names = arena.contestants("fastkm", *FORCED, "scikit-learn", "faiss")
+    names = arena.contestants("fastkm", "scikit-learn", "faiss")
     grid = shuffled_grid()
     cases = arena.cases(grid)
     if not arena.options.only:
         cases = cases[arena.options.first_cell :][: arena.options.cells]
     cases.sort(key=lambda case: (case.args[1], case.k))
-    seconds = {}
+    seconds, regrets = {}, {}
     for case in cases:
         row, iterations = race_cell(arena, names, case, grid[case])
         seconds[f"{case.name} (n={case.args[0]:,}, {iterations} iterations)"] = row
+        regrets[case.name] = arena.call("fastkm", regret, case, iterations)
     report.speed_table("Time", seconds)
     leads = report.leads(seconds, "fastkm")
     report.lead_verdict("fastkm", leads, each=2)
-    regrets = [1 / lead - 1 for lead in report.leads(seconds, "fastkm", FORCED)]
-    report.limit_verdict('time of "auto" over a forced choice', regrets, 0.2, "{:+.0%}".format)
+    worst = sorted(regrets, key=regrets.__getitem__, reverse=True)[:5]
+    report.table(["Cell", '"auto" over a forced choice'], [[name, f"{regrets[name]:+.0%}"] for name in worst])
+    report.limit_verdict('time of "auto" over a forced choice', list(regrets.values()), 0.2, "{:+.0%}".format)
     if arena.options.charts and leads:
         draw(arena.options.charts / "sweep.png", dict(zip(cases, leads, strict=True)))
