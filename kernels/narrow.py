@@ -34,6 +34,11 @@ class Tiled(NamedTuple):
 
 
 @helper
+def _ranked(squares: Lanes, name: int, label: Lanes, best: Lanes, second: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    return where(squares < best, name, label), minimum(squares, best), minimum(maximum(best, squares), second)
+
+
+@helper
 def _scan(
     tiles: np.ndarray, t: int, first: int, points: np.ndarray, names: np.ndarray, source: int, count: int, ahead: int
 ) -> tuple[Lanes, Lanes, Lanes]:
@@ -42,15 +47,19 @@ def _scan(
     best, second = splat(np.float32(FAR), _WIDTH), splat(np.float32(FAR), _WIDTH)
     label = zeros(np.int32, _WIDTH)
     # Memory is asked for what lies `ahead` a little at a time, so that it arrives during the scan.
-    for c in range(count):
-        difference = load(tiles, (t, 0, first), _WIDTH) - at(points, (source, 0, c))
-        squares = difference * difference
+    for c in range(0, count, 2):  # Two centres share each load.
+        values = load(tiles, (t, 0, first), _WIDTH)
+        even, odd = values - at(points, (source, 0, c)), values - at(points, (source, 0, c + 1))
+        evens, odds = even * even, odd * odd
         for f in range(1, d):
-            difference = load(tiles, (t, f, first), _WIDTH) - at(points, (source, f, c))
-            squares = fma(difference, difference, squares)
-            prefetch(ahead + (f * 4 + (c & 3)) * CACHE_LINE)
-        label = where(squares < best, at(names, (source, c)), label)
-        second, best = minimum(maximum(best, squares), second), minimum(squares, best)
+            values = load(tiles, (t, f, first), _WIDTH)
+            even, odd = values - at(points, (source, f, c)), values - at(points, (source, f, c + 1))
+            evens, odds = fma(even, even, evens), fma(odd, odd, odds)
+            prefetch(ahead + (f * 4 + (c & 2)) * CACHE_LINE)
+            prefetch(ahead + (f * 4 + (c & 2) + 1) * CACHE_LINE)
+        label, best, second = _ranked(evens, at(names, (source, c)), label, best, second)
+        if c + 1 < count:
+            label, best, second = _ranked(odds, at(names, (source, c + 1)), label, best, second)
     norm = zeros(np.float32, _WIDTH)
     for f in range(d):
         norm = fma(load(tiles, (t, f, first), _WIDTH), load(tiles, (t, f, first), _WIDTH), norm)

@@ -76,8 +76,8 @@ def _widen(builder: Any, value: Any, dtype: np.dtype, result: Any) -> Any:
 
 
 def _element_reader(module: Any) -> Any:
-    """read_elements(address, stride, count, kind, out)"""
-    kind = ir.FunctionType(ir.VoidType(), [_INT] * 4 + [_DOUBLE.as_pointer()])
+    """read_elements(address, stride, count, kind, ahead, out)"""
+    kind = ir.FunctionType(ir.VoidType(), [_INT] * 5 + [_DOUBLE.as_pointer()])
     function = cgutils.get_or_insert_function(module, kind, "fastkm_read_elements")
     if not function.is_declaration:
         return function
@@ -85,7 +85,7 @@ def _element_reader(module: Any) -> Any:
     function.attributes.add("noinline")
     function.attributes.add("optsize")
     builder = ir.IRBuilder(function.append_basic_block())
-    address, stride, count, code, out = function.args
+    address, stride, count, code, ahead, out = function.args
     done = function.append_basic_block()
     switch = builder.switch(builder.and_(code, _INT(STRIDED - 1)), done)
     for number, dtype in enumerate(DTYPES):
@@ -93,6 +93,7 @@ def _element_reader(module: Any) -> Any:
         switch.add_case(number, builder.block)
         with cgutils.for_range(builder, count) as loop:
             place = builder.add(address, builder.mul(loop.index, stride))
+            emit_prefetch(builder, builder.add(place, ahead))
             value = builder.load(builder.inttoptr(place, _stored_type(dtype).as_pointer()), align=1)
             builder.store(_widen(builder, value, dtype, _DOUBLE), builder.gep(out, [loop.index]))
         builder.branch(done)
@@ -242,7 +243,9 @@ def read(_: Any, column: Any, lanes: Any) -> Any:
         builder.position_at_end(other)
         builder.store(doubles(None), buffer)
         out = builder.bitcast(buffer, _DOUBLE.as_pointer())
-        builder.call(_element_reader(builder.module), [place, stride, _at_most(builder, count, width), kind, out])
+        builder.call(
+            _element_reader(builder.module), [place, stride, _at_most(builder, count, width), kind, ahead, out]
+        )
         builder.store(builder.load(buffer), result)
         builder.branch(done)
         builder.position_at_end(done)

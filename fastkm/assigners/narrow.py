@@ -19,9 +19,9 @@ def scan_cycles(d: int, k: int) -> float:
     return 1 + k * (d + 2) / LANES
 
 
-def _pick_cycles(d: int) -> float:
-    """Of fetching one of some scattered rows into a tile."""
-    return 36 + 2.4 * d
+def _pick_cycles(X: np.ndarray) -> float:
+    """Of fetching one of some scattered rows into a tile. Stored by column, each value has a cache line of its own."""
+    return 36 + X.shape[1] * (2.4 if abs(X.strides[1]) <= abs(X.strides[0]) else 20)
 
 
 class NarrowLabeller:
@@ -46,9 +46,9 @@ class NarrowLabeller:
             self._tiled = layout.tiled
         else:
             self._tiled = _NO_TILES
-        share = self._cycles / (self._cycles + _pick_cycles(layout.d))
-        if self._tiled is _NO_TILES:  # A whole scan then fetches rows too, if in order.
-            share = 0.5 + 0.4 * share
+        # Without kept tiles, a whole scan fetches the rows too, if in order.
+        whole = self._cycles + (16 + 1.6 * layout.d) * (self._tiled is _NO_TILES)
+        share = whole / (self._cycles + _pick_cycles(layout.X))
         self._most_picked, self.margins = int(share * BUNDLE_ROWS), _NO_MARGINS
 
     def rest(self) -> None:
