@@ -39,7 +39,10 @@ def cores() -> int:
 
 
 def environment(avx2: bool) -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if name != "OPENBLAS_L2_SIZE"}
+    # Installed peers have their bytecode, so the checkout may write its own.
+    env = {
+        name: value for name, value in os.environ.items() if name not in ("OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+    }
     if avx2:
         return env | AVX2
     # FAISS bundles an OpenBLAS too old to recognise recent CPUs.

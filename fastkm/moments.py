@@ -54,6 +54,6 @@ def settled_moments(measure: Callable[[float, np.ndarray | None], Moments], abou
         exponent = max(math.frexp(spread or size)[1], math.frexp(size)[1] - 900, -1000)
         moments = measure(2.0**-exponent, None) if exponent else moments
     offset = (moments.sums / moments.weight) ** 2
-    if about_mean or (offset * (1 + _OFF_CENTRE**-2) > moments.squares / moments.weight).any():
+    if about_mean or np.count_nonzero(offset * (1 + _OFF_CENTRE**-2) > moments.squares / moments.weight):
         moments = measure(moments.unit, np.clip(moments.mean, moments.low, moments.high))
     return moments

@@ -1,11 +1,10 @@
 """Rows as plain coordinates, and their principal axes."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .data.base import LocalPoints
-from .data.sparse import SparsePoints
 
 _BLOCK_CELLS = 1 << 22
 # Up to this many columns, the whole covariance matrix is cheaper than iterating.
@@ -16,8 +15,9 @@ _SPARE_AXES = 10
 
 def coordinates(points: LocalPoints) -> Any:
     """A float64 copy in which Euclidean distance is the space's internal one. Sparse rows stay sparse."""
-    if isinstance(points, SparsePoints):
-        return points.layout.plain * np.sqrt(points.layout.rows.squares.max())
+    if points.is_sparse:
+        layout = cast(Any, points).layout  # Naming its class would import scipy.sparse for dense rows too.
+        return layout.plain * np.sqrt(layout.rows.squares.max())
     d = points.space.d
     gains = np.sqrt(points.space.weights[:d])
     blocks = np.array_split(np.arange(points.n), min(points.n, 1 + points.n * d // _BLOCK_CELLS))

@@ -30,21 +30,24 @@ def dispersion(moments: Moments, method: str, scale: str | None, names: Sequence
     """Weights proportional to each scaled column's spread, with mean 1. "mad" needs moments about the mean."""
     offsets, divisors = column_scaling(moments, scale)
     varies = moments.high > moments.low
-    spread = (moments.absolute / moments.weight if method == "mad" else np.sqrt(moments.variance)) / divisors
+    spread = moments.absolute / moments.weight if method == "mad" else np.sqrt(moments.variance)
     if method == "cv":
-        mixed = np.flatnonzero(varies & (moments.low < offsets) & (moments.high > offsets))
-        if len(mixed):
+        mixed = (moments.low < offsets) & (moments.high > offsets)
+        if np.count_nonzero(mixed):
             raise ValueError(
-                f'The coefficient of variation ("cv") means nothing for {describe_column(mixed[0], names)}, which '
-                f'holds both signs{" once scaled" if scale else ""}. Use scale="minmax", or other weights.'
+                f'The coefficient of variation ("cv") means nothing for {describe_column(int(mixed.argmax()), names)}, '
+                f'which holds both signs{" once scaled" if scale else ""}. Use scale="minmax", or other weights.'
             )
-        mean = np.abs(moments.origin - offsets + moments.sums / moments.weight) / divisors
-        spread = spread / np.where(varies, mean, 1)
-    spread = spread * varies
-    if not spread.any():
+        spread /= np.where(varies, np.abs(moments.origin - offsets + moments.sums / moments.weight), 1)
+    else:
+        spread /= divisors
+    spread *= varies
+    if not (largest := spread.max()):
         return np.ones(len(spread))
-    spread = (spread / spread.max()) ** (2 if method == "var" else 1)
-    return spread / spread.mean()
+    spread /= largest
+    if method == "var":
+        spread *= spread
+    return spread * (len(spread) / spread.sum())
 
 
 def feature_weights_of(request: Any, moments: Moments, scale: str | None, names: Sequence[str] | None) -> np.ndarray:

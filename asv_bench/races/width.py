@@ -202,10 +202,12 @@ def run(arena: Arena) -> None:
     for case, target in zip(CASES, (1, 2), strict=True):
         if arena.options.only and case.name not in arena.options.only:
             continue
-        repeat = arena.options.repeat * (5 if case.name == "small" else 1)
+        # Short calls are timed in several rounds, since a shared machine changes pace within seconds.
+        repeat, n_rounds = (5 * arena.options.repeat, 3) if case.name == "small" else (arena.options.repeat, 1)
         seconds: dict[str, dict[str, float]] = {what: {} for what in arena.call(names[0], uses)}
-        for name in names:
+        for name in names * n_rounds:
             for what, row in seconds.items():
-                row[name] = arena.time(name, case, use, repeat=repeat, patience=0.5, what=what).seconds
+                timing = arena.time(name, case, use, repeat=repeat, patience=0.5, what=what)
+                row[name] = min(timing.seconds, row.get(name, np.inf))
         report.speed_table("{:,} × {}, k={}".format(*case.args, case.k), seconds)
         report.lead_verdict(case.name, report.leads(seconds, "fastkm"), each=target)

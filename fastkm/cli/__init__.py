@@ -1,5 +1,6 @@
 """The `fastkm` command. Each subcommand is a module with `run(arguments)`, imported only when it is called."""
 
+import gc
 import importlib
 import os
 import re
@@ -13,6 +14,15 @@ from .terminal import tell
 
 _OPTION_NAMES = {"feature_weights": "--weights", "init": "--init", "n_clusters": "-k"}
 _INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 141
+
+
+def program() -> int:
+    """`main` as a whole process. Its imports make so many objects that collecting them would take half a second."""
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import polars as pl
 
 from .identifiers import identifier_reason
-from .numerals import NumberStyle, are_addresses, decimal_mark, filled, is_code, is_text, number_style
+from .numerals import (
+    NumberStyle,
+    are_addresses,
+    are_plain_numbers,
+    decimal_mark,
+    filled,
+    is_code,
+    is_text,
+    number_style,
+)
 from .table import Table
 
 
@@ -31,11 +40,12 @@ def _describe(table: Table, name: str, sample: pl.Series, table_mark: str | None
         sample = filled(sample)
         if sample.is_empty():
             return Column(name, style, False, "empty")
-        # Either mark counts here, so that an unreadable number is reported rather than taken for text.
-        if all(2 * NumberStyle(mark, grouped=True).parse(sample).count() < len(sample) for mark in ".,"):
-            return Column(name, style, False, "text")
-        if are_addresses(sample):
-            return Column(name, style, False, "network addresses")
+        if not are_plain_numbers(sample):
+            # Either mark counts here, so that an unreadable number is reported rather than taken for text.
+            if all(2 * NumberStyle(mark, grouped=True).parse(sample).count() < len(sample) for mark in ".,"):
+                return Column(name, style, False, "text")
+            if are_addresses(sample):
+                return Column(name, style, False, "network addresses")
         if is_code(sample):
             return Column(name, style, False, "codes with leading zeros")
     elif not sample.dtype.is_numeric():
