@@ -32,7 +32,7 @@ def draft_run(
     rng: np.random.Generator,
     observe: Observer | None,
 ) -> Run:
-    """One iteration over all rows ends it, so labels and inertia are exact for the centres."""
+    """One iteration over all rows ends it, so labels and inertia are exact. More follow if it empties a cluster."""
     sample = search_sample(points, max(_LEAST_ROWS, _ROWS_PER_CLUSTER * k), rng).points
     brief = Rules(min(_ITERATIONS, rules.max_iter), rules.shift)
     if not isinstance(start, str):
@@ -44,7 +44,11 @@ def draft_run(
         centers = converge(sample.assigner(k), points.space.admissible(seeds), points.space, brief).centers
     else:
         centers = _two_levels(sample, k, start, brief, rng)
-    return converge(points.assigner(k), centers, points.space, rules._replace(max_iter=1), observe)
+    run = converge(points.assigner(k), centers, points.space, rules._replace(max_iter=1), observe)
+    while run.stop_reason == "max_iter" and len(run.history) < brief.max_iter and not run.totals.counts.all():
+        one_more = rules._replace(max_iter=len(run.history) + 1)
+        run = converge(run.assigner, run.centers, points.space, one_more, observe, run.history)
+    return run
 
 
 def _cluster(points: LocalPoints, k: int, method: str, rules: Rules, rng: np.random.Generator) -> Run:

@@ -91,3 +91,11 @@ def test_the_default_reaches_an_optimum_that_differs_by_a_few_rows():
     X = load_iris().data
     inertias = np.array([fastkm.kmeans(X, 3, feature_weights="cv", random_state=seed).inertia for seed in range(40)])
     assert np.count_nonzero(inertias < 66.76) >= 38
+
+
+def test_draft_ends_with_no_empty_cluster():
+    rng = np.random.default_rng(0)
+    X = rng.normal(scale=2, size=(1000, 64))[rng.integers(1000, size=20_000)] + rng.normal(size=(20_000, 64))
+    models = [fastkm.kmeans(X, 2000, effort="draft", random_state=seed) for seed in range(8)]
+    assert all(model.cluster_sizes.all() for model in models)
+    assert {model.n_iter > 1 for model in models} == {False, True}
