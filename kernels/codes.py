@@ -19,7 +19,9 @@ from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, 
 # Past this squared norm float32 products could overflow, so the exact distance decides.
 _WILD = 2.0**100
 #: Quantised values lie within this many levels of 0. Centres carry one more as a bias, to be unsigned.
-ROW_LEVELS, CENTER_LEVELS = 127, 127 if HAS_VNNI else 63
+ROW_LEVELS, NARROW_LEVELS = 127, 63
+CENTER_LEVELS = ROW_LEVELS if HAS_VNNI else NARROW_LEVELS
+_SIGN_BITS, _EACH_BYTE = np.int32(-0x7F7F7F80), 0x01010101
 # Adding this rounds a small float32 to a whole number, and leaves that number in its low bits.
 _WHOLE = 1.5 * 2**23
 
@@ -48,7 +50,7 @@ def encode(
     squares, errors, sums = zeros(np.float32, LANES), zeros(np.float32, LANES), zeros(np.float32, LANES)
     for j in range(0, row[1], LANES):
         values = load(staged, (s, j))
-        shifted = fma(values, inverse, _WHOLE)
+        shifted = values * inverse + _WHOLE  # Not fused, so that every CPU finds the same levels.
         levels = shifted - _WHOLE
         error = fma(levels, -scale, values)
         squares, errors, sums = fma(levels, levels, squares), fma(error, error, errors), sums + levels
@@ -61,6 +63,17 @@ def encode(
         np.float64(total(sums)),
         np.float64(norm),
     )
+
+
+@helper
+def biased(word: Lanes, n_levels: int) -> Lanes:
+    """A word of four levels with their bias. Flipping a sign bit adds 128, and no byte borrows from the next."""
+    return reinterpret((reinterpret(word, np.int32) ^ _SIGN_BITS) - _EACH_BYTE * (ROW_LEVELS - n_levels), np.float32)
+
+
+@helper
+def unbiased(word: Lanes, n_levels: int) -> Lanes:
+    return reinterpret((reinterpret(word, np.int32) + _EACH_BYTE * (ROW_LEVELS - n_levels)) ^ _SIGN_BITS, np.float32)
 
 
 @helper

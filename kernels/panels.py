@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .codes import CENTER_LEVELS, encode
+from .codes import CENTER_LEVELS, biased, encode
 from .frame import FAR, UNDERFLOW, drift
 from .host import HAS_AVX512
 from .jit import helper, int64, subroutine
@@ -27,9 +27,6 @@ STEP = 4
 NORM, SCALE, OFFSET, N_TERMS = 0, 1, 2, 4
 # The figures of a group.
 DRIFT, ERROR, REACH = range(3)
-
-# Flipping the sign bits adds 128 to each byte of a word. Then comes off what that exceeds the bias by.
-_SIGN_BITS, _LESS_BIAS = np.int32(-0x7F7F7F80), np.int32(0x01010101 * (127 - CENTER_LEVELS))
 
 
 class Panels(NamedTuple):
@@ -63,8 +60,8 @@ def pack_group(
         source, slot = (scratch, int64(0)) if quantised or error == np.inf else (points, c)
         terms[p, NORM, lane], terms[p, SCALE, lane] = norm, -2 * scale
         for w in range(words.shape[1]):
-            word = reinterpret(load(source, (slot, w), 1), np.int32)
-            store(words, (p, w, lane), reinterpret((word ^ _SIGN_BITS) - _LESS_BIAS if quantised else word, np.float32))
+            word = load(source, (slot, w), 1)
+            store(words, (p, w, lane), biased(word, int64(CENTER_LEVELS)) if quantised else word)
         drifts[c] = moved = drift(centers, previous, c, frame)
         most_drift, most_error, most_norm = max(most_drift, moved), max(most_error, error), max(most_norm, norm)
     groups[DRIFT, g], groups[ERROR, g] = most_drift, most_error

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .across import total
+from .coded_tiles import coded_distances, copy_row
 from .jit import helper, int64, kernel
 from .memory import at, load, store
 from .tasks import ceil_div, fork, share
@@ -21,6 +22,7 @@ class Trials(NamedTuple):
     costs: np.ndarray  # [half, trial, tile]: its weighted sum.
     rows: np.ndarray  # [round, trial]: the rows on trial.
     winners: np.ndarray  # [round]: the trial that won.
+    copies: np.ndarray  # [trial, feature]: the rows on trial in this round.
 
 
 @helper
@@ -48,6 +50,7 @@ def _draw(trials: Trials, half: int, winner: int, weights: np.ndarray, target: f
 def greedy_rounds(
     team: np.ndarray,
     tiles: np.ndarray,
+    quantised: bool,
     weights: np.ndarray,
     draws: np.ndarray,
     trials: Trials,
@@ -57,19 +60,22 @@ def greedy_rounds(
     """Judge the trials of each round in a range, and draw the next from draws[round, trial] in [0, 1)."""
     crew = fork(team)
     n_tiles, d, _ = tiles.shape
-    nearest, costs, rows, winners = trials
+    nearest, costs, rows, winners, copies = trials
     for step in range(first, end):
         half, n_trials = step & 1, rows.shape[1] if step else 1
+        for trial in share(crew, n_trials):
+            copy_row(tiles, at(rows, (step, trial)), quantised, copies, trial)
         for task in share(crew, ceil_div(n_tiles, _TILES_PER_TASK)):
             previous = winners[step - 1] if step else 0
             for t in range(task * _TILES_PER_TASK, min(n_tiles, (task + 1) * _TILES_PER_TASK)):
                 for trial in range(n_trials):
-                    row = at(rows, (step, trial))
-                    # Not fused, so that every CPU draws the same rows.
-                    squares = zeros(tiles, TILE)
-                    for f in range(d):
-                        difference = load(tiles, (t, f, 0), TILE) - at(tiles, (row // TILE, f, row % TILE))
-                        squares += difference * difference
+                    if quantised:
+                        squares = coded_distances(tiles, t, copies, trial)
+                    else:
+                        squares = zeros(tiles, TILE)
+                        for f in range(d):
+                            difference = load(tiles, (t, f, 0), TILE) - at(copies, (trial, f))
+                            squares += difference * difference  # Not fused, so that every CPU draws the same rows.
                     if step:
                         squares = minimum(squares, load(nearest, (1 - half, previous, t * TILE), TILE))
                     store(nearest, (half, trial, t * TILE), squares)

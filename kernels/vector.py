@@ -271,8 +271,11 @@ def byte_dot(unsigned: Any, signed: Any, total: Any) -> Any:
         dot = native if HAS_VNNI else by_pairs if BYTE_DOT_LANES else portable
         parts = [
             dot(builder, *(shuffle(builder, v, v, range(first, first + width)) for v in (sums, a, b)))
-            for first in range(0, LANES, width)
+            for first in range(0, sums.type.count, width)
         ]
-        return shuffle(builder, parts[0], parts[-1], range(LANES))
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+        return parts[0]
 
     return _lanewise((unsigned, signed, total), apply)

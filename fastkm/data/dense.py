@@ -7,25 +7,23 @@ import numpy as np
 from ..assigners.choice import choose_labeller
 from ..assigners.layout import Layout
 from ..assigners.local import LocalAssigner, distances_to
-from ..kernels import moments, pairwise, plusplus
+from ..kernels import moments, pairwise
 from ..kernels.distance import label_directly
 from ..kernels.memory import aligned, round_up
 from ..kernels.rows import view_rows
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
-from ..kernels.tiles import TILE
 from ..kernels.vector import LANES
 from ..moments import Moments
 from ..space import Space
 from ..validation import as_matrix, as_sample_weight, check_finite, column_names
 from .base import LocalPoints, Source
+from .dense_plusplus import greedy_rows
 
 _MOST_SLABS = 64
 _SLAB_CELLS = 1 << 16
 # Cycles of exact distances that cost less than setting up a labeller.
 _DIRECT_WORK = 200_000
-# Once rows lie within this share of their norm from a seed, float32 no longer tells them apart.
-_FLOAT32_RESOLUTION = 1e-5
 
 
 class DenseSource(Source):
@@ -123,25 +121,4 @@ class DensePoints(LocalPoints):
         return distances_to(self.layout, centers, labels)
 
     def plusplus(self, first: int, draws: np.ndarray) -> np.ndarray:
-        tiles = self.layout.tiled.tiles
-        chosen, mean_cost = self._plusplus(tiles, first, draws)
-        if not _FLOAT32_RESOLUTION**2 * float(np.square(tiles[:, :, 0]).sum()) / len(tiles) < mean_cost < np.inf:
-            tiles = self.layout.fill(self.layout.new_tiles(self.n, np.float64), self.layout.rows).tiles
-            chosen, _ = self._plusplus(tiles, first, draws)
-        return chosen
-
-    def _plusplus(self, tiles: np.ndarray, first: int, draws: np.ndarray) -> tuple[np.ndarray, float]:
-        (k, n_trials), n_tiles = draws.shape, len(tiles)
-        weights = np.zeros(n_tiles * TILE, tiles.dtype)
-        weights[: self.n] = self.sample_weight / self.sample_weight.sum() if len(self.sample_weight) else 1 / self.n
-        trials = plusplus.Trials(
-            nearest=aligned((2, n_trials, len(weights)), tiles.dtype),
-            costs=np.zeros((2, n_trials, round_up(n_tiles)), tiles.dtype),
-            rows=np.full((k, n_trials), first),
-            winners=np.zeros(k, np.int64),
-        )
-        round_work = self.n * n_trials * (self.space.d + 2) / 8
-        team = team_for(8 * round_work)
-        for span in spans(k, k * round_work, team):
-            plusplus.greedy_rounds(team, tiles, weights, draws, trials, *span)
-        return trials.rows[np.arange(k), trials.winners], float(trials.costs[(k - 1) & 1, trials.winners[-1]].sum())
+        return greedy_rows(self.layout, self.sample_weight, first, draws)

@@ -6,8 +6,8 @@ import numpy as np
 
 import fastkm
 
-#: Rows, features and clusters: tiles with boxes, plain tiles, float32 panels, and the 8-bit screen.
-SHAPES = [(30_000, 2, 40), (30_000, 8, 6), (6000, 20, 40), (4000, 80, 50), (300, 4, 8)]
+#: Rows, features and clusters: tiles with boxes, plain tiles, float32 panels, and the 8-bit screen and seeding.
+SHAPES = [(30_000, 2, 40), (30_000, 8, 6), (6000, 20, 40), (6000, 88, 100), (300, 4, 8)]
 #: The same kernels, on few enough rows for an emulator.
 SMALL_SHAPES = [(2000, 2, 40), (500, 40, 34), (200, 4, 5)]
 

@@ -5,7 +5,7 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.datasets import make_blobs
 
 import fastkm
-from fastkm.data import open_source
+from fastkm.data import dense_plusplus, open_source
 from fastkm.seeding import METHODS
 from fastkm.seeding.sample import importance_sample
 from fastkm.space import Space
@@ -66,6 +66,42 @@ def test_plusplus_draws_in_proportion_to_weighted_squared_distance():
     draws = (np.arange(260) + 0.5) / 260
     seconds = [points.plusplus(0, np.array([[draw], [0]]))[1] for draw in draws]
     np.testing.assert_array_equal(np.bincount(seconds), [0, 40, 40, 180])
+
+
+@pytest.fixture
+def arithmetic(monkeypatch):
+    """Lets small inputs take the 7-bit path, and lists whether each attempt did."""
+    attempts, rounds = [], dense_plusplus._rounds
+    monkeypatch.setattr(dense_plusplus, "_LEAST_CODED_WORK", 0)
+    monkeypatch.setattr(dense_plusplus, "_rounds", lambda *given: attempts.append(given[1]) or rounds(*given))
+    return attempts
+
+
+@pytest.mark.parametrize("n, d", [(700, 32), (333, 45), (130, 301)])
+def test_seven_bit_seeds_are_distinct_and_cost_what_they_claim(n, d):
+    rng = np.random.default_rng(d)
+    X = np.repeat(rng.normal(size=(n, d)) * rng.uniform(0.3, 3, (n, 1)) + 50, 2, axis=0)
+    layout, shares = points_of(X).layout, np.pad(np.full(2 * n, 0.5 / n), (0, -2 * n % 64))
+    rows, cost = dense_plusplus._rounds(dense_plusplus._coded_tiles(layout), True, shares, 0, rng.random((60, 5)))
+    assert len(set(rows // 2)) == 60
+    assert cost == pytest.approx(reference.rss(X, X[rows]) * layout.frame[1, 0] ** 2 / len(X), rel=2e-3)
+
+
+def test_seven_bit_seeds_cost_what_scikit_learns_do(arithmetic):
+    X, _ = make_blobs(2000, 50, centers=60, cluster_std=np.linspace(1, 4, 60), random_state=0)
+    ours, theirs = (
+        np.mean([reference.rss(X, seeder(X, 40, random_state=seed)[0]) for seed in range(10)])
+        for seeder in (fastkm.kmeans_plusplus, kmeans_plusplus)
+    )
+    assert arithmetic == [True] * 10 and ours == pytest.approx(theirs, rel=0.02)
+
+
+@pytest.mark.parametrize("distance", [1e3, 1e9])
+def test_seeding_leaves_seven_bits_where_they_blur_the_clusters(arithmetic, distance):
+    X, truth = make_blobs(1000, 40, centers=10, cluster_std=0.01, center_box=(-1, 1), random_state=0)
+    X[truth < 5] += distance * np.random.default_rng(0).normal(size=40)
+    assert len(set(truth[fastkm.kmeans_plusplus(X, 10, random_state=0)[1]])) == 10
+    assert arithmetic[:2] == [True, False]
 
 
 def test_a_sample_estimates_the_rss_of_all_rows():
