@@ -4,6 +4,7 @@ import numpy as np
 
 from .distance import squared_distance
 from .jit import kernel
+from .memory import at
 from .rows import locate_center
 from .tasks import fork, share
 
@@ -29,7 +30,9 @@ def cheapest_merges(
             b = ahead - len(centers) if ahead >= len(centers) else ahead
             if masses[b] >= 0:
                 share_of_b = masses[b] / (masses[a] + masses[b]) if masses[b] else 0.0
-                cost = masses[a] * share_of_b * squared_distance(locate_center(centers, a, d), centers, b, weights)
-                if cost < least:
-                    least, partner = cost, b
+                rate, step = masses[a] * share_of_b, at(centers, (a, 0)) - at(centers, (b, 0))
+                if rate * (at(weights, 0) * step * step) < least:  # Among narrow centres, one feature rules out most.
+                    cost = rate * squared_distance(locate_center(centers, a, d), centers, b, weights)
+                    if cost < least:
+                        least, partner = cost, b
         partners[a], costs[a] = partner, least

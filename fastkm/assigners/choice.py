@@ -13,7 +13,7 @@ from .wide import LEAST_BOUND_BYTES, WideLabeller
 ALGORITHMS = ("auto", "lloyd", "elkan")
 
 # Boxes stop separating centres as the dimension grows.
-_BOX_WIDTH = 4
+BOX_WIDTH = 4
 # Cycles a row that the wide kernel spends before it scores anything.
 _WIDE_OVERHEAD = 105
 # Cycles of scanning a row above which sorting the rows repays itself in a few iterations, and in one.
@@ -44,7 +44,7 @@ class Labeller(Protocol):
 
 def least_budget(d: int) -> int:
     """Bytes a row that a labeller takes whatever its layout's budget: for sorted tiles."""
-    return 4 * d + 9 if d <= _BOX_WIDTH else 0
+    return 4 * d + 9 if d <= BOX_WIDTH else 0
 
 
 def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) -> Labeller:
@@ -53,7 +53,7 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
     scan = scan_cycles(d, k)
     prune = algorithm != "lloyd" and not once and layout.budget >= _MARGIN_BYTES * n
     eager = algorithm == "elkan"
-    if d <= _BOX_WIDTH:
+    if d <= BOX_WIDTH:
         sort_pays = scan > (_SORT_PAYS_AT_ONCE if once else _SORT_PAYS) and n * scan > _TINY_WORK
         boxes = algorithm != "lloyd" and (sort_pays or (prune and eager))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)

@@ -7,7 +7,7 @@ from argparse import Namespace
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..api import kmeans
+from ..api import kmeans, kmeans_plusplus
 from ..kernels.public import assign, reduce_centroids, weighted_distances
 from ..kernels.threads import thread_count
 from ..metrics import silhouette
@@ -29,6 +29,8 @@ def reach_every_kernel() -> None:
         weighted_distances(rows, rows[:2], np.ones(2))
         reduce_centroids(rows, assign(rows, rows[:2], np.ones(2)), 2)
     kmeans(np.tile(wide, 4), 2, random_state=0)
+    for rows, k in (np.tile(narrow, (7, 1)), 1000), (wide, 250):  # Much work takes boxes, or 7 bits.
+        kmeans_plusplus(rows, k, random_state=0)
     # Rows too close together for float32 take the float64 seeding.
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
     mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)

@@ -2,19 +2,22 @@
 
 import numpy as np
 
+from ..assigners.choice import BOX_WIDTH
 from ..assigners.layout import Layout
-from ..kernels import coded_tiles, plusplus
+from ..kernels import boxed_plusplus, coded_tiles, plusplus
 from ..kernels.memory import aligned, apart, round_up
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.tiles import TILE
 
 # Narrower rows gain little from 7 bits, and wider ones could overflow the sums.
-_CODED_WIDTHS = range(32, 1 << 15)
+_CODED_WIDTHS = range(16, 1 << 15)
 # Rows times centres times features, below which float32 is quick enough.
 _LEAST_CODED_WORK = 50_000_000
 # The seeds' cost must be this many times the rows' squared error of coding.
 _CODED_MARGIN = 30
+# Rows times centres, from which sorting narrow rows pays.
+_LEAST_BOXED_WORK = 20_000_000
 # Once rows lie within this share of their norm from a seed, float32 no longer tells them apart.
 _FLOAT32_RESOLUTION = 1e-5
 
@@ -30,8 +33,11 @@ def greedy_rows(layout: Layout, sample_weight: np.ndarray, first: int, draws: np
             chosen, mean_cost = _rounds(tiles, True, shares, first, draws)
             if _CODED_MARGIN * (shares * errors**2).sum() < mean_cost < np.inf:
                 return chosen
-    tiles = layout.tiled.tiles
-    chosen, mean_cost = _rounds(tiles, False, shares, first, draws)
+    if layout.d <= BOX_WIDTH and layout.n * len(draws) >= _LEAST_BOXED_WORK:
+        tiles, (chosen, mean_cost) = layout.sorted_tiles.tiles, _boxed_rounds(layout, shares, first, draws)
+    else:
+        tiles = layout.tiled.tiles
+        chosen, mean_cost = _rounds(tiles, False, shares, first, draws)
     if _FLOAT32_RESOLUTION**2 * float(np.square(tiles[:, :, 0]).sum()) / len(tiles) < mean_cost < np.inf:
         return chosen
     tiles = layout.fill(layout.new_tiles(layout.n, np.float64), layout.rows).tiles
@@ -44,6 +50,21 @@ def _coded_tiles(layout: Layout) -> np.ndarray:
     scratch = apart(int(team[SIZE]), (2, round_up(layout.d)), np.float32)
     coded_tiles.fill_coded_tiles(team, layout.rows, layout.frame, scratch, tiles)
     return tiles
+
+
+def _boxed_rounds(layout: Layout, shares: np.ndarray, first: int, draws: np.ndarray) -> tuple[np.ndarray, float]:
+    """As `_rounds`, on sorted tiles."""
+    (tiles, order, boxes), (k, n_trials) = layout.sorted_tiles, draws.shape
+    costs = boxed_plusplus.Costs(
+        nearest=np.full(len(shares), np.inf, np.float32),
+        weights=np.pad(shares[order], (0, len(shares) - layout.n)).astype(np.float32),
+        sums=np.zeros(len(boxes)),
+        worst=np.full(len(boxes), np.inf, np.float32),
+    )
+    chosen = np.full(k, np.argmax(order == first))
+    for span in spans(k, k * n_trials * (3000 + layout.n / 25), team_for(0)):
+        boxed_plusplus.boxed_rounds(tiles, boxes, costs, draws, np.empty(TILE), chosen, *span)
+    return order[chosen].astype(np.intp), float(costs.sums[len(tiles) :].sum())
 
 
 def _rounds(

@@ -10,6 +10,7 @@ from fastkm.seeding import METHODS
 from fastkm.seeding.sample import importance_sample
 from fastkm.space import Space
 from tests import reference
+from tests.datasets import KINDS
 
 
 def points_of(X, sample_weight=None):
@@ -77,7 +78,7 @@ def arithmetic(monkeypatch):
     return attempts
 
 
-@pytest.mark.parametrize("n, d", [(700, 32), (333, 45), (130, 301)])
+@pytest.mark.parametrize("n, d", [(700, 16), (333, 45), (130, 301)])
 def test_seven_bit_seeds_are_distinct_and_cost_what_they_claim(n, d):
     rng = np.random.default_rng(d)
     X = np.repeat(rng.normal(size=(n, d)) * rng.uniform(0.3, 3, (n, 1)) + 50, 2, axis=0)
@@ -102,6 +103,38 @@ def test_seeding_leaves_seven_bits_where_they_blur_the_clusters(arithmetic, dist
     X[truth < 5] += distance * np.random.default_rng(0).normal(size=40)
     assert len(set(truth[fastkm.kmeans_plusplus(X, 10, random_state=0)[1]])) == 10
     assert arithmetic[:2] == [True, False]
+
+
+def naive_greedy_rows(X, weights, first, draws):
+    chosen, nearest = [first], np.square(X - X[first]).sum(axis=1)
+    for quantiles in draws[:-1]:
+        running = np.cumsum(weights * nearest)
+        rows = np.searchsorted(running, quantiles * running[-1], "right")
+        trials = np.minimum(nearest, reference.squared_distances(X, X[rows], np.ones(X.shape[1])).T)
+        best = np.argmin(trials @ weights)
+        chosen, nearest = [*chosen, rows[best]], trials[best]
+    return chosen
+
+
+@pytest.mark.parametrize("boxed", [False, True])
+@pytest.mark.parametrize("n, d", [(5000, 1), (3001, 2), (1100, 4), (50, 3)])
+def test_greedy_rounds_choose_what_a_naive_loop_does(monkeypatch, n, d, boxed):
+    monkeypatch.setattr(dense_plusplus, "_LEAST_BOXED_WORK", 0 if boxed else np.inf)
+    rng = np.random.default_rng(d)
+    X, weights, draws = rng.exponential(size=(n, d)), rng.random(n) * (rng.random(n) < 0.9), rng.random((25, 4))
+    points = points_of(X, weights)
+    order = points.layout.sorted_tiles.order if boxed else np.arange(n)
+    expected = order[naive_greedy_rows(X[order], weights[order], 7, draws)]
+    np.testing.assert_array_equal(points.plusplus(order[7], draws), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_boxed_seeding_is_as_good_on_hard_rows(monkeypatch, kind):
+    X, costs = KINDS[kind](np.random.default_rng(0), 3000, 2), []
+    for least_work in 0, np.inf:
+        monkeypatch.setattr(dense_plusplus, "_LEAST_BOXED_WORK", least_work)
+        costs.append(np.mean([reference.rss(X, seeds("k-means++", X, 100, seed)) for seed in range(5)]))
+    assert costs[0] == pytest.approx(costs[1], rel=0.1)
 
 
 def test_a_sample_estimates_the_rss_of_all_rows():
