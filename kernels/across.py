@@ -67,17 +67,17 @@ def count_bits(_: Any) -> Any:
 
 
 @instruction
-def transpose(square: Any) -> Any:
-    """Swap the members and the lanes of a batch of LANES vectors."""
+def transpose(batch: Any) -> Any:
+    """Deal the lanes of a batch out to its members in turn. For LANES members, that swaps members and lanes."""
 
     def emit(_: Any, builder: Any, value: Any) -> Any:
-        members = cgutils.unpack_tuple(builder, value, LANES)
-        for _ in range(LANES.bit_length() - 1):
-            evens, odds = zip(*(_unzip(builder, *members[i : i + 2]) for i in range(0, LANES, 2)), strict=True)
+        members = cgutils.unpack_tuple(builder, value, batch.batch)
+        for _ in range(batch.batch.bit_length() - 1):
+            evens, odds = zip(*(_unzip(builder, *members[i : i + 2]) for i in range(0, batch.batch, 2)), strict=True)
             members = evens + odds
         return cgutils.pack_array(builder, members)
 
-    return square, emit
+    return batch, emit
 
 
 def _tournament(batch: Vector, combine: Callable) -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 
 from .across import total
 from .jit import helper, int64, kernel, subroutine
-from .memory import at, load
-from .rows import EXACT_LANES, Row, Rows, locate, read
+from .memory import at, load, put
+from .rows import EXACT_LANES, Row, Rows, locate, read, unswitched
 from .tasks import ceil_div, fork, share
 from .vector import Lanes, zeros
 
@@ -22,12 +22,17 @@ def weighted_squares(x: Lanes, centers: np.ndarray, c: int, weights: np.ndarray,
     return load(weights, j, EXACT_LANES) * difference * difference
 
 
-@subroutine
-def squared_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray) -> float:
+@helper
+def _inlined_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray) -> float:
     sums = zeros(np.float64, EXACT_LANES)
     for j in range(0, row[1], EXACT_LANES):
         sums += weighted_squares(read(row, j, EXACT_LANES), centers, c, weights, j)
     return total(sums)
+
+
+@subroutine
+def squared_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray) -> float:
+    return _inlined_distance(row, centers, c, weights)
 
 
 @subroutine
@@ -45,6 +50,14 @@ def nearest_of(row: Row, centers: np.ndarray, weights: np.ndarray, names: np.nda
     return best, least < np.inf
 
 
+@unswitched
+def _measure_rows(
+    rows: Rows, first: int, end: int, centers: np.ndarray, weights: np.ndarray, labels: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(first, end):
+        put(out, i, _inlined_distance(locate(rows, i), centers, int64(at(labels, i)), weights))
+
+
 @kernel
 def own_distances(
     team: np.ndarray,
@@ -57,8 +70,7 @@ def own_distances(
     """out[i] = the squared distance from row i to centre labels[i]."""
     crew = fork(team)
     for block in share(crew, ceil_div(rows.n, _BLOCK)):
-        for i in range(block * _BLOCK, min(rows.n, (block + 1) * _BLOCK)):
-            out[i] = squared_distance(locate(rows, i), centers, int64(labels[i]), weights)
+        _measure_rows(rows, block * _BLOCK, min(rows.n, (block + 1) * _BLOCK), centers, weights, labels, out)
 
 
 @kernel

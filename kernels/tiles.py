@@ -4,9 +4,9 @@ import numpy as np
 
 from .across import largest, smallest, total, transpose
 from .frame import GAIN, ORIGIN, framed
-from .jit import kernel, subroutine
+from .jit import helper, kernel, subroutine
 from .memory import at, load, on_stack, store
-from .rows import Rows, locate, locate_column, read, unswitched
+from .rows import Row, Rows, locate, locate_column, read, unswitched
 from .tasks import ceil_div, fork, share
 from .vector import LANES, convert
 
@@ -16,25 +16,38 @@ BUNDLE = 16
 BUNDLE_ROWS = BUNDLE * TILE
 LOW, HIGH = range(2)
 
-# Up to this width, picking out each column costs less than transposing.
-_FEW_COLUMNS = 1
+# Rows of up to this width share a vector.
+_SHORT = 4
 _ROWS_AHEAD = 2 * LANES
+
+
+@helper
+def _row_at(rows: Rows, order: np.ndarray, place: int) -> Row:
+    i = min(place, rows.n - 1)
+    if len(order):
+        return locate(rows, at(order, i), at(order, min(i + _ROWS_AHEAD, rows.n - 1)))
+    return locate(rows, i)
 
 
 @unswitched
 def _stage_square(rows: Rows, order: np.ndarray, frame: np.ndarray, first: int, j: int, square: np.ndarray) -> None:
     for lane in range(LANES):
-        i = min(first + lane, rows.n - 1)
-        row = locate(rows, i)
-        if len(order):
-            row = locate(rows, at(order, i), at(order, min(i + _ROWS_AHEAD, rows.n - 1)))
-        store(square, (lane, 0), framed(row, frame, j, square))
+        store(square, (lane, 0), framed(_row_at(rows, order, first + lane), frame, j, square))
+
+
+@unswitched
+def _stage_short_rows(rows: Rows, order: np.ndarray, frame: np.ndarray, first: int, square: np.ndarray) -> None:
+    """A whole tile of rows, one after the other."""
+    origin, gain = load(frame, (ORIGIN, 0), _SHORT), load(frame, (GAIN, 0), _SHORT)
+    for lane in range(TILE):
+        values = (read(_row_at(rows, order, first + lane), 0, _SHORT) - origin) * gain
+        store(square, (lane * _SHORT // LANES, lane * _SHORT % LANES), convert(values, square))
 
 
 @subroutine
 def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: np.ndarray, slot: int) -> None:
     """Write tile t of the rows to tiles[slot]."""
-    is_by_column = rows.d <= _FEW_COLUMNS or abs(rows.row_stride) < abs(rows.column_stride)
+    is_by_column = rows.d == 1 or abs(rows.row_stride) < abs(rows.column_stride)
     if is_by_column and (t + 1) * TILE <= rows.n and len(order) + len(rows.factors) == 0:
         for f in range(rows.d):
             column = locate_column(rows, t * TILE, f)
@@ -43,6 +56,13 @@ def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: n
                 store(tiles, (slot, f, first), convert(values, tiles))
         return
     square = on_stack(tiles, LANES, LANES)
+    if rows.d <= _SHORT:
+        _stage_short_rows(rows, order, frame, t * TILE, square)
+        for first in range(0, TILE, LANES):
+            store(square, (first // _SHORT, 0), transpose(load(square, (first // _SHORT, 0), LANES, _SHORT)))
+            for f in range(rows.d):
+                store(tiles, (slot, f, first), load(square, (first // _SHORT + f, 0)))
+        return
     for first in range(0, TILE, LANES):
         for j in range(0, rows.d, LANES):
             _stage_square(rows, order, frame, t * TILE + first, j, square)

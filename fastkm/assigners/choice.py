@@ -57,8 +57,11 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         sort_pays = scan > (_SORT_PAYS_AT_ONCE if once else _SORT_PAYS) and n * scan > _TINY_WORK
         boxes = algorithm != "lloyd" and (sort_pays or (prune and eager))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
-    # Wider rows are worth transposing only if their tiles stay in the cache.
-    tiles_pay = d <= _TILE_WIDTH or (not once and k <= _FEW_CENTERS and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)
+    # Wider rows are worth transposing only if they are short in bytes, or their tiles stay in the cache.
+    if once:
+        tiles_pay = d * max(layout.X.itemsize, 4) <= 8 * _TILE_WIDTH
+    else:
+        tiles_pay = d <= _TILE_WIDTH or (k <= _FEW_CENTERS and d <= _WIDEST_TILE and n * d <= _CACHED_CELLS)
     if tiles_pay and (scan < _WIDE_OVERHEAD + d / 8 or n * scan < _TINY_WORK):
         pace = scan if n * d <= _CACHED_CELLS else max(scan, d)
         margins_pay = pace > _MARGINS_PAY_A_ROW and n * pace > _MARGINS_PAY

@@ -63,5 +63,5 @@ def thinned(points: LocalPoints, size: int, rng: np.random.Generator) -> LocalPo
     """About `size` of the rows, each as likely as any other, with their weights. Few enough stay as they are."""
     if points.n <= 1.5 * size:
         return points
-    rows = np.unique(((np.arange(size) + rng.random(size)) * (points.n / (size + 1e-6))).astype(np.intp))
-    return points.part(rows)
+    rows = ((np.arange(size) + rng.random(size)) * (points.n / (size + 1e-6))).astype(np.intp)
+    return points.part(rows[np.diff(rows, prepend=-1) > 0])  # They ascend, and np.unique would hash them slowly.
