@@ -37,6 +37,8 @@ _SYNC_ROWS = 1 << 14
 # A batch's rows are read twice, so they should stay in the cache. A run's rows are read side by side.
 _BATCH_CELLS, _LEAST_BATCH_ROWS = 1 << 16, 128
 _RUN_CELLS, _LEAST_RUN, _MOST_RUN = 1024, 8, 32
+# Longer rows are each a stream that the CPU follows by itself.
+_SHORT_ROW = 32
 _MOVE_SLOTS = MOVE_SLOTS + _MOST_RUN
 
 # What a row adds to the figures as it leaves or arrives, in a count and in a recount; and each unit of its RSS.
@@ -177,9 +179,9 @@ def update_ledger(
     sums, figures, anchors, counted, stale = ledger
     n_slabs, k = len(sums), len(centers)
     n_cluster_tasks = ceil_div(k, _CLUSTERS_PER_TASK)
-    # With few slabs, threads share each by cluster. That changes no sum's order.
     shift = bin_shift(k)
     n_bins = ((k - 1) >> shift) + 1
+    # With few slabs, threads share each by cluster. That changes no sum's order.
     n_parts = min(n_bins, ceil_div(team[SIZE], n_slabs))
     n_vectors = ceil_div(rows.n, LANES)
     batch_rows = min(max(_BATCH_CELLS // rows.d, _LEAST_BATCH_ROWS), MOST_ROWS)
@@ -219,7 +221,7 @@ def update_ledger(
                     continue
                 n_moves = sort_moves(moved, count, counted, labels, sample_weight, low, high, shift, moves)
                 # If most rows move, memory is asked for the next batch in its own order, which is quicker.
-                is_dense = rows.d <= 32 and count > 0 and n_moves > start - at(moved, 0)
+                is_dense = rows.d <= _SHORT_ROW and count > 0 and n_moves > start - at(moved, 0)
                 _enter_moves(
                     rows, moves, n_moves, start * is_dense, recount, sample_weight, centers, weights,
                     sums[slab], figures[slab],
