@@ -26,8 +26,7 @@ _GROWTH = 4
 # With m rows a cluster, a batch's centres have about 1/m more RSS than those of all rows.
 _FULL_ROWS_PER_CLUSTER = 48, 1024
 _FULL_SHARE = 8
-_STEPS_ON_ALL_ROWS = 2
-# So few steps repay no larger copy of the rows than this.
+# One step on all rows repays no larger copy of the rows than this.
 _MOST_KEPT_BYTES = 100 << 20
 _MOST_TRIALS, _TRIAL_STEPS = 4, 2
 _LEAST_FULL_CELLS = 1 << 19
@@ -68,7 +67,7 @@ class BatchProblem(Problem):
             # Labelling all rows gives their means too, which are better centres than any batch has.
             if isinstance(self.points, DensePoints):
                 self.points.layout.budget = min(self.points.layout.budget, _MOST_KEPT_BYTES)
-            finish = self.rules._replace(max_iter=_STEPS_ON_ALL_ROWS)
+            finish = self.rules._replace(max_iter=1)
             last = converge(self.points.assigner(k), run.centers, self.space, finish)
             run = last._replace(history=history + last.history, stop_reason=run.stop_reason)
         model = self.model(run)
