@@ -20,7 +20,7 @@ class MiniBatchKMeans(ModelFace):
     """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
 
     `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 48
-    to 1,024 rows a cluster. Two steps on all rows end it. `partial_fit` keeps running means, as scikit-learn's does.
+    to 1,024 rows a cluster. One step on all rows ends it. `partial_fit` keeps running means, as scikit-learn's does.
 
     Parameters
     ----------

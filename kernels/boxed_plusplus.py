@@ -10,6 +10,7 @@ import numpy as np
 from .across import largest, total
 from .jit import helper, int64, kernel, subroutine
 from .memory import at, load, store
+from .plusplus import passing
 from .tiles import BUNDLE, HIGH, LOW, TILE
 from .vector import minimum, zeros
 
@@ -59,18 +60,6 @@ def _gain(tiles: np.ndarray, boxes: np.ndarray, costs: Costs, place: int, keep: 
     return gain
 
 
-@subroutine
-def _passing(sums: np.ndarray, first: int, end: int, target: float) -> tuple[int, float]:
-    """The item at which the running sum passes `target`, and what is left of that. Never a 0, unless all are."""
-    found, passed = first, 0.0
-    for i in range(first, end):
-        if at(sums, i) > 0:
-            found, target, passed = i, target - passed, at(sums, i)
-            if target < passed:
-                break
-    return found, target
-
-
 @kernel
 def boxed_rounds(
     tiles: np.ndarray,
@@ -90,11 +79,11 @@ def boxed_rounds(
         for b in range(n_tiles, len(boxes)):
             cost += at(sums, b)
         for trial in range(draws.shape[1] if step else 0):
-            b, target = _passing(sums, n_tiles, len(boxes), cost * at(draws, (step - 1, trial)))
-            t, target = _passing(sums, (b - n_tiles) * BUNDLE, min(n_tiles, (b - n_tiles + 1) * BUNDLE), target)
+            b, target = passing(sums, n_tiles, len(boxes), cost * at(draws, (step - 1, trial)))
+            t, target = passing(sums, (b - n_tiles) * BUNDLE, min(n_tiles, (b - n_tiles + 1) * BUNDLE), target)
             for lane in range(TILE):
                 scratch[lane] = at(nearest, t * TILE + lane) * at(weights, t * TILE + lane)
-            place = t * TILE + _passing(scratch, int64(0), int64(TILE), target)[0]
+            place = t * TILE + passing(scratch, int64(0), int64(TILE), target)[0]
             gain = _gain(tiles, boxes, costs, place, np.bool_(False))
             if gain > best:
                 best, chosen[step] = gain, place

@@ -26,17 +26,22 @@ class Trials(NamedTuple):
 
 
 @helper
+def passing(sums: np.ndarray, first: int, end: int, target: float) -> tuple[int, float]:
+    """The item at which the running sum passes `target`, and what is left of that. Never a 0, unless all are."""
+    found, passed = first, 0.0
+    for i in range(first, end):
+        if at(sums, i) > 0:
+            found, target, passed = i, target - passed, at(sums, i)
+            if target < passed:
+                break
+    return found, target
+
+
+@helper
 def _draw(trials: Trials, half: int, winner: int, weights: np.ndarray, target: float) -> int:
     """The row at which the running cost passes `target`. Never one that costs nothing, unless all do."""
-    tile = row = int64(0)
-    passed = 0.0
-    for t in range(trials.costs.shape[2]):
-        cost = at(trials.costs, (half, winner, t))
-        if cost > 0:
-            tile, target = t, target - passed
-            passed = cost
-            if target < cost:
-                break
+    tile, target = passing(trials.costs[half, winner], int64(0), trials.costs.shape[2], target)
+    row = int64(0)
     for i in range(tile * TILE, (tile + 1) * TILE):
         cost = at(trials.nearest, (half, winner, i)) * at(weights, i)
         if cost > 0:

@@ -53,7 +53,6 @@ class WideLabeller:
         has_screen = HAS_VNNI or (BYTE_DOT_LANES > 0 and self._n_panels > 1)
         self.quantised = has_screen and pays and not layout.shared.get(("quantises badly", k))
         self.bounds: Bounds | None = None
-        self._fetch = 30 + 0.3 * layout.d * layout.X.itemsize
         #: Cycles that the screen has lost of late. It goes once they would have paid for a new start.
         self._regret = 0.0
 
@@ -160,7 +159,8 @@ class WideLabeller:
     def _excess(self, counts: list[int]) -> float:
         """How many cycles, beyond doubt, float32 would have saved on the work just done."""
         pairs, active, doubtful, contenders = counts[PAIRS], counts[ACTIVE], counts[DOUBTFUL], counts[CONTENDERS]
-        d, depth, fetch = self._layout.d, self._n_panels / self.panels.groups.shape[1], self._fetch
+        d, depth = self._layout.d, self._n_panels / self.panels.groups.shape[1]
+        fetch = 30 + 0.3 * d * self._layout.X.itemsize
         screened = pairs * depth * (d / _SCREEN_GAIN + 12) + doubtful * (fetch + 50) + contenders * (d / 10 + 3)
         plain = (pairs - doubtful) * depth * (d + 12) + active * fetch * (not self._keeps_codes(quantised=False))
         if self._prune:  # Its errors also loosen the bounds.
