@@ -15,6 +15,10 @@ def _unzip(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return shuffle(builder, a, b, range(0, end, 2)), shuffle(builder, a, b, range(1, end, 2))
 
 
+def _adder(vector: Vector) -> Callable:
+    return ir.IRBuilder.add if isinstance(vector.dtype, types.Integer) else ir.IRBuilder.fadd
+
+
 def _fold(vector: Vector, combine: Callable) -> Any:
     # A fixed tree of halves, so that a sum rounds alike on every CPU.
     def emit(_: Any, builder: Any, value: Any) -> Any:
@@ -28,7 +32,7 @@ def _fold(vector: Vector, combine: Callable) -> Any:
 
 @instruction
 def total(vector: Any) -> Any:
-    return _fold(vector, ir.IRBuilder.add if isinstance(vector.dtype, types.Integer) else ir.IRBuilder.fadd)
+    return _fold(vector, _adder(vector))
 
 
 @instruction
@@ -88,8 +92,8 @@ def _tournament(batch: Vector, combine: Callable) -> Any:
     pairs = [quarter + lane for quarter in quarters for lane in (0, 1, LANES, LANES + 1)]
     fours = [2 * quarter + lane for quarter in quarters for lane in range(4)]
 
-    def emit(_: Any, builder: Any, value: Any) -> Any:
-        players = cgutils.unpack_tuple(builder, value, batch.batch)
+    def emit(_: Any, builder: Any, *values: Any) -> Any:
+        players = [member for value in values for member in cgutils.unpack_tuple(builder, value, batch.batch)]
         for picks, gap in (singles, 2), (pairs, 2), (fours, 4), (fours, 4):
             players = [
                 combine(builder, shuffle(builder, a, b, picks), shuffle(builder, a, b, [pick + gap for pick in picks]))
@@ -107,6 +111,6 @@ def smallest_of_each(batch: Any) -> Any:
 
 
 @instruction
-def total_of_each(batch: Any) -> Any:
-    """Lane i is the sum of the floats of member i. The results of a batch of 2, 4 or 8 repeat."""
-    return _tournament(batch, ir.IRBuilder.fadd)
+def total_of_each(batch: Any, *_: Any) -> Any:
+    """Lane i is the sum of member i of one or more batches. The results of 2, 4 or 8 members repeat."""
+    return _tournament(batch, _adder(batch))

@@ -6,12 +6,13 @@ tiles[t, word, lane] holds four biased levels of a row, and the last N_TERMS wor
 import numpy as np
 
 from .codes import NARROW_LEVELS, biased, encode, unbiased
+from .dots import byte_dot
 from .jit import helper, int64, kernel
 from .memory import at, load, store
 from .rows import Rows, locate
 from .tasks import WORKER, fork, share
 from .tiles import TILE
-from .vector import Lanes, byte_dot, convert, splat, where
+from .vector import Lanes, convert, splat, where
 
 NORM, SCALE, LEVELS, ERROR, N_TERMS = range(5)
 
@@ -29,7 +30,7 @@ def fill_coded_tiles(
     for t in share(crew, len(tiles)):
         for lane in range(TILE):
             row = locate(rows, min(t * TILE + lane, rows.n - 1))
-            norm, scale, error, levels, _ = encode(
+            norm, scale, error, levels, _, _ = encode(
                 row, frame, int64(NARROW_LEVELS), scratch, int64(0), scratch, int64(1)
             )
             for w in range(end):

@@ -1,4 +1,4 @@
-"""Rows and centres as the dot product kernel reads them: float32, or 8 bits with a scale.
+"""Rows and centres as the dot product kernel reads them: 8-bit or 16-bit levels, with a scale.
 
 Either way a point is a run of 32-bit words, and the kernel finds the distance between the
 *encoded* points. How far encoding moved a point is measured, and widens every bound on it.
@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from .across import largest, total
+from .dots import short_dot
 from .frame import ROUNDOFF, UNDERFLOW, stage
 from .host import HAS_VNNI
 from .jit import helper, subroutine
@@ -18,51 +19,57 @@ from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, 
 
 # Past this squared norm float32 products could overflow, so the exact distance decides.
 _WILD = 2.0**100
-#: Quantised values lie within this many levels of 0. Centres carry one more as a bias, to be unsigned.
-ROW_LEVELS, NARROW_LEVELS = 127, 63
+#: Levels lie within this many of 0. In 8 bits, centres carry one more as a bias, to be unsigned.
+FINE_LEVELS, ROW_LEVELS, NARROW_LEVELS = 32_000, 127, 63
 CENTER_LEVELS = ROW_LEVELS if HAS_VNNI else NARROW_LEVELS
+# The norm of a point's levels, but for their rounding. Any dot product then fits in int32.
+_LONGEST = 45_000
 _SIGN_BITS, _EACH_BYTE = np.int32(-0x7F7F7F80), 0x01010101
 # Adding this rounds a small float32 to a whole number, and leaves that number in its low bits.
 _WHOLE = 1.5 * 2**23
+
+#: A score is within this much of |x|^2 + |c|^2 of the squared distance D^2 between the encoded points.
+#: Since |c| <= |x| + D, that is at most as much of 3 |x|^2 + 2 D^2: no bound needs a centre's norm.
+ROUNDING_RATE = 24 * ROUNDOFF
 
 
 @subroutine
 def encode(
     row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int, words: np.ndarray, slot: int
-) -> tuple[float, float, float, float, float]:
-    """Write the point to staged[s]. If it has `n_levels`, or is too large to score, write words[slot] too.
+) -> tuple[float, float, float, float, float, float]:
+    """Write the point to staged[s], and its levels to words[slot].
 
-    Gives the encoded point's squared norm, scale, error and sum of levels, and the true squared norm.
+    Gives the encoded point's squared norm, scale, error and sum of levels, and then the excess and the slack
+    of `row_allowances`.
     """
     norm = stage(row, frame, staged, s)
     if not norm < _WILD:
         for j in range(0, words.shape[1], 4):
             store(words, (slot, j), zeros(np.float32, 4))
-        return 0.0, 0.0, np.inf, 0.0, 0.0
-    if not n_levels:
-        return np.float64(norm), 1.0, UNDERFLOW, 0.0, np.float64(norm)
+        return 0.0, 0.0, np.inf, 0.0, 0.0, 0.0
 
-    peak = zeros(np.float32, LANES)
+    peak, length = zeros(np.float32, LANES), math.sqrt(norm)
     for j in range(0, row[1], LANES):
         peak = maximum(absolute(load(staged, (s, j))), peak)
-    scale = np.float32(largest(peak) / n_levels + UNDERFLOW)
+    scale = np.float32(max(largest(peak) / n_levels, length * (1 / _LONGEST)) + UNDERFLOW)
     inverse = np.float32(1) / scale
-    squares, errors, sums = zeros(np.float32, LANES), zeros(np.float32, LANES), zeros(np.float32, LANES)
+    squares, sums = zeros(np.int32, LANES), zeros(np.float32, LANES)
+    errors, leanings = zeros(np.float32, LANES), zeros(np.float32, LANES)
     for j in range(0, row[1], LANES):
         values = load(staged, (s, j))
         shifted = values * inverse + _WHOLE  # Not fused, so that every CPU finds the same levels.
-        levels = shifted - _WHOLE
+        levels, low_bits = shifted - _WHOLE, reinterpret(shifted, np.int32) & 0xFFFF
         error = fma(levels, -scale, values)
-        squares, errors, sums = fma(levels, levels, squares), fma(error, error, errors), sums + levels
-        store(words, (slot, j // 4), reinterpret(convert(reinterpret(shifted, np.int32), np.int8), np.float32))
-    error = 1.01 * math.sqrt(total(errors)) + UNDERFLOW
-    return (
-        np.float64(total(squares)) * scale * scale,
-        np.float64(scale),
-        error,
-        np.float64(total(sums)),
-        np.float64(norm),
-    )
+        squares, sums = short_dot(low_bits, low_bits, squares), sums + levels
+        errors, leanings = fma(error, error, errors), fma(error, values, leanings)
+        if n_levels == FINE_LEVELS:
+            store(words, (slot, j // 2), reinterpret(convert(low_bits, np.int16), np.float32))
+        else:
+            store(words, (slot, j // 4), reinterpret(convert(low_bits, np.int8), np.float32))
+    norm, squared_error = np.float64(total(squares)) * scale * scale, np.float64(total(errors))
+    error = 1.01 * math.sqrt(squared_error) + UNDERFLOW
+    slack = 3 * ROUNDING_RATE * norm + (row[1] / 4 + 32) * ROUNDOFF * error * length  # The excess is rounded too.
+    return norm, np.float64(scale), error, np.float64(total(sums)), 2 * total(leanings) - squared_error, slack
 
 
 @helper
@@ -77,17 +84,8 @@ def unbiased(word: Lanes, n_levels: int) -> Lanes:
 
 
 @helper
-def rounding_rate(d: int) -> float:
-    """g such that a computed squared distance D^2 is within g (|x|^2 + |c|^2) of the true one.
-
-    Since |c| <= |x| + D, that is at most g (3 |x|^2 + 2 D^2): no bound needs a centre's norm.
-    """
-    return (1.1 * d + 52) * ROUNDOFF
-
-
-@helper
 def lower_bound(score: Lanes, slack: Lanes, error: Lanes, spread: float) -> Lanes:
-    """The least distance that a score allows. slack = 3 g |x|^2, and spread >= 2 g."""
+    """The least distance that a score allows. `spread` is at least twice the ROUNDING_RATE."""
     return sqrt(maximum(score * (1 - spread) - slack, 0.0)) - error
 
 
@@ -113,5 +111,5 @@ def row_allowances(
     is the tighter statement when every centre's norm, at most `reach`, is below the row's `distance`.
     """
     by_norm = distance > reach
-    widened = slack * 2.0 + error * (2 * reach)
+    widened = slack + error * (2 * reach)
     return where(by_norm, widened - excess, slack), where(by_norm, widened + excess, slack), where(by_norm, 0.0, error)

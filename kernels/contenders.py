@@ -1,6 +1,6 @@
 """The rows of a block that their scores leave in doubt: list the centres that may be nearest, and decide.
 
-`lists` holds CONTENDER_SLOTS for each row of a block, and then room for all centres.
+`lists` holds CONTENDER_SLOTS for each row of a block.
 """
 
 import numpy as np
@@ -8,18 +8,19 @@ import numpy as np
 from .codes import score_limit
 from .jit import int64, subroutine
 from .lists import extend
-from .memory import at, load, on_stack, store, tail
+from .memory import at, load, on_stack, put, store, tail
 from .panels import BATCH, scores
 from .recheck import recheck
 from .rows import Rows, locate, rows_ahead
-from .vector import LANES, lane_numbers
+from .vector import LANES
 
 # What a call counts, for each thread.
-PAIRS, ACTIVE, DOUBTFUL, CONTENDERS, NOT_FINITE, N_COUNTS = range(6)
+PAIRS, RESCORED, ACTIVE, DOUBTFUL, CONTENDERS, NOT_FINITE, N_COUNTS = range(7)
 
-# A list that reaches this length stands for all centres.
-_MOST_CONTENDERS = 64
-CONTENDER_SLOTS = _MOST_CONTENDERS + LANES
+MAX_BLOCK = 512
+#: A list that reaches this length is cut down to its nearest centre.
+FULL = 48
+CONTENDER_SLOTS = FULL + 2 * LANES
 
 
 @subroutine
@@ -30,7 +31,7 @@ def list_contenders(
     words: np.ndarray,
     terms: np.ndarray,
     p: int,
-    quantised: bool,
+    coarse: bool,
     members: np.ndarray,
     limits: np.ndarray,
     slacks: np.ndarray,
@@ -39,26 +40,28 @@ def list_contenders(
     spread: float,
     lists: np.ndarray,
     lengths: np.ndarray,
-) -> None:
-    """Add to the list of each listed row the centres of panel p that may be within its limit."""
-    batch_scores, names = on_stack(np.float32, BATCH, LANES), load(members, p * LANES)
+) -> int:
+    """Add to the list of each listed row the centres of panel p that may be within its limit. Gives the longest."""
+    batch_scores, names, longest = on_stack(np.float32, BATCH, LANES), load(members, p * LANES), int64(0)
     for first in range(0, count, BATCH):
-        store(batch_scores, (0, 0), scores(row_words, listed, first, words, terms, p, quantised))
+        store(batch_scores, (0, 0), scores(row_words, listed, first, words, terms, p, coarse))
         for member in range(min(BATCH, count - first)):
             r = int64(at(listed, first + member))
             highest = score_limit(at(limits, r), at(slacks, r), at(errors, r) + group_error, spread)
             contends = (load(batch_scores, (member, 0)) <= highest) & (names >= 0)
-            lengths[r] = min(
-                extend(tail(lists, r * CONTENDER_SLOTS), at(lengths, r), names, contends), _MOST_CONTENDERS
-            )
+            length = extend(tail(lists, r * CONTENDER_SLOTS), int64(at(lengths, r)), names, contends)
+            put(lengths, r, length)
+            longest = max(longest, length)
+    return longest
 
 
 @subroutine
 def decide(
     rows: Rows,
     start: int,
-    doubtful: np.ndarray,
-    n_doubtful: int,
+    listed: np.ndarray,
+    count: int,
+    shortest: int,
     lists: np.ndarray,
     lengths: np.ndarray,
     centers: np.ndarray,
@@ -70,22 +73,24 @@ def decide(
     upper: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Set the labels and upper bounds of the doubtful rows of the block at `start`. It overwrites `doubtful`."""
-    n_contested, look_ahead = int64(0), rows_ahead(rows.d)
-    for place in range(n_doubtful):
-        r = int64(at(doubtful, place))
-        labels[r], doubtful[n_contested] = at(lists, r * CONTENDER_SLOTS), r
-        n_contested += (at(lengths, r) != 1) | (at(upper, r) == np.inf)
+    """Cut down the lists of the listed rows of the block at `start`, unless they are shorter than `shortest`.
+
+    That sets the labels, and tightens the upper bounds. A row without a finite bound is always measured.
+    """
+    contested, n_contested, look_ahead = on_stack(np.int32, MAX_BLOCK), int64(0), rows_ahead(rows.d)
+    for place in range(count):
+        r = int64(at(listed, place))
+        put(labels, r, at(lists, r * CONTENDER_SLOTS) if at(lengths, r) else at(labels, r))
+        put(contested, n_contested, r)
+        n_contested += at(lengths, r) + (at(upper, r) == np.inf) >= shortest
     counts[DOUBTFUL] += n_contested
     for place in range(n_contested):
-        r, later = int64(at(doubtful, place)), at(doubtful, min(place + look_ahead, n_contested - 1))
-        rivals, count = tail(lists, r * CONTENDER_SLOTS), int64(at(lengths, r))
-        if not 0 < count < _MOST_CONTENDERS:
-            rivals, count = tail(lists, len(upper) * CONTENDER_SLOTS), len(centers)
-            for c in range(0, count, LANES):
-                store(rivals, c, lane_numbers(LANES) + c)
-        row = locate(rows, start + r, start + later)
-        labels[r], distance, _, finite = recheck(row, rivals, count, centers, weights, frame, points, scratch)
-        upper[r] = distance if distance < at(upper, r) else at(upper, r)
-        counts[CONTENDERS] += count
+        r, later = int64(at(contested, place)), at(contested, min(place + look_ahead, n_contested - 1))
+        row, rivals, length = locate(rows, start + r, start + later), tail(lists, r * CONTENDER_SLOTS), at(lengths, r)
+        label, distance, _, finite = recheck(row, rivals, int64(length), centers, weights, frame, points, scratch)
+        put(labels, r, label)
+        put(rivals, 0, label)
+        put(lengths, r, 1)
+        put(upper, r, distance if distance < at(upper, r) else at(upper, r))
+        counts[CONTENDERS] += length
         counts[NOT_FINITE] += not finite

@@ -202,6 +202,21 @@ def load_rows(array: Any, rows: Any, column: Any) -> Any:
 
 
 @instruction
+def load_column(array: Any, rows: Any, column: Any) -> Any:
+    """array[rows, column], repeated to fill a vector."""
+
+    def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
+        (j,), kind = _indices(context, builder, column, column_value), Vector(array.dtype, rows.count)
+        result = context.get_value_type(kind)(None)
+        for lane, i in enumerate(cgutils.unpack_tuple(builder, row_values)):
+            item = builder.load(_element(context, builder, array, values, [i, j]))
+            result = builder.insert_element(result, item, cgutils.int32_t(lane))
+        return shuffle(builder, result, result, [lane % rows.count for lane in range(LANES)])
+
+    return Vector(array.dtype, LANES), emit
+
+
+@instruction
 def gather(array: Any, indices: Any) -> Any:
     """array[indices], for a vector of indices."""
     vector = indices.of(array.dtype)

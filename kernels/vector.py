@@ -16,8 +16,6 @@ from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.numpy_support import as_dtype
 
-from .host import BYTE_DOT_LANES, HAS_VNNI
-
 #: In annotations: a vector or a batch, which exist only in compiled code.
 Lanes = Any
 
@@ -75,7 +73,7 @@ def spread(builder: Any, scalar: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes)(None))
 
 
-def _lanewise(operands: Sequence[Any], apply: Callable, dtype: Any = None) -> tuple[Vector, Callable]:
+def lanewise(operands: Sequence[Any], apply: Callable, dtype: Any = None) -> tuple[Vector, Callable]:
     """Describe `apply(builder, *vectors)` with broadcasting. Scalars take the last vector's dtype."""
     vectors = [operand for operand in operands if isinstance(operand, Vector)]
     shape = Vector(vectors[-1].dtype, vectors[-1].lanes, max(vector.batch for vector in vectors))
@@ -105,10 +103,10 @@ def _define_operator(function: Callable, apply: Callable, dtype: Any = None) -> 
 
         def generic(self, args: Any, kws: Any) -> Any:
             if len({arg.dtype for arg in args if isinstance(arg, Vector)}) == 1:
-                return _lanewise(args, apply, dtype)[0](*args)
+                return lanewise(args, apply, dtype)[0](*args)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _lanewise(signature.args, apply, dtype)[1](context, builder, *args)
+        return lanewise(signature.args, apply, dtype)[1](context, builder, *args)
 
     templates.infer_global(function)(Template)
     for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
@@ -168,7 +166,7 @@ def lane_numbers(lanes: Any) -> Any:
 @instruction
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once or twice, whichever the host does faster."""
-    return _lanewise((a, b, c), _llvm_function("fmuladd"))
+    return lanewise((a, b, c), _llvm_function("fmuladd"))
 
 
 @instruction
@@ -178,34 +176,34 @@ def product_error(a: Any, b: Any) -> Any:
     def apply(builder: Any, x: Any, y: Any) -> Any:
         return _llvm_function("fma")(builder, x, y, builder.fneg(builder.fmul(x, y)))
 
-    return _lanewise((a, b), apply)
+    return lanewise((a, b), apply)
 
 
 @instruction
 def sqrt(a: Any) -> Any:
-    return _lanewise((a,), _llvm_function("sqrt"))
+    return lanewise((a,), _llvm_function("sqrt"))
 
 
 @instruction
 def absolute(a: Any) -> Any:
-    return _lanewise((a,), _llvm_function("fabs"))
+    return lanewise((a,), _llvm_function("fabs"))
 
 
 @instruction
 def minimum(a: Any, b: Any) -> Any:
     """The smaller; `b` if either is NaN."""
-    return _lanewise((a, b), _pick("<"))
+    return lanewise((a, b), _pick("<"))
 
 
 @instruction
 def maximum(a: Any, b: Any) -> Any:
     """The larger; `b` if either is NaN."""
-    return _lanewise((a, b), _pick(">"))
+    return lanewise((a, b), _pick(">"))
 
 
 @instruction
 def where(mask: Any, then: Any, otherwise: Any) -> Any:
-    return _lanewise((mask, then, otherwise), ir.IRBuilder.select)
+    return lanewise((mask, then, otherwise), ir.IRBuilder.select)
 
 
 def _element(dtype: Any) -> Any:
@@ -216,7 +214,7 @@ def _element(dtype: Any) -> Any:
 
 def _cast(a: Vector, dtype: Any, lanes: int, opcode: str) -> tuple[Vector, Callable]:
     result = ir.VectorType(_element(dtype), lanes)
-    _, emit = _lanewise((a,), lambda builder, value: getattr(builder, opcode)(value, result))
+    _, emit = lanewise((a,), lambda builder, value: getattr(builder, opcode)(value, result))
     return Vector(dtype, lanes, a.batch), lambda context, builder, value, _: emit(context, builder, value)
 
 
@@ -233,49 +231,3 @@ def convert(a: Any, to: Any) -> Any:
 def reinterpret(a: Any, to: Any) -> Any:
     """The same bits as another type, in as many lanes as they fill."""
     return _cast(a, to.dtype, a.lanes * a.dtype.bitwidth // to.dtype.bitwidth, "bitcast")
-
-
-_PAIR_SUMS = {
-    8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-    16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-}
-
-
-@instruction
-def byte_dot(unsigned: Any, signed: Any, total: Any) -> Any:
-    """Add to each int32 lane of `total` the dot product of the four bytes in that lane of each operand.
-
-    Without VNNI, pairs of products are summed in 16 bits, so no unsigned byte may exceed 128.
-    """
-    width = BYTE_DOT_LANES or LANES
-    words, octets = ir.VectorType(cgutils.int32_t, width), ir.VectorType(cgutils.int8_t, 4 * width)
-
-    def portable(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-        top = words([24] * width)
-        for shift in 24, 16, 8, 0:
-            x, y = (builder.shl(builder.bitcast(v, words), words([shift] * width)) for v in (a, b))
-            sums = builder.add(sums, builder.mul(builder.lshr(x, top), builder.ashr(y, top)))
-        return sums
-
-    def native(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-        name = f"llvm.x86.avx512.vpdpbusd.{32 * width}"
-        return call_llvm(builder, name, words, sums, builder.bitcast(a, octets), builder.bitcast(b, octets))
-
-    def by_pairs(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-        halves = ir.VectorType(ir.IntType(16), 2 * width)
-        first, second = _PAIR_SUMS[width]
-        pairs = call_llvm(builder, first, halves, builder.bitcast(a, octets), builder.bitcast(b, octets))
-        return builder.add(sums, call_llvm(builder, second, words, pairs, halves([1] * 2 * width)))
-
-    def apply(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-        dot = native if HAS_VNNI else by_pairs if BYTE_DOT_LANES else portable
-        parts = [
-            dot(builder, *(shuffle(builder, v, v, range(first, first + width)) for v in (sums, a, b)))
-            for first in range(0, sums.type.count, width)
-        ]
-        while len(parts) > 1:
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
-        return parts[0]
-
-    return _lanewise((unsigned, signed, total), apply)

@@ -14,47 +14,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .across import bits, smallest_of_each
+from .across import bits
 from .bounds import Bounds, loosen
-from .codes import CENTER_LEVELS, ROW_LEVELS, encode, lower_bound, rounding_rate, row_allowances, upper_bound
-from .contenders import ACTIVE, PAIRS, decide, list_contenders
+from .codes import (
+    CENTER_LEVELS,
+    FINE_LEVELS,
+    ROUNDING_RATE,
+    ROW_LEVELS,
+    encode,
+    lower_bound,
+    row_allowances,
+    upper_bound,
+)
+from .contenders import ACTIVE, FULL, MAX_BLOCK, PAIRS, RESCORED, decide, list_contenders
 from .frame import ROUNDOFF
-from .jit import int64, kernel, subroutine
+from .jit import helper, int64, kernel
 from .lists import append
 from .memory import address_of, at, gather, load, on_stack, prefetch, store, tail
-from .panels import BATCH, DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, pack_group, scores
+from .panels import DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, fill_batch, pack_group
+from .ranking import rank_along_rows, rank_panels
 from .rows import Rows, locate, rows_ahead
 from .tasks import WORKER, ceil_div, fork, share
-from .vector import LANES, lane_numbers, maximum, minimum, reinterpret, splat, sqrt, where, zeros
+from .vector import LANES, maximum, minimum, reinterpret, splat, sqrt, where, zeros
 
-MAX_BLOCK = 512
 # What bounds must allow for in a row.
 SLACK, ROW_ERROR, EXCESS = range(3)
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
 _LIST = MAX_BLOCK + LANES
-_CHUNK = 64
-_NO_SCORE = np.int32(np.iinfo(np.int32).max)
 
 
 class Codes(NamedTuple):
     """Encoded rows: all of them if `kept`, else one block for each thread."""
 
     words: np.ndarray  # [slot, word], and then NORM, SCALE and OFFSET.
-    allowances: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]
+    allowances: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]. The error is 0 until a row is encoded.
     kept: bool
-    ready: bool  # Whether an earlier call has encoded every row.
 
 
-@subroutine
-def _score_group(
+@helper
+def _rank_group(
     row_words: np.ndarray,
-    words: np.ndarray,
-    terms: np.ndarray,
-    quantised: bool,
-    first_panel: int,
-    depth: int,
+    panels: Panels,
+    g: int,
     place_mask: int,
     listed: np.ndarray,
     count: int,
@@ -62,35 +65,13 @@ def _score_group(
     into: int,
     both: bool,
 ) -> None:
-    """Each listed row's lowest score in a group, and its second if `both`, with the centre's place in the low bits."""
-    lanewise, lowest = on_stack(np.int32, 2, _CHUNK, LANES), on_stack(np.int32, _CHUNK)
-    store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))  # The last row fills the last batch.
-    for chunk in range(0, count, _CHUNK):
-        size = min(_CHUNK, count - chunk)
-        for step in range(depth):
-            for first in range(0, size, BATCH):
-                # Floats of one sign order as their bits do, and a negative score only ever means "about zero".
-                score = scores(row_words, listed, chunk + first, words, terms, first_panel + step, quantised)
-                marked = (reinterpret(score, np.int32) & ~place_mask) | (lane_numbers(LANES) + step * LANES)
-                if step:
-                    best = load(lanewise, (0, first, 0), LANES, BATCH)
-                    if both:
-                        second = maximum(best, marked)
-                        if step > 1:
-                            second = minimum(second, load(lanewise, (1, first, 0), LANES, BATCH))
-                        store(lanewise, (1, first, 0), second)
-                    marked = minimum(best, marked)
-                store(lanewise, (0, first, 0), marked)
-        for rank in range(1 + both):
-            for first in range(0, size, LANES):
-                store(lowest, first, smallest_of_each(load(lanewise, (0, first, 0), LANES, LANES)))
-            for place in range(size):
-                store(out, (into + rank, at(listed, chunk + place)), reinterpret(load(lowest, place, 1), np.float32))
-                if rank < both:  # The winner gives way to the second of its lane.
-                    lane = at(lowest, place) & (LANES - 1)
-                    store(
-                        lanewise, (0, place, lane), splat(at(lanewise, (1, place, lane)) if depth > 1 else _NO_SCORE, 1)
-                    )
+    words, terms, _, group_of, _, _, _, straight, depth, coarse = panels
+    fill_batch(listed, count)
+    if len(straight):
+        rank_along_rows(row_words, straight, terms, coarse, words.shape[1], listed, count, out, into)
+    elif count:
+        n_panels = min(depth, ceil_div(len(group_of), LANES) - g * depth)
+        rank_panels(row_words, words, terms, coarse, g * depth, n_panels, place_mask, listed, count, out, into, both)
 
 
 @kernel
@@ -108,19 +89,20 @@ def label_by_groups(
     all_contenders: np.ndarray,
     all_labels: np.ndarray,
     all_counts: np.ndarray,
+    pack: bool,
     first_block: int,
     end_block: int,
 ) -> None:
-    """Bring labels and bounds up to date for a range of blocks. The range that starts at 0 goes first."""
+    """Bring labels and bounds up to date for a range of blocks. New centres or new panels need `pack`."""
     crew = fork(team)
     worker = crew[WORKER]
     scratch = all_scratch[worker]
     _, n_groups, block_rows = bounds.lower.shape
-    for g in share(crew, n_groups if first_block == 0 else 0):
+    for g in share(crew, n_groups if pack else 0):
         pack_group(panels, g, centers, previous, rows.d, frame, scratch)
 
-    words, terms, members, group_of, drifts, groups, points, depth, quantised = panels
-    all_words, allowances, codes_kept, codes_ready = codes
+    words, terms, members, group_of, drifts, groups, points, _, depth, coarse = panels
+    all_words, allowances, codes_kept = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], groups[ERROR]
     floats, limits = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.float32, _LIST)
@@ -137,8 +119,8 @@ def label_by_groups(
     look_ahead, n_words, n_panels = rows_ahead(rows.d), words.shape[1], ceil_div(len(centers), LANES)
     # A winner whose second is unknown has its group scored again. That is rare once rows have a group of their own.
     with_seconds = not bounds_ready and 8 * n_groups < depth * (n_words + 16)
-    rate = rounding_rate(rows.d)
-    spread = 2 * rate + (2 * place_mask + 18) * ROUNDOFF  # The place in the low bits costs precision too.
+    n_levels = int64(ROW_LEVELS if coarse else FINE_LEVELS)
+    spread = 2 * ROUNDING_RATE + (2 * place_mask + 18) * ROUNDOFF  # The place in the low bits costs precision too.
 
     for task in share(crew, end_block - first_block):
         start = (first_block + task) * block_rows
@@ -153,14 +135,17 @@ def label_by_groups(
         counts[ACTIVE] += n_active
         if n_active == 0:
             continue
-        for place in range(0 if codes_ready else n_active):
-            r = int64(at(active, place))
-            staged, s = (scratch, int64(0)) if quantised else (row_words, r)
-            row = locate(rows, start + r, start + at(active, min(place + look_ahead, n_active - 1)))
-            norm, scale, error, levels, true_norm = encode(row, frame, ROW_LEVELS * quantised, staged, s, row_words, r)
+        count = int64(0)
+        for r in range(0, size, LANES):
+            is_new = load(allowances, (ROW_ERROR, base + r)) <= (0.0 if codes_kept else np.inf)
+            count = append(listed, count, r, is_new & (load(limits, r) >= 0.0))
+        for place in range(count):
+            r = int64(at(listed, place))
+            row = locate(rows, start + r, start + at(listed, min(place + look_ahead, count - 1)))
+            norm, scale, error, levels, excess, slack = encode(row, frame, n_levels, scratch, int64(0), row_words, r)
             row_words[r, n_words + NORM], row_words[r, n_words + SCALE] = norm, scale
-            allowances[SLACK, base + r], allowances[ROW_ERROR, base + r] = 3 * rate * norm, error
-            allowances[EXCESS, base + r] = true_norm - norm
+            allowances[SLACK, base + r], allowances[ROW_ERROR, base + r] = slack, error
+            allowances[EXCESS, base + r] = excess
             offset = splat(np.int32(-(CENTER_LEVELS + 1) * levels), 1)
             store(row_words, (r, n_words + OFFSET), reinterpret(offset, np.float32))
 
@@ -169,20 +154,17 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, load(own_groups, r) == g)
-            _score_group(
-                row_words, words, terms, quantised, g * depth, min(depth, n_panels - g * depth), place_mask,
-                listed, count, floats, int64(_OWN), bounds_ready,
-            )  # fmt: skip
+            _rank_group(row_words, panels, g, place_mask, listed, count, floats, int64(_OWN), bounds_ready)
             counts[PAIRS] += count
         for r in range(0, size, LANES):
-            slack, excess = load(allowances, (SLACK, base + r)), load(allowances, (EXCESS, base + r))
             for part in range(len(allowances)):
                 prefetch(address_of(allowances, (part, base + r)) + 4 * block_rows)
             guess = sqrt(load(floats, (_OWN, r))) if bounds_ready else zeros(np.float32, LANES)
-            slack, upper_slack, row_error = row_allowances(
-                slack, load(allowances, (ROW_ERROR, base + r)), excess, guess, reach
-            )
-            store(slacks, r, slack)
+            lower_slack, upper_slack, row_error = row_allowances(
+                load(allowances, (SLACK, base + r)), load(allowances, (ROW_ERROR, base + r)),
+                load(allowances, (EXCESS, base + r)), guess, reach,
+            )  # fmt: skip
+            store(slacks, r, lower_slack)
             store(upper_slacks, r, upper_slack)
             store(errors, r, row_error)
             if bounds_ready:
@@ -197,10 +179,7 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, (load(lower, (g, r)) <= load(limits, r)) & (load(own_groups, r) != g))
-            _score_group(
-                row_words, words, terms, quantised, g * depth, min(depth, n_panels - g * depth), place_mask,
-                listed, count, floats, int64(_NEW), with_seconds,
-            )  # fmt: skip
+            _rank_group(row_words, panels, g, place_mask, listed, count, floats, int64(_NEW), with_seconds)
             counts[PAIRS] += count
             for r in range(0, size, LANES):
                 is_own = load(own_groups, r) == g
@@ -242,15 +221,20 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, maximum(load(lower, (g, r)), 0.0) <= load(limits, r))
-            store(listed, count, splat(at(listed, max(count - 1, 0)), LANES))
-            counts[PAIRS] += count
+            fill_batch(listed, count)
+            counts[RESCORED] += count
             for p in range(g * depth, min(n_panels, (g + 1) * depth)):
-                list_contenders(
-                    row_words, listed, count, words, terms, p, quantised, members,
+                longest = list_contenders(
+                    row_words, listed, count, words, terms, p, coarse, members,
                     limits, slacks, errors, at(group_errors, g), spread, contenders, n_contenders,
                 )  # fmt: skip
+                if longest >= FULL:
+                    decide(
+                        rows, start, listed, count, int64(FULL), contenders, n_contenders,
+                        centers, weights, frame, points, scratch, labels, upper, counts,
+                    )  # fmt: skip
         decide(
-            rows, start, doubtful, n_doubtful, contenders, n_contenders,
+            rows, start, doubtful, n_doubtful, int64(2), contenders, n_contenders,
             centers, weights, frame, points, scratch, labels, upper, counts,
         )  # fmt: skip
         for place in range(n_active):

@@ -4,8 +4,6 @@ from typing import Protocol
 
 import numpy as np
 
-from ..kernels.vector import LANES
-from .direct import DirectLabeller, direct_bounds_fit
 from .layout import Layout
 from .narrow import NarrowLabeller, scan_cycles
 from .wide import LEAST_BOUND_BYTES, WideLabeller
@@ -67,8 +65,4 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         margins_pay = pace > _MARGINS_PAY_A_ROW and n * pace > _MARGINS_PAY
         return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or margins_pay))
     wide = WideLabeller(layout, k, keep=not once, prune=prune and layout.budget >= LEAST_BOUND_BYTES * n)
-    # Without the screen, a bound for each centre is what spares reading the rows.
-    has_direct_bounds = prune and k <= LANES and direct_bounds_fit(layout)
-    if k <= _FEW_CENTERS or (has_direct_bounds and not wide.quantised):
-        return DirectLabeller(layout, k, prune)
     return wide

@@ -1,13 +1,21 @@
-"""The labeller for wide rows: group bounds, and the 8-bit screen while it pays."""
-
-from typing import Any
+"""The labeller for wide rows: group bounds, and a screen of 8 bits while that pays, and else of 16."""
 
 import numpy as np
 
 from ..kernels import frame, wide
 from ..kernels.bounds import Bounds
-from ..kernels.contenders import ACTIVE, CONTENDER_SLOTS, CONTENDERS, DOUBTFUL, N_COUNTS, NOT_FINITE, PAIRS
-from ..kernels.host import BYTE_DOT_LANES, HAS_VNNI
+from ..kernels.contenders import (
+    ACTIVE,
+    CONTENDER_SLOTS,
+    CONTENDERS,
+    DOUBTFUL,
+    MAX_BLOCK,
+    N_COUNTS,
+    NOT_FINITE,
+    PAIRS,
+    RESCORED,
+)  # fmt: skip
+from ..kernels.host import HAS_VNNI
 from ..kernels.memory import aligned, apart, round_up
 from ..kernels.panels import N_TERMS, STEP, Panels
 from ..kernels.tasks import SIZE
@@ -16,27 +24,33 @@ from ..kernels.vector import LANES
 from .grouping import group_centers
 from .layout import Layout
 
-# Below this width the screen saves less than its rechecks cost. Above the other, int32 sums could overflow.
-_SCREEN_WIDTHS = range(6, 1 << 15)
-_LONG = 256
-# 8-bit products against float32 ones.
-_SCREEN_GAIN = 4 if HAS_VNNI else 2
-# A group should cost enough to score to repay its bookkeeping. The screen rescores groups, so its own are small.
-_LEAST_GROUP_WORDS = {"screened": 16, "pruned": 48, "scanned": 256}
+# Narrower rows take no more words in 16 bits. Wider ones could overflow int32 in 8.
+_COARSE_WIDTHS = range(9, 1 << 15)
+# A group should cost enough to score to repay its bookkeeping.
+_LEAST_GROUP_WORDS = 16
 # Rows for each centre that repay putting nearby centres in one group. A scan gains too: it rescores fewer groups.
 _GROUPING_PAYS, _GROUPING_PAYS_IN_A_SCAN = 32, 512
-_MOST_GROUPS = 128
+_MOST_GROUPS, _GROUPS_BEFORE_CODES = 128, 8
 _BLOCK_BYTES = 1 << 19
 _ALLOWANCE_BYTES, LEAST_BOUND_BYTES = 12, 8
+# The first call tries the 8-bit screen on this share of the rows.
+_TRIAL = 1 / 16
+_CACHED_CELLS = 4_000_000
 
 
-def _words(d: int, quantised: bool) -> int:
-    return round_up(d, 4 * STEP) // 4 if quantised else d
+def _words(d: int, coarse: bool) -> int:
+    return round_up(-(-d // (4 if coarse else 2)), STEP)
 
 
-def _code_width(d: int, quantised: bool) -> int:
-    width = _words(d, quantised) + N_TERMS
-    width = width if quantised else round_up(width)
+def _is_along_rows(d: int, k: int, coarse: bool) -> bool:
+    """Whether scoring so few centres along the row is quicker than in a panel."""
+    n_words = _words(d, coarse)
+    return k <= LANES and round_up(k, 2) * (round_up(n_words) / LANES + 1.7) < 1.1 * n_words + 20
+
+
+def _code_width(d: int, coarse: bool) -> int:
+    n_words = _words(d, coarse)
+    width = round_up(n_words + N_TERMS) if n_words >= 128 else max(n_words + N_TERMS, round_up(n_words) * (n_words > 4))
     return width + LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
 
 
@@ -47,40 +61,35 @@ class WideLabeller:
         self._layout, self._k, self._keep, self._prune = layout, k, keep, prune
         self._n_panels = -(-k // LANES)
         self.labels = np.full(round_up(layout.n), -1, np.int32)
-        # Quantising a row costs about as much as scoring one panel in float32, or less if it is _LONG.
-        pays_at_once = self._n_panels > 2 or (not keep and layout.d >= _LONG)
-        pays = layout.d in _SCREEN_WIDTHS and (pays_at_once or self._keeps_codes(quantised=True))
-        has_screen = HAS_VNNI or (BYTE_DOT_LANES > 0 and self._n_panels > 1)
-        self.quantised = has_screen and pays and not layout.shared.get(("quantises badly", k))
+        # A few centres are scored about as fast as rows are read, so 8 bits only spare reading them from memory.
+        pays = k > LANES or (keep and layout.X.size > _CACHED_CELLS)
+        has_bytes = HAS_VNNI
+        self.coarse = has_bytes and pays and layout.d in _COARSE_WIDTHS and not layout.shared.get(("needs 16 bits", k))
         self.bounds: Bounds | None = None
-        #: Cycles that the screen has lost of late. It goes once they would have paid for a new start.
+        #: Cycles that 8 bits have lost of late.
         self._regret = 0.0
 
-    def _keeps_codes(self, quantised: bool) -> bool:
-        row_bytes = 4 * _code_width(self._layout.d, quantised) + _ALLOWANCE_BYTES + LEAST_BOUND_BYTES
-        return self._keep and self._layout.n * row_bytes <= self._layout.budget
-
-    def _work(self, quantised: bool) -> int:
-        """Cycles of a whole scan."""
-        return self._layout.n * (self._layout.d + 30 + self._n_panels * (_words(self._layout.d, quantised) + 8))
+    def _code_bytes(self, n_groups: int) -> int:
+        """What kept codes take, or 0 if they do not fit beside the bounds of that many groups."""
+        n, row_bytes = self._layout.n, 4 * _code_width(self._layout.d, self.coarse) + _ALLOWANCE_BYTES
+        fits = n * (row_bytes + 4 * (n_groups + 1) * self._prune) <= self._layout.budget
+        return n * row_bytes * (self._keep and fits)
 
     def _start(self, centers: np.ndarray) -> None:
-        layout, k = self._layout, self._k
-        self._team = team_for(self._work(self.quantised))
-        n_threads, n_words = int(self._team[SIZE]), _words(layout.d, self.quantised)
-        block = min(wide.MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads)))
-        self._block = round_up(block)
-        self._n_blocks = -(-layout.n // self._block)
-        self._spans = spans(self._n_blocks, self._work(self.quantised), self._team)
-        self._scratch = apart(n_threads, (2, round_up(max(layout.d, k)) + LANES), np.float32)
-        self._contenders = np.empty((n_threads, self._block * CONTENDER_SLOTS + round_up(k) + LANES), np.int32)
+        layout, k, n_words = self._layout, self._k, _words(self._layout.d, self.coarse)
+        work = layout.n * (layout.d + 30 + self._n_panels * (n_words + 8))
+        self._team = team_for(work)
+        n_threads = int(self._team[SIZE])
+        block = round_up(min(MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads))))
+        self._block, self._n_blocks = block, -(-layout.n // block)
+        self._spans = spans(self._n_blocks, work, self._team)
+        self._scratch = apart(n_threads, (2, max(round_up(layout.d) + LANES, CONTENDER_SLOTS)), np.float32)
+        self._contenders = np.empty((n_threads, block * CONTENDER_SLOTS), np.int32)
         self._counts = apart(n_threads, (N_COUNTS,), np.int64)
-        self._encode_rows()
 
-        least_words = _LEAST_GROUP_WORDS["screened" if self.quantised else "pruned" if self._prune else "scanned"]
-        n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-least_words // n_words)))
+        n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-_LEAST_GROUP_WORDS // n_words)))
         if self._prune:
-            spare = layout.budget - (self._codes.words.nbytes + _ALLOWANCE_BYTES * layout.n) * self._codes.kept
+            spare = layout.budget - self._code_bytes(min(n_groups, _GROUPS_BEFORE_CODES))
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
         depth = -(-self._n_panels // n_groups)
         n_groups = -(-self._n_panels // depth)
@@ -93,7 +102,6 @@ class WideLabeller:
         group_of = np.empty(k, np.int32)
         group_of[members[:k]] = np.arange(k) // (depth * LANES)
         self.panels = Panels(
-            words=aligned((n_groups * depth, n_words, LANES), np.float32),
             terms=aligned((n_groups * depth, 2, LANES), np.float32),
             members=members,
             group_of=group_of,
@@ -101,68 +109,76 @@ class WideLabeller:
             groups=np.zeros((3, n_groups), np.float32),
             points=aligned(centers.shape, np.float32, np.empty),
             depth=depth,
-            quantised=self.quantised,
+            **self._room_for_words(n_groups * depth),
         )
+        self._make_codes(n_groups)
         n_sets = self._n_blocks if self._prune else n_threads
-        upper, lower = (
-            aligned((n_sets, self._block), np.float32),
-            aligned((n_sets, n_groups, self._block), np.float32, np.empty),
-        )
+        upper, lower = aligned((n_sets, block), np.float32), aligned((n_sets, n_groups, block), np.float32, np.empty)
         self.bounds = Bounds(upper, lower, kept=self._prune, ready=False)
 
-    def _encode_rows(self) -> None:
-        """Reuse the encoded rows of an earlier restart, or make room for the next call to fill."""
-        layout = self._layout
-        self._codes: Any = layout.shared.get(("codes", self.quantised))
-        if self._codes is None:
-            width, kept = _code_width(layout.d, self.quantised), self._keeps_codes(self.quantised)
-            n_slots = layout.n + wide.MAX_BLOCK if kept else len(self._counts) * self._block
-            words, allowances = aligned((n_slots, width), np.float32, np.empty), aligned((3, n_slots), np.float32)
-            self._codes = wide.Codes(words, allowances, kept=kept, ready=False)
+    def _room_for_words(self, n_panels: int) -> dict:
+        d, n_words = self._layout.d, _words(self._layout.d, self.coarse)
+        n_straight = round_up(self._k, 2) * (n_words > STEP and _is_along_rows(d, self._k, self.coarse))
+        words, straight = (n_panels, n_words, LANES), (n_straight, round_up(n_words))
+        return {"words": aligned(words, np.float32), "straight": aligned(straight, np.float32), "coarse": self.coarse}
+
+    def _make_codes(self, n_groups: int) -> None:
+        """Reuse the encoded rows of an earlier restart, or make room for the kernel to fill."""
+        layout, kept = self._layout, self._code_bytes(n_groups) > 0
+        coarse, self._codes = layout.shared.pop("codes", (None, None))
+        if coarse != self.coarse or not kept:
+            self._codes = None  # So that its memory is free for the next.
+            n_slots = layout.n + MAX_BLOCK if kept else len(self._counts) * self._block
+            words = aligned((n_slots, _code_width(layout.d, self.coarse)), np.float32, np.empty)
+            self._codes = wide.Codes(words, aligned((3, n_slots), np.float32), kept)
+        if kept:
+            layout.shared["codes"] = self.coarse, self._codes
 
     def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
-        layout = self._layout
-        if self.quantised and self._regret > self._work(quantised=False):
-            self._drop_screen()
-        if self.bounds is None:
+        layout, is_first = self._layout, self.bounds is None
+        if is_first:
             self._start(centers)
         assert self.bounds is not None
-        self._counts.fill(0)
-        for first, end in self._spans:
+        parts, pack, finite, coming = self._spans, True, True, 0.0
+        trial = round_up(int(self._n_blocks * _TRIAL), len(self._counts))
+        if is_first and self.coarse and 0 < trial < parts[0][1]:
+            parts = [(0, trial), (trial, parts[0][1]), *parts[1:]]
+        for first, end in parts:
+            # Sixteen bits take over once they would have paid for encoding the rows again.
+            if self.coarse and self._regret + coming > layout.d * (first * self._block if is_first else layout.n):
+                self._refine()
+                pack = True
+            self._counts.fill(0)
             wide.label_by_groups(
                 self._team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self.panels,
-                self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, first, end,
+                self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, pack, first, end,
             )  # fmt: skip
             counts = list(map(sum, zip(*self._counts[:, :N_COUNTS].tolist(), strict=True)))
-            excess = self._excess(counts) if self.quantised else 0
-            # Starting again repeats the blocks that are done, and saves on those that are left.
-            if excess * (self._n_blocks - end) / end > self._work(quantised=False) * end / self._n_blocks:
-                self._drop_screen()
-                return self.label(centers, previous)
-        self._regret = max(0, self._regret + excess)
-        if self._codes.kept and not self._codes.ready:
-            self._codes = layout.shared["codes", self.quantised] = self._codes._replace(ready=True)
-        if self._prune and not self.bounds.ready:
+            pack, finite = False, finite and not counts[NOT_FINITE]
+            if self.coarse:  # What is left of this call is likely to go the same way.
+                excess = self._excess(counts)
+                self._regret, coming = max(0, self._regret + excess), excess * (self._n_blocks - end) / (end - first)
+        if self._prune and is_first:
             self.bounds = self.bounds._replace(ready=True)
-        return not counts[NOT_FINITE]
+        return finite
 
-    def _drop_screen(self) -> None:
-        self._layout.shared["quantises badly", self._k] = True
-        self._layout.shared.pop(("codes", True), None)
-        self.quantised = False
-        self.bounds = self._codes = None
+    def _refine(self) -> None:
+        """The bounds and the groups stay as they are."""
+        self.coarse, self._layout.shared["needs 16 bits", self._k] = False, True
+        self.panels = self.panels._replace(**self._room_for_words(len(self.panels.words)))
+        self._make_codes(self.panels.groups.shape[1])
 
     def rest(self) -> None:
         self.bounds = None
         vars(self).pop("panels", None)
+        vars(self).pop("_codes", None)
 
     def _excess(self, counts: list[int]) -> float:
-        """How many cycles, beyond doubt, float32 would have saved on the work just done."""
-        pairs, active, doubtful, contenders = counts[PAIRS], counts[ACTIVE], counts[DOUBTFUL], counts[CONTENDERS]
+        """How many cycles 16 bits would have saved on the work just done in 8."""
         d, depth = self._layout.d, self._n_panels / self.panels.groups.shape[1]
         fetch = 30 + 0.3 * d * self._layout.X.itemsize
-        screened = pairs * depth * (d / _SCREEN_GAIN + 12) + doubtful * (fetch + 50) + contenders * (d / 10 + 3)
-        plain = (pairs - doubtful) * depth * (d + 12) + active * fetch * (not self._keeps_codes(quantised=False))
-        if self._prune:  # Its errors also loosen the bounds.
-            plain *= 1 - 0.5 * doubtful / max(active, 1)
-        return screened - 1.15 * plain
+        doubts = counts[RESCORED] * depth * (d / 4 + 12) + counts[DOUBTFUL] * (fetch + 50)
+        doubts += counts[CONTENDERS] * (d / 10 + 3)
+        more_words = counts[PAIRS] * depth * (_words(d, False) - _words(d, True))
+        loses_codes = self._codes.kept and 2 * self._codes.words.nbytes > self._layout.budget
+        return 0.9 * doubts - more_words - counts[ACTIVE] * fetch * loses_codes

@@ -19,9 +19,9 @@ from tests import reference
 from tests.datasets import KINDS, problems
 
 
-def wide(layout, k, keep, prune, quantised):
+def wide(layout, k, keep, prune, coarse):
     labeller = WideLabeller(layout, k, keep, prune)
-    labeller.quantised = quantised
+    labeller.coarse = coarse
     labeller._excess = lambda counts: 0  # So that the screen also meets the data that it is bad at.
     return labeller
 
@@ -181,14 +181,14 @@ def test_the_screen_gives_way_on_rows_that_quantise_badly(monkeypatch, work_per_
     X[X[:, 0] > 1e5] -= 1e6 - 1e3
     space = Space(np.ones(70))
     labeller = WideLabeller(Layout(X, space), 130, keep=True, prune=True)
-    labeller.quantised = True
+    labeller.coarse = True
     previous = space.internal(X[:130])
     for first in range(0, 130 * n_steps, 130):
         centers = space.internal(X[first : first + 130])
         labeller.label(centers, previous)
         reference.assert_nearest(X, X[first : first + 130], labeller.labels[: len(X)])
         previous = centers
-    assert not labeller.quantised
+    assert not labeller.coarse
 
 
 @pytest.mark.parametrize("kind", KINDS)
