@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .vector import LANES, Vector, instruction, shuffle
+from .vector import LANES, PAIRS, SINGLES, Vector, instruction, shuffle
 
 
 def _unzip(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
@@ -86,15 +86,11 @@ def transpose(batch: Any) -> Any:
 
 def _tournament(batch: Vector, combine: Callable) -> Any:
     """Fold each member of a batch into one lane. Side by side, that takes three instructions a member."""
-    quarters = range(0, LANES, 4)
-    # The first two rounds stay within 128 bits, where shuffles are quickest.
-    singles = [quarter + lane for quarter in quarters for lane in (0, LANES, 1, LANES + 1)]
-    pairs = [quarter + lane for quarter in quarters for lane in (0, 1, LANES, LANES + 1)]
-    fours = [2 * quarter + lane for quarter in quarters for lane in range(4)]
+    fours = [2 * quarter + lane for quarter in range(0, LANES, 4) for lane in range(4)]
 
     def emit(_: Any, builder: Any, *values: Any) -> Any:
         players = [member for value in values for member in cgutils.unpack_tuple(builder, value, batch.batch)]
-        for picks, gap in (singles, 2), (pairs, 2), (fours, 4), (fours, 4):
+        for picks, gap in (SINGLES, 2), (PAIRS, 2), (fours, 4), (fours, 4):
             players = [
                 combine(builder, shuffle(builder, a, b, picks), shuffle(builder, a, b, [pick + gap for pick in picks]))
                 for a, b in zip(players[::2], players[1::2] or players, strict=True)

@@ -16,7 +16,7 @@ from numba.core import cgutils, config
 from numba.np.arrayobj import populate_array
 
 from .host import HAS_AVX2, HAS_AVX512
-from .vector import LANES, Vector, call_llvm, instruction, shuffle, spread, suffix
+from .vector import LANES, PAIRS, SINGLES, Vector, call_llvm, instruction, shuffle, spread, suffix
 
 CACHE_LINE = 64
 _APART_BYTES = 4096
@@ -176,44 +176,63 @@ def load_tuple(array: Any, index: Any, count: Any) -> Any:
 
 
 @instruction
-def splat_rows(array: Any, rows: Any, column: Any) -> Any:
+def splat_rows(array: Any, rows: Any, column: Any, lanes: Any) -> Any:
     """A batch whose member i has array[rows[i], column] in every lane."""
+    vector = Vector(array.dtype, lanes.literal_value, rows.count)
 
-    def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
+    def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any, _: Any) -> Any:
         (j,) = _indices(context, builder, column, column_value)
         items = [_element(context, builder, array, values, [i, j]) for i in cgutils.unpack_tuple(builder, row_values)]
-        return cgutils.pack_array(builder, [spread(builder, builder.load(item), LANES) for item in items])
+        return cgutils.pack_array(builder, [spread(builder, builder.load(item), vector.lanes) for item in items])
 
-    return Vector(array.dtype, LANES, rows.count), emit
+    return vector, emit
 
 
 @instruction
 def load_rows(array: Any, rows: Any, column: Any) -> Any:
-    """A batch whose member i is load(array, (rows[i], column))."""
+    """A batch whose member i is load(array, (rows[i], column)), which may run on into the next row."""
     one = Vector(array.dtype, LANES)
 
     def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
         (j,), kind = _indices(context, builder, column, column_value), context.get_value_type(one).as_pointer()
         places = ([i, j] for i in cgutils.unpack_tuple(builder, row_values))
-        firsts = [_element(context, builder, array, values, place, LANES) for place in places]
+        firsts = [_element(context, builder, array, values, place) for place in places]
         return cgutils.pack_array(builder, [builder.load(builder.bitcast(first, kind), align=1) for first in firsts])
 
     return Vector(array.dtype, LANES, rows.count), emit
 
 
 @instruction
-def load_column(array: Any, rows: Any, column: Any) -> Any:
-    """array[rows, column], repeated to fill a vector."""
+def splat_each(array: Any, index: Any, lanes: Any, batch: Any) -> Any:
+    """A batch whose member i has, in every lane, the item i places after array[index]."""
+    vector = Vector(array.dtype, lanes.literal_value, batch.literal_value)
+
+    def emit(context: Any, builder: Any, values: Any, place: Any, *_: Any) -> Any:
+        first = _element(context, builder, array, values, _indices(context, builder, index, place), vector.batch)
+        items = [builder.load(builder.gep(first, [cgutils.intp_t(i)])) for i in range(vector.batch)]
+        return cgutils.pack_array(builder, [spread(builder, item, vector.lanes) for item in items])
+
+    return vector, emit
+
+
+@instruction
+def load_columns(array: Any, rows: Any, column: Any) -> Any:
+    """A batch of four whose member i is array[rows, column + i]. Fewer than LANES rows repeat."""
 
     def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
-        (j,), kind = _indices(context, builder, column, column_value), Vector(array.dtype, rows.count)
-        result = context.get_value_type(kind)(None)
-        for lane, i in enumerate(cgutils.unpack_tuple(builder, row_values)):
-            item = builder.load(_element(context, builder, array, values, [i, j]))
-            result = builder.insert_element(result, item, cgutils.int32_t(lane))
-        return shuffle(builder, result, result, [lane % rows.count for lane in range(LANES)])
+        (j,), places = _indices(context, builder, column, column_value), cgutils.unpack_tuple(builder, row_values)
+        kind = context.get_value_type(Vector(array.dtype, 4)).as_pointer()
+        firsts = [_element(context, builder, array, values, [i, j], 4) for i in places]
+        parts = [builder.load(builder.bitcast(first, kind), align=1) for first in firsts] * (LANES // rows.count)
+        while len(parts) > 4:  # Rows i, i + 4, i + 8 and i + 12 come to share a vector.
+            pairs = [(parts[i], parts[i + 4]) for i in range(len(parts)) if not i & 4]
+            parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+        for picks, gap in (SINGLES, 2), (PAIRS, 2):
+            pairs = [(parts[0], parts[1]), (parts[2], parts[3])]
+            parts = [shuffle(builder, a, b, [pick + half for pick in picks]) for half in (0, gap) for a, b in pairs]
+        return cgutils.pack_array(builder, [parts[i] for i in (0, 2, 1, 3)])
 
-    return Vector(array.dtype, LANES), emit
+    return Vector(array.dtype, LANES, 4), emit
 
 
 @instruction

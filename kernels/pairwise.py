@@ -7,10 +7,9 @@ from .distance import squared_distance
 from .frame import stage
 from .jit import kernel
 from .memory import at, load, load_tuple, on_stack, splat_rows, store
-from .panels import BATCH
 from .rows import Rows, locate, locate_center
 from .tasks import WORKER, fork, share
-from .vector import LANES, convert, fma, lane_numbers, sqrt, zeros
+from .vector import BATCH, LANES, convert, fma, lane_numbers, sqrt, zeros
 
 BLOCK = 64
 # A squared distance below this share of the norms has lost too many digits in the expanded form.
@@ -62,7 +61,7 @@ def all_distances(
             for first in range(0, size, BATCH):
                 batch, sums = load_tuple(slots, first, BATCH), zeros(panels, LANES, BATCH)
                 for f in range(rows.d):
-                    sums = fma(splat_rows(staged, batch, f), load(panels, (p, f, 0)), sums)
+                    sums = fma(splat_rows(staged, batch, f, LANES), load(panels, (p, f, 0)), sums)
                 store(dots, (0, 0), sums)
                 for member in range(min(BATCH, size - first)):
                     i = start + first + member

@@ -16,10 +16,18 @@ from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.numpy_support import as_dtype
 
+from .host import HAS_AVX512
+
 #: In annotations: a vector or a batch, which exist only in compiled code.
 Lanes = Any
 
 LANES = 16
+#: Rows in a batch: as many as the registers hold sums for.
+BATCH = 8 if HAS_AVX512 else 4
+
+#: Shuffles that interleave the low halves of each 128 bits of two vectors, by one lane or by two.
+SINGLES = [quarter + lane for quarter in range(0, LANES, 4) for lane in (0, LANES, 1, LANES + 1)]
+PAIRS = [quarter + lane for quarter in range(0, LANES, 4) for lane in (0, 1, LANES, LANES + 1)]
 
 
 class Vector(types.Type):
@@ -161,6 +169,12 @@ def lane_numbers(lanes: Any) -> Any:
     """0, 1, 2, ... as int32."""
     count = lanes.literal_value
     return Vector(types.int32, count), lambda *_: ir.VectorType(cgutils.int32_t, count)(list(range(count)))
+
+
+@instruction
+def unpack(batch: Any) -> Any:
+    """The members of a batch, as a tuple."""
+    return types.UniTuple(Vector(batch.dtype, batch.lanes), batch.batch), lambda _, __, value: value
 
 
 @instruction

@@ -24,25 +24,26 @@ from .codes import (
     encode,
     lower_bound,
     row_allowances,
+    score_limit,
     upper_bound,
 )
-from .contenders import ACTIVE, FULL, MAX_BLOCK, PAIRS, RESCORED, decide, list_contenders
+from .contenders import ACTIVE, FULL, MAX_BLOCK, MOST_ADDED, PAIRS, RESCORED, decide, list_contenders
 from .frame import ROUNDOFF
-from .jit import helper, int64, kernel
+from .groups import DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Groups, pack_group
+from .jit import int64, kernel
 from .lists import append
-from .memory import address_of, at, gather, load, on_stack, prefetch, store, tail
-from .panels import DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Panels, fill_batch, pack_group
-from .ranking import rank_along_rows, rank_panels
+from .memory import address_of, at, gather, load, on_stack, prefetch, put, store, tail
+from .ranking import STRIP, pad_list, rank_group
 from .rows import Rows, locate, rows_ahead
-from .tasks import WORKER, ceil_div, fork, share
-from .vector import LANES, maximum, minimum, reinterpret, splat, sqrt, where, zeros
+from .tasks import WORKER, fork, share
+from .vector import BATCH, LANES, maximum, minimum, reinterpret, splat, sqrt, where, zeros
 
 # What bounds must allow for in a row.
 SLACK, ROW_ERROR, EXCESS = range(3)
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
-_LIST = MAX_BLOCK + LANES
+_LIST = MAX_BLOCK + STRIP
 
 
 class Codes(NamedTuple):
@@ -53,27 +54,6 @@ class Codes(NamedTuple):
     kept: bool
 
 
-@helper
-def _rank_group(
-    row_words: np.ndarray,
-    panels: Panels,
-    g: int,
-    place_mask: int,
-    listed: np.ndarray,
-    count: int,
-    out: np.ndarray,
-    into: int,
-    both: bool,
-) -> None:
-    words, terms, _, group_of, _, _, _, straight, depth, coarse = panels
-    fill_batch(listed, count)
-    if len(straight):
-        rank_along_rows(row_words, straight, terms, coarse, words.shape[1], listed, count, out, into)
-    elif count:
-        n_panels = min(depth, ceil_div(len(group_of), LANES) - g * depth)
-        rank_panels(row_words, words, terms, coarse, g * depth, n_panels, place_mask, listed, count, out, into, both)
-
-
 @kernel
 def label_by_groups(
     team: np.ndarray,
@@ -82,7 +62,7 @@ def label_by_groups(
     previous: np.ndarray,
     weights: np.ndarray,
     frame: np.ndarray,
-    panels: Panels,
+    groups: Groups,
     codes: Codes,
     bounds: Bounds,
     all_scratch: np.ndarray,
@@ -93,34 +73,32 @@ def label_by_groups(
     first_block: int,
     end_block: int,
 ) -> None:
-    """Bring labels and bounds up to date for a range of blocks. New centres or new panels need `pack`."""
+    """Bring labels and bounds up to date for a range of blocks. New centres or new groups need `pack`."""
     crew = fork(team)
     worker = crew[WORKER]
     scratch = all_scratch[worker]
     _, n_groups, block_rows = bounds.lower.shape
     for g in share(crew, n_groups if pack else 0):
-        pack_group(panels, g, centers, previous, rows.d, frame, scratch)
+        pack_group(groups, g, centers, previous, rows.d, frame)
 
-    words, terms, members, group_of, drifts, groups, points, _, depth, coarse = panels
+    words, terms, members, group_of, drifts, figures, points, group_size, n_words, coarse = groups
     all_words, allowances, codes_kept = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
-    contenders, counts, group_errors = all_contenders[worker], all_counts[worker], groups[ERROR]
+    contenders, counts, group_errors = all_contenders[worker], all_counts[worker], figures[ERROR]
     floats, limits = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.float32, _LIST)
     own_groups, best_groups, winners = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
     listed, active, doubtful = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
     slacks, upper_slacks = on_stack(np.float32, _LIST), on_stack(np.float32, _LIST)
-    errors = on_stack(np.float32, _LIST)
-    place_mask = LANES - 1
-    while place_mask < depth * LANES - 1:
-        place_mask = 2 * place_mask + 1
+    errors, highest = on_stack(np.float32, _LIST), on_stack(np.float32, _LIST)
+    mark_mask = LANES - 1
+    while mark_mask < group_size - 1:
+        mark_mask = 2 * mark_mask + 1
     reach = np.float32(0)
     for g in range(n_groups):
-        reach = max(reach, at(groups, (REACH, g)))
-    look_ahead, n_words, n_panels = rows_ahead(rows.d), words.shape[1], ceil_div(len(centers), LANES)
-    # A winner whose second is unknown has its group scored again. That is rare once rows have a group of their own.
-    with_seconds = not bounds_ready and 8 * n_groups < depth * (n_words + 16)
+        reach = max(reach, at(figures, (REACH, g)))
+    look_ahead, k = rows_ahead(rows.d), len(centers)
     n_levels = int64(ROW_LEVELS if coarse else FINE_LEVELS)
-    spread = 2 * ROUNDING_RATE + (2 * place_mask + 18) * ROUNDOFF  # The place in the low bits costs precision too.
+    spread = 2 * ROUNDING_RATE + (2 * mark_mask + 18) * ROUNDOFF  # The mark in the low bits costs precision too.
 
     for task in share(crew, end_block - first_block):
         start = (first_block + task) * block_rows
@@ -130,7 +108,7 @@ def label_by_groups(
 
         # Stage 1.
         n_active = loosen(
-            upper, lower, bounds_ready, size, labels, group_of, drifts, groups[DRIFT], limits, own_groups, active
+            upper, lower, bounds_ready, size, labels, group_of, drifts, figures[DRIFT], limits, own_groups, active
         )
         counts[ACTIVE] += n_active
         if n_active == 0:
@@ -146,7 +124,7 @@ def label_by_groups(
             row_words[r, n_words + NORM], row_words[r, n_words + SCALE] = norm, scale
             allowances[SLACK, base + r], allowances[ROW_ERROR, base + r] = slack, error
             allowances[EXCESS, base + r] = excess
-            offset = splat(np.int32(-(CENTER_LEVELS + 1) * levels), 1)
+            offset = splat(np.int32(-(CENTER_LEVELS + 1) * levels * coarse), 1)
             store(row_words, (r, n_words + OFFSET), reinterpret(offset, np.float32))
 
         # Stage 2.
@@ -154,7 +132,10 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, load(own_groups, r) == g)
-            _rank_group(row_words, panels, g, place_mask, listed, count, floats, int64(_OWN), bounds_ready)
+            rank_group(
+                row_words, words, terms, n_words, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
+                listed, count, floats, int64(_OWN),
+            )  # fmt: skip
             counts[PAIRS] += count
         for r in range(0, size, LANES):
             for part in range(len(allowances)):
@@ -179,14 +160,17 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, (load(lower, (g, r)) <= load(limits, r)) & (load(own_groups, r) != g))
-            _rank_group(row_words, panels, g, place_mask, listed, count, floats, int64(_NEW), with_seconds)
+            rank_group(
+                row_words, words, terms, n_words, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
+                listed, count, floats, int64(_NEW),
+            )  # fmt: skip
             counts[PAIRS] += count
             for r in range(0, size, LANES):
                 is_own = load(own_groups, r) == g
                 scored = is_own | (load(lower, (g, r)) <= load(limits, r))
                 if bits(scored):
                     first = where(is_own, load(floats, (_OWN, r)), load(floats, (_NEW, r)))
-                    second = where(is_own, load(floats, (_OWN + 1, r)), load(floats, (_NEW + with_seconds, r)))
+                    second = where(is_own, load(floats, (_OWN + 1, r)), load(floats, (_NEW + 1, r)))
                     bound = lower_bound(first, load(slacks, r), load(errors, r) + at(group_errors, g), spread)
                     bound = where(scored, bound, load(lower, (g, r)))
                     store(lower, (g, r), bound)
@@ -207,7 +191,7 @@ def label_by_groups(
             rest_of_group = lower_bound(load(floats, (_BEST + 1, r)), load(slacks, r), error, spread)
             in_doubt = (limit >= 0.0) & (minimum(rest_of_group, load(floats, (_NEXT_LEAST, r))) <= bound)
             bound = minimum(bound, limit)
-            winner = gather(members, best_group * (depth * LANES) + (reinterpret(score, np.int32) & place_mask))
+            winner = gather(members, best_group * group_size + (reinterpret(score, np.int32) & mark_mask))
             store(winners, r, winner)
             store(labels, r, where(limit >= 0.0, winner, load(labels, r)))
             store(upper, r, where(limit >= 0.0, bound, load(upper, r)))
@@ -221,12 +205,17 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, maximum(load(lower, (g, r)), 0.0) <= load(limits, r))
-            fill_batch(listed, count)
+            pad_list(listed, count)
             counts[RESCORED] += count
-            for p in range(g * depth, min(n_panels, (g + 1) * depth)):
+            for place in range(count + BATCH if count else 0):
+                r = int64(at(listed, place))
+                error_of_both = at(errors, r) + at(group_errors, g)
+                put(highest, place, score_limit(at(limits, r), at(slacks, r), error_of_both, spread))
+            end = min(k, (g + 1) * group_size)
+            for first_place in range(g * group_size, end if count else 0, MOST_ADDED):
                 longest = list_contenders(
-                    row_words, listed, count, words, terms, p, coarse, members,
-                    limits, slacks, errors, at(group_errors, g), spread, contenders, n_contenders,
+                    row_words, words, terms, n_words, coarse, first_place, min(end, first_place + MOST_ADDED), members,
+                    listed, count, highest, contenders, n_contenders,
                 )  # fmt: skip
                 if longest >= FULL:
                     decide(

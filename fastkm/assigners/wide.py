@@ -15,9 +15,9 @@ from ..kernels.contenders import (
     PAIRS,
     RESCORED,
 )  # fmt: skip
+from ..kernels.groups import N_TERMS, STEP, Groups
 from ..kernels.host import HAS_VNNI
 from ..kernels.memory import aligned, apart, round_up
-from ..kernels.panels import N_TERMS, STEP, Panels
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
@@ -27,13 +27,14 @@ from .layout import Layout
 # Narrower rows take no more words in 16 bits. Wider ones could overflow int32 in 8.
 _COARSE_WIDTHS = range(9, 1 << 15)
 # A group should cost enough to score to repay its bookkeeping.
-_LEAST_GROUP_WORDS = 16
+_LEAST_GROUP_WORDS = 256
 # Rows for each centre that repay putting nearby centres in one group. A scan gains too: it rescores fewer groups.
 _GROUPING_PAYS, _GROUPING_PAYS_IN_A_SCAN = 32, 512
 _MOST_GROUPS, _GROUPS_BEFORE_CODES = 128, 8
 _BLOCK_BYTES = 1 << 19
 _ALLOWANCE_BYTES, LEAST_BOUND_BYTES = 12, 8
 # The first call tries the 8-bit screen on this share of the rows.
+_ALIGNED_WORDS = 96
 _TRIAL = 1 / 16
 _CACHED_CELLS = 4_000_000
 
@@ -42,15 +43,9 @@ def _words(d: int, coarse: bool) -> int:
     return round_up(-(-d // (4 if coarse else 2)), STEP)
 
 
-def _is_along_rows(d: int, k: int, coarse: bool) -> bool:
-    """Whether scoring so few centres along the row is quicker than in a panel."""
-    n_words = _words(d, coarse)
-    return k <= LANES and round_up(k, 2) * (round_up(n_words) / LANES + 1.7) < 1.1 * n_words + 20
-
-
 def _code_width(d: int, coarse: bool) -> int:
     n_words = _words(d, coarse)
-    width = round_up(n_words + N_TERMS) if n_words >= 128 else max(n_words + N_TERMS, round_up(n_words) * (n_words > 4))
+    width = round_up(n_words + N_TERMS) if n_words >= _ALIGNED_WORDS else n_words + N_TERMS
     return width + LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
 
 
@@ -59,7 +54,6 @@ class WideLabeller:
 
     def __init__(self, layout: Layout, k: int, keep: bool, prune: bool) -> None:
         self._layout, self._k, self._keep, self._prune = layout, k, keep, prune
-        self._n_panels = -(-k // LANES)
         self.labels = np.full(round_up(layout.n), -1, np.int32)
         # A few centres are scored about as fast as rows are read, so 8 bits only spare reading them from memory.
         pays = k > LANES or (keep and layout.X.size > _CACHED_CELLS)
@@ -77,7 +71,7 @@ class WideLabeller:
 
     def _start(self, centers: np.ndarray) -> None:
         layout, k, n_words = self._layout, self._k, _words(self._layout.d, self.coarse)
-        work = layout.n * (layout.d + 30 + self._n_panels * (n_words + 8))
+        work = layout.n * (layout.d + 30 + -(-k // LANES) * (n_words + 8))
         self._team = team_for(work)
         n_threads = int(self._team[SIZE])
         block = round_up(min(MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads))))
@@ -87,40 +81,39 @@ class WideLabeller:
         self._contenders = np.empty((n_threads, block * CONTENDER_SLOTS), np.int32)
         self._counts = apart(n_threads, (N_COUNTS,), np.int64)
 
-        n_groups = min(_MOST_GROUPS, -(-self._n_panels // -(-_LEAST_GROUP_WORDS // n_words)))
+        n_groups = min(_MOST_GROUPS, -(-k // max(LANES, _LEAST_GROUP_WORDS // n_words)))
         if self._prune:
             spare = layout.budget - self._code_bytes(min(n_groups, _GROUPS_BEFORE_CODES))
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
-        depth = -(-self._n_panels // n_groups)
-        n_groups = -(-self._n_panels // depth)
-        members = np.full(n_groups * depth * LANES, -1, np.int32)
+        size = round_up(-(-k // n_groups), STEP)
+        n_groups = -(-k // size)
+        members = np.full(round_up(k, STEP), -1, np.int32)
         members[:k] = np.arange(k)
         if n_groups > 1 and layout.n > (_GROUPING_PAYS if self._prune else _GROUPING_PAYS_IN_A_SCAN) * k:
             with np.errstate(all="ignore"):
                 points = ((centers - layout.frame[frame.ORIGIN]) * layout.frame[frame.GAIN]).astype(np.float32)
-                members[:k] = group_centers(points, depth * LANES)
+                members[:k] = group_centers(points, size)
         group_of = np.empty(k, np.int32)
-        group_of[members[:k]] = np.arange(k) // (depth * LANES)
-        self.panels = Panels(
-            terms=aligned((n_groups * depth, 2, LANES), np.float32),
+        group_of[members[:k]] = np.arange(k) // size
+        self.groups = Groups(
+            terms=aligned((3, len(members)), np.float32),
             members=members,
             group_of=group_of,
             drift=np.zeros(k, np.float32),
-            groups=np.zeros((3, n_groups), np.float32),
+            figures=np.zeros((3, n_groups), np.float32),
             points=aligned(centers.shape, np.float32, np.empty),
-            depth=depth,
-            **self._room_for_words(n_groups * depth),
+            size=size,
+            **self._room_for_words(),
         )
         self._make_codes(n_groups)
         n_sets = self._n_blocks if self._prune else n_threads
         upper, lower = aligned((n_sets, block), np.float32), aligned((n_sets, n_groups, block), np.float32, np.empty)
         self.bounds = Bounds(upper, lower, kept=self._prune, ready=False)
 
-    def _room_for_words(self, n_panels: int) -> dict:
-        d, n_words = self._layout.d, _words(self._layout.d, self.coarse)
-        n_straight = round_up(self._k, 2) * (n_words > STEP and _is_along_rows(d, self._k, self.coarse))
-        words, straight = (n_panels, n_words, LANES), (n_straight, round_up(n_words))
-        return {"words": aligned(words, np.float32), "straight": aligned(straight, np.float32), "coarse": self.coarse}
+    def _room_for_words(self) -> dict:
+        n_words = _words(self._layout.d, self.coarse)
+        words = aligned((round_up(self._k, STEP), round_up(n_words)), np.float32)
+        return {"words": words, "n_words": n_words, "coarse": self.coarse}
 
     def _make_codes(self, n_groups: int) -> None:
         """Reuse the encoded rows of an earlier restart, or make room for the kernel to fill."""
@@ -128,7 +121,7 @@ class WideLabeller:
         coarse, self._codes = layout.shared.pop("codes", (None, None))
         if coarse != self.coarse or not kept:
             self._codes = None  # So that its memory is free for the next.
-            n_slots = layout.n + MAX_BLOCK if kept else len(self._counts) * self._block
+            n_slots = layout.n + MAX_BLOCK if kept else len(self._counts) * self._block + 1
             words = aligned((n_slots, _code_width(layout.d, self.coarse)), np.float32, np.empty)
             self._codes = wide.Codes(words, aligned((3, n_slots), np.float32), kept)
         if kept:
@@ -150,7 +143,7 @@ class WideLabeller:
                 pack = True
             self._counts.fill(0)
             wide.label_by_groups(
-                self._team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self.panels,
+                self._team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self.groups,
                 self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, pack, first, end,
             )  # fmt: skip
             counts = list(map(sum, zip(*self._counts[:, :N_COUNTS].tolist(), strict=True)))
@@ -165,17 +158,17 @@ class WideLabeller:
     def _refine(self) -> None:
         """The bounds and the groups stay as they are."""
         self.coarse, self._layout.shared["needs 16 bits", self._k] = False, True
-        self.panels = self.panels._replace(**self._room_for_words(len(self.panels.words)))
-        self._make_codes(self.panels.groups.shape[1])
+        self.groups = self.groups._replace(**self._room_for_words())
+        self._make_codes(self.groups.figures.shape[1])
 
     def rest(self) -> None:
         self.bounds = None
-        vars(self).pop("panels", None)
+        vars(self).pop("groups", None)
         vars(self).pop("_codes", None)
 
     def _excess(self, counts: list[int]) -> float:
         """How many cycles 16 bits would have saved on the work just done in 8."""
-        d, depth = self._layout.d, self._n_panels / self.panels.groups.shape[1]
+        d, depth = self._layout.d, self.groups.size / LANES
         fetch = 30 + 0.3 * d * self._layout.X.itemsize
         doubts = counts[RESCORED] * depth * (d / 4 + 12) + counts[DOUBTFUL] * (fetch + 50)
         doubts += counts[CONTENDERS] * (d / 10 + 3)

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 
 import fastkm
-from fastkm.assigners.direct import DirectLabeller
 from fastkm.assigners.layout import Layout
 from fastkm.assigners.local import LocalAssigner
 from fastkm.assigners.narrow import NarrowLabeller
@@ -32,10 +31,6 @@ LABELLERS = {
     "margins": lambda layout, k: NarrowLabeller(layout, k, keep=True, margins=True),
     "margins without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, margins=True),
     "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
-    "direct": lambda layout, k: DirectLabeller(layout, k, True) if k <= 16 else LABELLERS["margins"](layout, k),
-    "direct without bounds": lambda layout, k: (
-        DirectLabeller(layout, k, False) if k <= 16 else LABELLERS["scan"](layout, k)
-    ),
     "dots": lambda layout, k: wide(layout, k, False, False, False),
     "bounds": lambda layout, k: wide(layout, k, True, True, False),
     "screen": lambda layout, k: wide(layout, k, False, False, True),
@@ -106,7 +101,7 @@ def test_every_bound_holds_after_every_iteration(name, problem):
         assert (labeller.bounds.upper.ravel()[:n] >= distances[own]).all()
         distances[own] = np.inf
         lower = np.concatenate(labeller.bounds.lower, axis=1)[:, :n]
-        assert (distances >= lower[labeller.panels.group_of].T).all()
+        assert (distances >= lower[labeller.groups.group_of].T).all()
 
     run_with(name, *problem, check)
 
@@ -124,19 +119,6 @@ def test_every_margin_holds_after_every_iteration(name, problem):
         assert not (labeller.margins.values[:n] > distances.min(axis=1) - nearest).any()
 
     run_with(name, *problem, check)
-
-
-@given(problem=problems(widths=(2, 9, 24, 70, 130)))
-def test_every_direct_bound_holds_after_every_iteration(problem):
-    X, centers, weights = problem
-
-    def check(layout, labeller, centers, totals):
-        distances = frame_distances(layout, centers)
-        reference.assert_nearest(X, centers, labeller.labels[: len(X)], weights)
-        is_own, bounds = labeller.labels[: len(X), None] == np.arange(len(centers)), labeller.bounds[:, : len(centers)]
-        assert not np.where(is_own, bounds < distances, bounds > distances).any()
-
-    run_with("direct", X, centers[:16], weights, check)
 
 
 def test_margins_spare_most_rows_once_the_centres_settle():
