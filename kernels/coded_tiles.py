@@ -5,7 +5,7 @@ tiles[t, word, lane] holds four biased levels of a row, and the last N_TERMS wor
 
 import numpy as np
 
-from .codes import NARROW_LEVELS, biased, encode, unbiased
+from .codes import NARROW_LEVELS, biased, encode, stage_for_levels, unbiased
 from .dots import byte_dot
 from .jit import helper, int64, kernel
 from .memory import at, load, store
@@ -26,15 +26,14 @@ def fill_coded_tiles(
 ) -> None:
     """The last row repeats to fill the last tile. Each thread has scratch for two rows."""
     crew = fork(team)
-    scratch, end = all_scratch[crew[WORKER]], tiles.shape[1] - N_TERMS
+    scratch, end, n_levels = all_scratch[crew[WORKER]], tiles.shape[1] - N_TERMS, int64(NARROW_LEVELS)
     for t in share(crew, len(tiles)):
         for lane in range(TILE):
             row = locate(rows, min(t * TILE + lane, rows.n - 1))
-            norm, scale, error, levels, _, _ = encode(
-                row, frame, int64(NARROW_LEVELS), scratch, int64(0), scratch, int64(1)
-            )
+            scale = stage_for_levels(row, frame, n_levels, scratch, int64(0))
+            norm, error, levels, _, _ = encode(scratch, int64(0), rows.d, scale, n_levels, scratch, int64(1))
             for w in range(end):
-                store(tiles, (t, w, lane), biased(load(scratch, (1, w), 1), int64(NARROW_LEVELS)))
+                store(tiles, (t, w, lane), biased(load(scratch, (1, w), 1), n_levels))
             tiles[t, end + NORM, lane], tiles[t, end + SCALE, lane] = norm, scale
             tiles[t, end + LEVELS, lane], tiles[t, end + ERROR, lane] = levels, error
 

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from .across import largest, total
+from .across import total
 from .dots import short_dot
 from .frame import ROUNDOFF, UNDERFLOW, stage
 from .host import HAS_VNNI
 from .jit import helper, subroutine
 from .memory import load, store
 from .rows import Row
-from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, sqrt, where, zeros
+from .vector import LANES, Lanes, convert, fma, maximum, reinterpret, sqrt, where, zeros
 
 # Past this squared norm float32 products could overflow, so the exact distance decides.
 _WILD = 2.0**100
@@ -34,28 +34,29 @@ ROUNDING_RATE = 24 * ROUNDOFF
 
 
 @subroutine
-def encode(
-    row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int, words: np.ndarray, slot: int
-) -> tuple[float, float, float, float, float, float]:
-    """Write the point to staged[s], and its levels to words[slot].
+def stage_for_levels(row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int) -> float:
+    """Write the point to staged[s], and give the scale of its levels: 0 if it is too large to score."""
+    norm, peak = stage(row, frame, staged, s)
+    scale = np.float32(max(peak / n_levels, math.sqrt(norm) * (1 / _LONGEST)) + UNDERFLOW)
+    return scale if norm < _WILD else np.float32(0)
 
-    Gives the encoded point's squared norm, scale, error and sum of levels, and then the excess and the slack
-    of `row_allowances`.
+
+@subroutine
+def encode(
+    staged: np.ndarray, s: int, d: int, scale: float, n_levels: int, words: np.ndarray, slot: int
+) -> tuple[float, float, float, float, float]:
+    """Write the levels of staged[s] to words[slot].
+
+    Gives the encoded point's squared norm, error and sum of levels, and the excess and the slack of `row_allowances`.
     """
-    norm = stage(row, frame, staged, s)
-    if not norm < _WILD:
+    if not scale:
         for j in range(0, words.shape[1], 4):
             store(words, (slot, j), zeros(np.float32, 4))
-        return 0.0, 0.0, np.inf, 0.0, 0.0, 0.0
-
-    peak, length = zeros(np.float32, LANES), math.sqrt(norm)
-    for j in range(0, row[1], LANES):
-        peak = maximum(absolute(load(staged, (s, j))), peak)
-    scale = np.float32(max(largest(peak) / n_levels, length * (1 / _LONGEST)) + UNDERFLOW)
+        return 0.0, np.inf, 0.0, 0.0, 0.0
     inverse = np.float32(1) / scale
     squares, sums = zeros(np.int32, LANES), zeros(np.float32, LANES)
     errors, leanings = zeros(np.float32, LANES), zeros(np.float32, LANES)
-    for j in range(0, row[1], LANES):
+    for j in range(0, d, LANES):
         values = load(staged, (s, j))
         shifted = values * inverse + _WHOLE  # Not fused, so that every CPU finds the same levels.
         levels, low_bits = shifted - _WHOLE, reinterpret(shifted, np.int32) & 0xFFFF
@@ -68,8 +69,8 @@ def encode(
             store(words, (slot, j // 4), reinterpret(convert(low_bits, np.int8), np.float32))
     norm, squared_error = np.float64(total(squares)) * scale * scale, np.float64(total(errors))
     error = 1.01 * math.sqrt(squared_error) + UNDERFLOW
-    slack = 3 * ROUNDING_RATE * norm + (row[1] / 4 + 32) * ROUNDOFF * error * length  # The excess is rounded too.
-    return norm, np.float64(scale), error, np.float64(total(sums)), 2 * total(leanings) - squared_error, slack
+    slack = 3 * ROUNDING_RATE * norm + (d / 4 + 32) * ROUNDOFF * error * (math.sqrt(norm) + error)  # Of the excess.
+    return norm, error, np.float64(total(sums)), 2 * total(leanings) - squared_error, slack
 
 
 @helper

@@ -5,58 +5,53 @@
 
 import numpy as np
 
-from .across import bits, lowest_bit
+from .codes import score_limit
 from .jit import int64, subroutine
-from .memory import at, gather, load_columns, load_tuple, on_stack, put, tail
-from .ranking import pair_scores
+from .lists import extend
+from .memory import at, load, on_stack, put, store, tail
 from .recheck import recheck
 from .rows import Rows, locate, rows_ahead
-from .vector import BATCH, LANES, lane_numbers
+from .scores import panel_scores
+from .vector import BATCH, LANES
 
 # What a call counts, for each thread.
 PAIRS, RESCORED, ACTIVE, DOUBTFUL, CONTENDERS, NOT_FINITE, N_COUNTS = range(7)
 
 MAX_BLOCK = 512
 #: A list that reaches this length is cut down to its nearest centre.
-FULL = 32
-#: So many centres may be added to a list at once.
-MOST_ADDED = 32
-CONTENDER_SLOTS = FULL + MOST_ADDED + LANES
+FULL = 48
+CONTENDER_SLOTS = FULL + 2 * LANES
 
 
 @subroutine
 def list_contenders(
     row_words: np.ndarray,
-    words: np.ndarray,
-    terms: np.ndarray,
-    n_words: int,
-    coarse: bool,
-    first_place: int,
-    end_place: int,
-    members: np.ndarray,
     listed: np.ndarray,
     count: int,
-    highest: np.ndarray,
+    panels: np.ndarray,
+    terms: np.ndarray,
+    p: int,
+    coarse: bool,
+    members: np.ndarray,
+    limits: np.ndarray,
+    slacks: np.ndarray,
+    errors: np.ndarray,
+    group_error: float,
+    spread: float,
     lists: np.ndarray,
     lengths: np.ndarray,
 ) -> int:
-    """Add to the list of each row listed[i] the centres that score at most highest[i]. Gives the longest list."""
-    longest, none = int64(0), int64(0)
+    """Add to the list of each listed row the centres of panel p that may be within its limit. Gives the longest."""
+    batch_scores, names, longest = on_stack(np.float32, BATCH, LANES), load(members, p * LANES), int64(0)
     for first in range(0, count, BATCH):
-        slots = load_tuple(listed, first, BATCH)
-        row_terms, present = load_columns(row_words, slots, n_words), (1 << min(BATCH, count - first)) - 1
-        limit = gather(highest, (lane_numbers(LANES) & BATCH - 1) + first)
-        for place in range(first_place, end_place, 2):
-            score = pair_scores(row_words, slots, row_terms, words, terms, place, n_words, coarse, listed, none, none)
-            found = bits(score <= limit) & (present | present * (place + 1 < end_place) << BATCH)
-            while found:
-                lane = lowest_bit(found)
-                found &= found - 1
-                r = at(listed, first + (lane & BATCH - 1))
-                length = int64(at(lengths, r))
-                put(lists, r * CONTENDER_SLOTS + length, at(members, place + (lane >= BATCH)))
-                put(lengths, r, length + 1)
-                longest = max(longest, length + 1)
+        store(batch_scores, (0, 0), panel_scores(row_words, listed, first, panels, terms, p, coarse))
+        for member in range(min(BATCH, count - first)):
+            r = int64(at(listed, first + member))
+            highest = score_limit(at(limits, r), at(slacks, r), at(errors, r) + group_error, spread)
+            contends = (load(batch_scores, (member, 0)) <= highest) & (names >= 0)
+            length = extend(tail(lists, r * CONTENDER_SLOTS), int64(at(lengths, r)), names, contends)
+            put(lengths, r, length)
+            longest = max(longest, length)
     return longest
 
 

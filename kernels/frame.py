@@ -12,11 +12,11 @@ import math
 
 import numpy as np
 
-from .across import total
+from .across import largest, total
 from .jit import helper
 from .memory import aligned, load, store
 from .rows import Row, is_plain_single, read, read_single, unswitched
-from .vector import LANES, Lanes, convert, fma, reinterpret, sqrt, zeros
+from .vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, sqrt, zeros
 
 ORIGIN, GAIN, SINGLE = range(3)
 
@@ -52,14 +52,14 @@ def framed(row: Row, frame: np.ndarray, j: int, like: np.ndarray) -> Lanes:
 
 
 @unswitched
-def stage(row: Row, frame: np.ndarray, out: np.ndarray, slot: int) -> float:
-    """Write the row in the frame to out[slot], and give its squared norm."""
-    squares = zeros(out, LANES)
+def stage(row: Row, frame: np.ndarray, out: np.ndarray, slot: int) -> tuple[float, float]:
+    """Write the row in the frame to out[slot], and give its squared norm and its largest magnitude."""
+    squares = peak = zeros(out, LANES)
     for j in range(0, row[1], LANES):
         values = framed(row, frame, j, out)
         store(out, (slot, j), values)
-        squares = fma(values, values, squares)
-    return total(squares)
+        squares, peak = fma(values, values, squares), maximum(absolute(values), peak)
+    return total(squares), largest(peak)
 
 
 @helper

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .codes import CENTER_LEVELS, FINE_LEVELS, biased, encode
+from .codes import CENTER_LEVELS, FINE_LEVELS, biased, encode, stage_for_levels
 from .frame import FAR, UNDERFLOW, drift
 from .jit import int64, subroutine
 from .memory import at, load, put, store
 from .rows import locate_center
-from .vector import reinterpret, splat
+from .vector import LANES, reinterpret, splat
 
-#: A point's words, and the places of a group, are padded to a multiple of this.
+#: A point's words are padded to a multiple of this.
 STEP = 4
 
 # The terms of a point. The third is a row's int32 offset, which undoes the centres' bias, or a centre's int32 mark.
@@ -23,30 +23,36 @@ DRIFT, ERROR, REACH = range(3)
 
 
 class Groups(NamedTuple):
-    words: np.ndarray  # [place, word], and 0 from n_words on.
+    panels: np.ndarray  # [panel, word, lane]: LANES places, transposed.
+    straight: np.ndarray  # [place, word] and then zeros, for so few centres that they are scored along the row.
     terms: np.ndarray  # [NORM, SCALE or MARK, place]. The mark is the place within the group.
     members: np.ndarray  # [place]: the centre, or -1.
     group_of: np.ndarray  # [centre]
     drift: np.ndarray  # [centre]: how far it has moved since the last call.
     figures: np.ndarray  # [DRIFT, ERROR or REACH (the norm), group]: the largest among the members.
     points: np.ndarray  # [centre, feature]: float32, in the frame.
-    size: int  # Places in each group but the last.
-    n_words: int
+    size: int  # Places in each group but the last: whole panels.
     coarse: bool  # Whether levels have 8 bits, not 16.
 
 
 @subroutine
-def pack_group(groups: Groups, g: int, centers: np.ndarray, previous: np.ndarray, d: int, frame: np.ndarray) -> None:
-    """Encode the centres of group g."""
-    words, terms, members, _, drifts, figures, points, size, n_words, coarse = groups
+def pack_group(
+    groups: Groups, g: int, centers: np.ndarray, previous: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Encode the centres of group g, by way of scratch[0]."""
+    panels, straight, terms, members, _, drifts, figures, points, size, coarse = groups
     n_levels, most_drift, most_error, most_norm = int64(CENTER_LEVELS if coarse else FINE_LEVELS), 0.0, 0.0, 0.0
     for place in range(g * size, min((g + 1) * size, len(members))):
         store(terms, (MARK, place), reinterpret(splat(np.int32(place - g * size), 1), np.float32))
-        c, norm, scale = int64(at(members, place)), FAR, 0.0
+        c, norm, scale = int64(at(members, place)), FAR, np.float32(0)
         if c >= 0:
-            norm, scale, error, _, _, _ = encode(locate_center(centers, c, d), frame, n_levels, points, c, words, place)
-            for w in range(0, n_words * coarse, STEP):
-                store(words, (place, w), biased(load(words, (place, w), STEP), n_levels))
+            words, slot = (straight, place) if len(straight) else (scratch, int64(0))
+            scale = stage_for_levels(locate_center(centers, c, d), frame, n_levels, points, c)
+            norm, error, _, _, _ = encode(points, c, d, scale, n_levels, words, slot)
+            for w in range(0, panels.shape[1] * coarse, STEP):
+                store(words, (slot, w), biased(load(words, (slot, w), STEP), n_levels))
+            for w in range(panels.shape[1]):
+                store(panels, (place >> 4, w, place & LANES - 1), load(words, (slot, w), 1))
             moved = drift(centers, previous, c, frame)
             put(drifts, c, moved)
             most_drift, most_error, most_norm = max(most_drift, moved), max(most_error, error), max(most_norm, norm)

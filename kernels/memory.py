@@ -176,16 +176,15 @@ def load_tuple(array: Any, index: Any, count: Any) -> Any:
 
 
 @instruction
-def splat_rows(array: Any, rows: Any, column: Any, lanes: Any) -> Any:
+def splat_rows(array: Any, rows: Any, column: Any) -> Any:
     """A batch whose member i has array[rows[i], column] in every lane."""
-    vector = Vector(array.dtype, lanes.literal_value, rows.count)
 
-    def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any, _: Any) -> Any:
+    def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
         (j,) = _indices(context, builder, column, column_value)
         items = [_element(context, builder, array, values, [i, j]) for i in cgutils.unpack_tuple(builder, row_values)]
-        return cgutils.pack_array(builder, [spread(builder, builder.load(item), vector.lanes) for item in items])
+        return cgutils.pack_array(builder, [spread(builder, builder.load(item), LANES) for item in items])
 
-    return vector, emit
+    return Vector(array.dtype, LANES, rows.count), emit
 
 
 @instruction

@@ -45,7 +45,7 @@ def all_distances(
     store(slots, 0, lane_numbers(BLOCK) + base)
     for p in share(crew, len(panels) if first_block == 0 else 0):
         for c in range(p * LANES, min(k, (p + 1) * LANES)):
-            norms[c] = stage(locate_center(centers, c, rows.d), frame, staged, base)
+            norms[c], _ = stage(locate_center(centers, c, rows.d), frame, staged, base)
             for f in range(rows.d):
                 panels[p, f, c % LANES] = -2 * at(staged, (base, f))
 
@@ -53,7 +53,7 @@ def all_distances(
         start = (first_block + task) * BLOCK
         size = min(BLOCK, rows.n - start)
         for r in range(size):
-            row_norms[r] = stage(locate(rows, start + r), frame, staged, base + r)
+            row_norms[r], _ = stage(locate(rows, start + r), frame, staged, base + r)
             if not row_norms[r] < np.inf:
                 not_finite[0] = 1
         for p in range(len(panels)):
@@ -61,7 +61,7 @@ def all_distances(
             for first in range(0, size, BATCH):
                 batch, sums = load_tuple(slots, first, BATCH), zeros(panels, LANES, BATCH)
                 for f in range(rows.d):
-                    sums = fma(splat_rows(staged, batch, f, LANES), load(panels, (p, f, 0)), sums)
+                    sums = fma(splat_rows(staged, batch, f), load(panels, (p, f, 0)), sums)
                 store(dots, (0, 0), sums)
                 for member in range(min(BATCH, size - first)):
                     i = start + first + member

@@ -1,50 +1,26 @@
-"""Scores, |x|^2 + |c|^2 - 2 x.c, of listed rows against a group of centres.
+"""The two lowest scores of each listed row in a group of centres, found in one of three ways.
 
-Rows are read where they lie, so any that survive pruning run at full speed. A row's terms follow its words.
 Scores carry the centre's mark in their low bits, and are compared as integers: floats of one sign order as their
-bits do, and a negative score only ever means "about zero".
+bits do, and a negative score only ever means "about zero". They go to out[0, row] and out[1, row].
 """
 
 import numpy as np
 
-from .across import total_of_each
+from .across import smallest_of_each, total_of_each
 from .dots import byte_dot, short_dot
 from .groups import MARK, N_TERMS, NORM, SCALE, STEP
 from .jit import helper, int64, subroutine
-from .memory import (
-    address_of,
-    at,
-    load,
-    load_columns,
-    load_rows,
-    load_tuple,
-    on_stack,
-    prefetch,
-    splat_each,
-    splat_rows,
-    store,
-)
+from .memory import address_of, at, load, load_columns, load_rows, load_tuple, on_stack, prefetch, splat_each, store
+from .scores import panel_scores, score_of
 from .tasks import ceil_div
-from .vector import (
-    BATCH,
-    LANES,
-    Lanes,
-    convert,
-    fma,
-    lane_numbers,
-    maximum,
-    minimum,
-    reinterpret,
-    splat,
-    unpack,
-    where,
-    zeros,
-)
+from .vector import BATCH, LANES, Lanes, lane_numbers, maximum, minimum, reinterpret, splat, unpack, where, zeros
 
 #: Rows that are transposed together.
 STRIP = 4 * BATCH
-_MOST_STRIP_WORDS = 256
-_TILE_WORDS = _MOST_STRIP_WORDS + N_TERMS
+# Transposing longer rows costs more than it saves.
+_STRIP_WORDS = 8
+_TILE_WORDS = _STRIP_WORDS + N_TERMS
+_CHUNK = 64
 _NO_SCORE = np.int32(np.iinfo(np.int32).max)
 _WORDS_AHEAD = 128
 
@@ -56,8 +32,104 @@ def pad_list(listed: np.ndarray, count: int) -> None:
 
 
 @helper
+def _marked(scores: Lanes, marks: Lanes, mark_mask: int) -> Lanes:
+    return (reinterpret(scores, np.int32) & ~mark_mask) | reinterpret(marks, np.int32)
+
+
+@helper
 def _ranked(best: Lanes, second: Lanes, score: Lanes) -> tuple[Lanes, Lanes]:
     return minimum(best, score), minimum(maximum(best, score), second)
+
+
+@helper
+def _hand_out(lowest: np.ndarray, listed: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
+    for member in range(count):
+        store(out, (0, at(listed, first + member)), reinterpret(load(lowest, (0, member), 1, 2), np.float32))
+
+
+@helper
+def _by_panels(
+    row_words: np.ndarray,
+    panels: np.ndarray,
+    terms: np.ndarray,
+    coarse: bool,
+    first_place: int,
+    end_place: int,
+    mark_mask: int,
+    listed: np.ndarray,
+    start: int,
+    count: int,
+    out: np.ndarray,
+    both: bool,
+) -> None:
+    """One centre to a lane. Unless `both`, the lowest score stands in for the second."""
+    lanewise, lowest = on_stack(np.int32, 2, _CHUNK, LANES), on_stack(np.int32, 2, _CHUNK)
+    for chunk in range(start, count, _CHUNK):
+        size = min(_CHUNK, count - chunk)
+        for place in range(first_place, end_place, LANES):
+            for first in range(0, size, BATCH):
+                scores = panel_scores(row_words, listed, chunk + first, panels, terms, place >> 4, coarse)
+                best = _marked(scores, load(terms, (MARK, place)), mark_mask)
+                if place > first_place:
+                    earlier = load(lanewise, (0, first, 0), LANES, BATCH)
+                    if both:
+                        second = maximum(earlier, best)
+                        if place > first_place + LANES:
+                            second = minimum(second, load(lanewise, (1, first, 0), LANES, BATCH))
+                        store(lanewise, (1, first, 0), second)
+                    best = minimum(earlier, best)
+                store(lanewise, (0, first, 0), best)
+        for rank in range(1 + both):
+            for member in range(size * rank):  # The winner gives way to the second of its lane.
+                lane = at(lowest, (0, member)) & (LANES - 1)
+                heir = at(lanewise, (1, member, lane)) if end_place > first_place + LANES else _NO_SCORE
+                store(lanewise, (0, member, lane), splat(heir, 1))
+            for first in range(0, size, LANES):
+                least = smallest_of_each(load(lanewise, (0, first, 0), LANES, LANES))
+                store(lowest, (rank, first), least)
+                store(lowest, (1, first), least)
+        _hand_out(lowest, listed, chunk, size, out)
+
+
+@helper
+def _by_strips(
+    row_words: np.ndarray,
+    panels: np.ndarray,
+    terms: np.ndarray,
+    coarse: bool,
+    first_place: int,
+    end_place: int,
+    mark_mask: int,
+    listed: np.ndarray,
+    count: int,
+    out: np.ndarray,
+) -> None:
+    """For short rows: one row to a lane, against four centres at a time."""
+    tile, lowest, end = on_stack(np.float32, _TILE_WORDS, STRIP), on_stack(np.int32, 2, STRIP), panels.shape[1]
+    for first in range(0, count, STRIP):
+        for part in range(0, STRIP, LANES):
+            for w in range(0, end + N_TERMS, STEP):
+                store(tile, (w, part), load_columns(row_words, load_tuple(listed, first + part, LANES), w))
+        norms, scales, offsets, _ = unpack(load(tile, (end, 0), STRIP, N_TERMS))
+        best = second = splat(_NO_SCORE, STRIP)
+        for place in range(first_place, end_place, 4):
+            sums = zeros(np.int32, STRIP, 4) + reinterpret(offsets, np.int32)
+            for w in range(end):
+                centers, values = (
+                    splat_each(panels, (place >> 4, w, place & LANES - 1), STRIP, 4),
+                    load(tile, (w, 0), STRIP),
+                )
+                sums = byte_dot(centers, values, sums) if coarse else short_dot(centers, values, sums)
+            center_norms = splat_each(terms, (NORM, place), STRIP, 4)
+            scores = score_of(sums, norms, scales, center_norms, splat_each(terms, (SCALE, place), STRIP, 4))
+            a, b, c, d = unpack(_marked(scores, splat_each(terms, (MARK, place), STRIP, 4), mark_mask))
+            best, second = _ranked(best, second, a)
+            best, second = _ranked(best, second, b)
+            best, second = _ranked(best, second, c)
+            best, second = _ranked(best, second, d)
+        store(lowest, (0, 0), best)
+        store(lowest, (1, 0), second)
+        _hand_out(lowest, listed, first, min(STRIP, count - first), out)
 
 
 @helper
@@ -67,44 +139,53 @@ def _of_pair(terms: np.ndarray, term: int, place: int) -> Lanes:
 
 
 @helper
-def pair_scores(
+def _along_rows(
     row_words: np.ndarray,
-    slots: tuple,
-    row_terms: Lanes,
-    words: np.ndarray,
+    straight: np.ndarray,
     terms: np.ndarray,
-    place: int,
-    n_words: int,
     coarse: bool,
-    coming: np.ndarray,
-    first_coming: int,
-    end_coming: int,
-) -> Lanes:
-    """A batch of rows against the centre at `place` in the first BATCH lanes, and against the next one in the next.
-
-    Meanwhile it asks memory for the rows coming[first_coming:end_coming].
-    """
-    evens = odds = zeros(np.int32, LANES, BATCH)
-    for w in range(0, n_words, LANES):
-        for later in range(first_coming, end_coming):
-            prefetch(address_of(row_words, (at(coming, later), w)))
-        even, odd = unpack(load(words, (place, w), LANES, 2))
-        values = load_rows(row_words, slots, w)  # What it reads past a row's words meets the centres' zeros.
-        if coarse:
-            evens, odds = byte_dot(even, values, evens), byte_dot(odd, values, odds)
-        else:
-            evens, odds = short_dot(even, values, evens), short_dot(odd, values, odds)
-    norms, scales, offsets, _ = unpack(row_terms)
-    dots = convert(total_of_each(evens, odds) + reinterpret(offsets, np.int32), np.float32) * scales
-    return fma(dots, _of_pair(terms, int64(SCALE), place), _of_pair(terms, int64(NORM), place) + norms)
+    end: int,
+    listed: np.ndarray,
+    count: int,
+    out: np.ndarray,
+) -> None:
+    """For centres too few to fill a panel: one word to a lane, for a batch of rows and two centres at a time."""
+    lowest, k = on_stack(np.int32, 2, LANES), len(straight)
+    ahead, asked_at_once = BATCH * (1 + _WORDS_AHEAD // end), ceil_div(int64(2 * BATCH), k)
+    for first in range(0, count, BATCH):
+        slots, asked = load_tuple(listed, first, BATCH), first + ahead
+        norms, scales, offsets, _ = unpack(load_columns(row_words, slots, end))
+        best = second = splat(_NO_SCORE, LANES)
+        for c in range(0, k, 2):
+            evens = odds = zeros(np.int32, LANES, BATCH)
+            last_asked = min(asked + asked_at_once, first + ahead + BATCH, count)
+            for w in range(0, end, LANES):
+                for coming in range(asked, last_asked):
+                    prefetch(address_of(row_words, (at(listed, coming), w)) + 4 * N_TERMS)
+                even, odd = unpack(load(straight, (c, w), LANES, 2))
+                values = load_rows(row_words, slots, w)  # What it reads past a row's words meets the centres' zeros.
+                if coarse:
+                    evens, odds = byte_dot(even, values, evens), byte_dot(odd, values, odds)
+                else:
+                    evens, odds = short_dot(even, values, evens), short_dot(odd, values, odds)
+            sums, asked = total_of_each(evens, odds) + reinterpret(offsets, np.int32), last_asked
+            scores = score_of(sums, norms, scales, _of_pair(terms, int64(NORM), c), _of_pair(terms, int64(SCALE), c))
+            best, second = _ranked(best, second, _marked(scores, _of_pair(terms, int64(MARK), c), int64(LANES - 1)))
+        store(lowest, (0, 0), best)
+        store(lowest, (1, 0), second)
+        of_evens, second_of_evens = unpack(load(lowest, (0, 0), BATCH, 2))
+        of_odds, second_of_odds = unpack(load(lowest, (0, BATCH), BATCH, 2))
+        store(lowest, (0, 0), minimum(of_evens, of_odds))
+        store(lowest, (1, 0), minimum(maximum(of_evens, of_odds), minimum(second_of_evens, second_of_odds)))
+        _hand_out(lowest, listed, first, min(BATCH, count - first), out)
 
 
 @subroutine
 def rank_group(
     row_words: np.ndarray,
-    words: np.ndarray,
+    panels: np.ndarray,
+    straight: np.ndarray,
     terms: np.ndarray,
-    n_words: int,
     coarse: bool,
     first_place: int,
     end_place: int,
@@ -112,67 +193,14 @@ def rank_group(
     listed: np.ndarray,
     count: int,
     out: np.ndarray,
-    into: int,
+    both: bool,
 ) -> None:
-    """Set out[into, row] and out[into + 1, row] to each listed row's two lowest scores.
-
-    A strip is quicker for short rows and many centres, and batches for the others and for a strip's remainder.
-    """
-    tile, lowest = on_stack(np.float32, _TILE_WORDS, STRIP), on_stack(np.int32, 2, STRIP)
+    """Unless `both`, the lowest score may stand in for the second."""
     pad_list(listed, count)
-    n_pairs = ceil_div(end_place - first_place, int64(2))
-    strip_cycles = (n_words + 3) * 8 * ceil_div(n_pairs, int64(2)) + 7 * n_words + 60
-    batch_cycles = n_pairs * (((n_words + LANES - 1) & -LANES) + 34) + 30
-    strip_pays = BATCH * (strip_cycles // batch_cycles) if n_words <= _MOST_STRIP_WORDS else STRIP
-    ahead, asked_at_once = BATCH * (1 + _WORDS_AHEAD // n_words), ceil_div(int64(BATCH), n_pairs)
-    first = int64(0)
-    while first < count:
-        if min(count - first, STRIP) > strip_pays:
-            for part in range(0, STRIP, LANES):
-                strip = load_tuple(listed, first + part, LANES)
-                for w in range(0, n_words + N_TERMS, STEP):
-                    store(tile, (w, part), load_columns(row_words, strip, w))
-            norms, scales, offsets, _ = unpack(load(tile, (n_words, 0), STRIP, N_TERMS))
-            bests = seconds = splat(_NO_SCORE, STRIP)
-            asked, done = first + STRIP, first + STRIP
-            for place in range(first_place, end_place, STEP):
-                last_asked = min(asked + 2 * STRIP // BATCH * asked_at_once, done + STRIP, count)
-                for later in range(asked, last_asked if n_words > 2 * STEP else 0):
-                    for w in range(0, n_words + N_TERMS, LANES):
-                        prefetch(address_of(row_words, (at(listed, later), w)))
-                asked = last_asked
-                sums = zeros(np.int32, STRIP, STEP) + reinterpret(offsets, np.int32)
-                four = place, place + 1, place + 2, place + 3
-                for w in range(n_words):
-                    centers, values = splat_rows(words, four, w, STRIP), load(tile, (w, 0), STRIP)
-                    sums = byte_dot(centers, values, sums) if coarse else short_dot(centers, values, sums)
-                both = splat_each(terms, (NORM, place), STRIP, STEP) + norms
-                scores = fma(convert(sums, np.float32) * scales, splat_each(terms, (SCALE, place), STRIP, STEP), both)
-                marks = reinterpret(splat_each(terms, (MARK, place), STRIP, STEP), np.int32)
-                a, b, c, d = unpack((reinterpret(scores, np.int32) & ~mark_mask) | marks)
-                bests, seconds = _ranked(bests, seconds, a)
-                bests, seconds = _ranked(bests, seconds, b)
-                bests, seconds = _ranked(bests, seconds, c)
-                bests, seconds = _ranked(bests, seconds, d)
-            store(lowest, (0, 0), bests)
-            store(lowest, (1, 0), seconds)
-        else:
-            slots, asked, done = load_tuple(listed, first, BATCH), first + ahead, first + BATCH
-            row_terms = load_columns(row_words, slots, n_words)
-            best = second = splat(_NO_SCORE, LANES)
-            for place in range(first_place, end_place, 2):
-                last_asked = min(asked + asked_at_once, done + ahead, count)
-                score = pair_scores(
-                    row_words, slots, row_terms, words, terms, place, n_words, coarse, listed, asked, last_asked
-                )
-                mark, asked = reinterpret(_of_pair(terms, int64(MARK), place), np.int32), last_asked
-                best, second = _ranked(best, second, (reinterpret(score, np.int32) & ~mark_mask) | mark)
-            store(lowest, (0, 0), best)
-            store(lowest, (1, 0), second)
-            even, even_second = unpack(load(lowest, (0, 0), BATCH, 2))
-            odd, odd_second = unpack(load(lowest, (0, BATCH), BATCH, 2))
-            store(lowest, (0, 0), minimum(even, odd))
-            store(lowest, (1, 0), minimum(maximum(even, odd), minimum(even_second, odd_second)))
-        for member in range(min(done, count) - first):
-            store(out, (into, at(listed, first + member)), reinterpret(load(lowest, (0, member), 1, 2), np.float32))
-        first = done
+    if len(straight):
+        _along_rows(row_words, straight, terms, coarse, panels.shape[1], listed, count, out)
+        return
+    # A strip that is half empty takes longer than its rows would in batches.
+    split = min(count, (count + STRIP // 2 - 1) & -STRIP) if panels.shape[1] <= _STRIP_WORDS else int64(0)
+    _by_strips(row_words, panels, terms, coarse, first_place, end_place, mark_mask, listed, split, out)
+    _by_panels(row_words, panels, terms, coarse, first_place, end_place, mark_mask, listed, split, count, out, both)

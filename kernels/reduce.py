@@ -18,7 +18,7 @@ from .memory import address_of, at, gather, load, on_stack, prefetch, put, store
 from .moves import KEY_SHIFT, MOST_ROWS, MOVE_SLOTS, ROW_MASK, ROW_SLOTS, bin_shift, sort_moves
 from .rows import AHEAD_BYTES, EXACT_LANES, Rows, locate, read, rows_ahead, unswitched
 from .tasks import SIZE, ceil_div, fork, share
-from .vector import LANES, Lanes, convert, lane_numbers, product_error, splat, where, zeros
+from .vector import LANES, Lanes, convert, fma, lane_numbers, product_error, splat, where, zeros
 
 VALUE, CARRY = range(2)
 # A cluster's figures. COUNT and ARRIVED are in rows of positive weight. GROSS is all that was
@@ -87,7 +87,7 @@ def _add_rows(
     weights: np.ndarray,
 ) -> float:
     """Add sign * weight * row to cluster c's sum for moves[first:end], and give their RSS."""
-    squares = zeros(np.float64, EXACT_LANES)
+    squares, one = zeros(np.float64, EXACT_LANES), sign * sign
     for j in range(0, rows.d, EXACT_LANES):
         value, carry = load(sums, (c, VALUE, j), EXACT_LANES), load(sums, (c, CARRY, j), EXACT_LANES)
         for place in range(first, end):
@@ -98,8 +98,11 @@ def _add_rows(
             if len(sample_weight):
                 weight = at(sample_weight, i)
                 x, carry, cost = x * weight, carry + product_error(x, sign * weight), cost * weight
-            value, carry = two_sum(value, carry, x * sign)
-            squares += cost
+            # two_sum, with half of its additions as exact products: some CPUs have separate units for those.
+            added = fma(x, sign, value)
+            share = added - value
+            lost = fma(x, sign, share * -1.0) + fma(fma(share, -one, added), -one, value)
+            value, carry, squares = added, carry + lost, fma(cost, one, squares)
         store(sums, (c, VALUE, j), value)
         store(sums, (c, CARRY, j), carry)
     return total(squares)

@@ -10,48 +10,32 @@ A block of rows goes through four stages:
 Without bounds from an earlier call, stage 3 scores everything: that is the plain scan.
 """
 
-from typing import NamedTuple
 
 import numpy as np
 
 from .across import bits
 from .bounds import Bounds, loosen
 from .codes import (
-    CENTER_LEVELS,
-    FINE_LEVELS,
     ROUNDING_RATE,
-    ROW_LEVELS,
-    encode,
     lower_bound,
     row_allowances,
-    score_limit,
     upper_bound,
 )
-from .contenders import ACTIVE, FULL, MAX_BLOCK, MOST_ADDED, PAIRS, RESCORED, decide, list_contenders
+from .contenders import ACTIVE, FULL, MAX_BLOCK, PAIRS, RESCORED, decide, list_contenders
 from .frame import ROUNDOFF
-from .groups import DRIFT, ERROR, NORM, OFFSET, REACH, SCALE, Groups, pack_group
+from .groups import DRIFT, ERROR, REACH, Groups, pack_group
 from .jit import int64, kernel
 from .lists import append
-from .memory import address_of, at, gather, load, on_stack, prefetch, put, store, tail
+from .memory import address_of, at, gather, load, on_stack, prefetch, store, tail
 from .ranking import STRIP, pad_list, rank_group
-from .rows import Rows, locate, rows_ahead
-from .tasks import WORKER, fork, share
-from .vector import BATCH, LANES, maximum, minimum, reinterpret, splat, sqrt, where, zeros
-
-# What bounds must allow for in a row.
-SLACK, ROW_ERROR, EXCESS = range(3)
+from .row_codes import EXCESS, ROW_ERROR, SLACK, Codes, encode_rows
+from .rows import Rows
+from .tasks import WORKER, ceil_div, fork, share
+from .vector import LANES, maximum, minimum, reinterpret, sqrt, where, zeros
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
 _LIST = MAX_BLOCK + STRIP
-
-
-class Codes(NamedTuple):
-    """Encoded rows: all of them if `kept`, else one block for each thread."""
-
-    words: np.ndarray  # [slot, word], and then NORM, SCALE and OFFSET.
-    allowances: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]. The error is 0 until a row is encoded.
-    kept: bool
 
 
 @kernel
@@ -79,9 +63,9 @@ def label_by_groups(
     scratch = all_scratch[worker]
     _, n_groups, block_rows = bounds.lower.shape
     for g in share(crew, n_groups if pack else 0):
-        pack_group(groups, g, centers, previous, rows.d, frame)
+        pack_group(groups, g, centers, previous, rows.d, frame, scratch)
 
-    words, terms, members, group_of, drifts, figures, points, group_size, n_words, coarse = groups
+    panels, straight, terms, members, group_of, drifts, figures, points, group_size, coarse = groups
     all_words, allowances, codes_kept = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], figures[ERROR]
@@ -89,15 +73,18 @@ def label_by_groups(
     own_groups, best_groups, winners = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
     listed, active, doubtful = on_stack(np.int32, _LIST), on_stack(np.int32, _LIST), on_stack(np.int32, _LIST)
     slacks, upper_slacks = on_stack(np.float32, _LIST), on_stack(np.float32, _LIST)
-    errors, highest = on_stack(np.float32, _LIST), on_stack(np.float32, _LIST)
+    errors = on_stack(np.float32, _LIST)
+    for r in range(0, _LIST, LANES):  # A masked load from a page that was never touched is very slow.
+        store(floats, (_OWN, r), zeros(np.float32, LANES, 4))
     mark_mask = LANES - 1
     while mark_mask < group_size - 1:
         mark_mask = 2 * mark_mask + 1
     reach = np.float32(0)
     for g in range(n_groups):
         reach = max(reach, at(figures, (REACH, g)))
-    look_ahead, k = rows_ahead(rows.d), len(centers)
-    n_levels = int64(ROW_LEVELS if coarse else FINE_LEVELS)
+    k, n_words = len(centers), panels.shape[1]
+    # A winner whose second is unknown has its group scored again. That is rare once rows have a group of their own.
+    with_seconds = not bounds_ready and 8 * LANES * n_groups < group_size * (n_words + 16)
     spread = 2 * ROUNDING_RATE + (2 * mark_mask + 18) * ROUNDOFF  # The mark in the low bits costs precision too.
 
     for task in share(crew, end_block - first_block):
@@ -117,15 +104,7 @@ def label_by_groups(
         for r in range(0, size, LANES):
             is_new = load(allowances, (ROW_ERROR, base + r)) <= (0.0 if codes_kept else np.inf)
             count = append(listed, count, r, is_new & (load(limits, r) >= 0.0))
-        for place in range(count):
-            r = int64(at(listed, place))
-            row = locate(rows, start + r, start + at(listed, min(place + look_ahead, count - 1)))
-            norm, scale, error, levels, excess, slack = encode(row, frame, n_levels, scratch, int64(0), row_words, r)
-            row_words[r, n_words + NORM], row_words[r, n_words + SCALE] = norm, scale
-            allowances[SLACK, base + r], allowances[ROW_ERROR, base + r] = slack, error
-            allowances[EXCESS, base + r] = excess
-            offset = splat(np.int32(-(CENTER_LEVELS + 1) * levels * coarse), 1)
-            store(row_words, (r, n_words + OFFSET), reinterpret(offset, np.float32))
+        encode_rows(rows, start, listed, count, frame, coarse, scratch, row_words, n_words, allowances, base)
 
         # Stage 2.
         for g in range(n_groups if bounds_ready else 0):
@@ -133,8 +112,8 @@ def label_by_groups(
             for r in range(0, size, LANES):
                 count = append(listed, count, r, load(own_groups, r) == g)
             rank_group(
-                row_words, words, terms, n_words, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
-                listed, count, floats, int64(_OWN),
+                row_words, panels, straight, terms, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
+                listed, count, tail(floats, _OWN), bounds_ready,
             )  # fmt: skip
             counts[PAIRS] += count
         for r in range(0, size, LANES):
@@ -161,8 +140,8 @@ def label_by_groups(
             for r in range(0, size, LANES):
                 count = append(listed, count, r, (load(lower, (g, r)) <= load(limits, r)) & (load(own_groups, r) != g))
             rank_group(
-                row_words, words, terms, n_words, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
-                listed, count, floats, int64(_NEW),
+                row_words, panels, straight, terms, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
+                listed, count, tail(floats, _NEW), with_seconds,
             )  # fmt: skip
             counts[PAIRS] += count
             for r in range(0, size, LANES):
@@ -207,15 +186,10 @@ def label_by_groups(
                 count = append(listed, count, r, maximum(load(lower, (g, r)), 0.0) <= load(limits, r))
             pad_list(listed, count)
             counts[RESCORED] += count
-            for place in range(count + BATCH if count else 0):
-                r = int64(at(listed, place))
-                error_of_both = at(errors, r) + at(group_errors, g)
-                put(highest, place, score_limit(at(limits, r), at(slacks, r), error_of_both, spread))
-            end = min(k, (g + 1) * group_size)
-            for first_place in range(g * group_size, end if count else 0, MOST_ADDED):
+            for p in range(g * group_size >> 4, ceil_div(min(k, (g + 1) * group_size), LANES) if count else 0):
                 longest = list_contenders(
-                    row_words, words, terms, n_words, coarse, first_place, min(end, first_place + MOST_ADDED), members,
-                    listed, count, highest, contenders, n_contenders,
+                    row_words, listed, count, panels, terms, p, coarse, members,
+                    limits, slacks, errors, at(group_errors, g), spread, contenders, n_contenders,
                 )  # fmt: skip
                 if longest >= FULL:
                     decide(

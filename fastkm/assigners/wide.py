@@ -18,6 +18,7 @@ from ..kernels.contenders import (
 from ..kernels.groups import N_TERMS, STEP, Groups
 from ..kernels.host import HAS_VNNI
 from ..kernels.memory import aligned, apart, round_up
+from ..kernels.row_codes import Codes
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
@@ -34,6 +35,7 @@ _MOST_GROUPS, _GROUPS_BEFORE_CODES = 128, 8
 _BLOCK_BYTES = 1 << 19
 _ALLOWANCE_BYTES, LEAST_BOUND_BYTES = 12, 8
 # The first call tries the 8-bit screen on this share of the rows.
+FEW, ALONG = 16, 8
 _ALIGNED_WORDS = 96
 _TRIAL = 1 / 16
 _CACHED_CELLS = 4_000_000
@@ -81,13 +83,13 @@ class WideLabeller:
         self._contenders = np.empty((n_threads, block * CONTENDER_SLOTS), np.int32)
         self._counts = apart(n_threads, (N_COUNTS,), np.int64)
 
-        n_groups = min(_MOST_GROUPS, -(-k // max(LANES, _LEAST_GROUP_WORDS // n_words)))
+        n_groups = min(_MOST_GROUPS, -(-k // round_up(-(-_LEAST_GROUP_WORDS // n_words))))
         if self._prune:
             spare = layout.budget - self._code_bytes(min(n_groups, _GROUPS_BEFORE_CODES))
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
-        size = round_up(-(-k // n_groups), STEP)
+        size = round_up(-(-k // n_groups))
         n_groups = -(-k // size)
-        members = np.full(round_up(k, STEP), -1, np.int32)
+        members = np.full(round_up(k), -1, np.int32)
         members[:k] = np.arange(k)
         if n_groups > 1 and layout.n > (_GROUPING_PAYS if self._prune else _GROUPING_PAYS_IN_A_SCAN) * k:
             with np.errstate(all="ignore"):
@@ -112,8 +114,10 @@ class WideLabeller:
 
     def _room_for_words(self) -> dict:
         n_words = _words(self._layout.d, self.coarse)
-        words = aligned((round_up(self._k, STEP), round_up(n_words)), np.float32)
-        return {"words": words, "n_words": n_words, "coarse": self.coarse}
+        is_few = self._k <= FEW and n_words > ALONG
+        panels = aligned((-(-self._k // LANES), n_words, LANES), np.float32)
+        straight = aligned((round_up(self._k, 2) * is_few, round_up(n_words)), np.float32)
+        return {"panels": panels, "straight": straight, "coarse": self.coarse}
 
     def _make_codes(self, n_groups: int) -> None:
         """Reuse the encoded rows of an earlier restart, or make room for the kernel to fill."""
@@ -123,7 +127,7 @@ class WideLabeller:
             self._codes = None  # So that its memory is free for the next.
             n_slots = layout.n + MAX_BLOCK if kept else len(self._counts) * self._block + 1
             words = aligned((n_slots, _code_width(layout.d, self.coarse)), np.float32, np.empty)
-            self._codes = wide.Codes(words, aligned((3, n_slots), np.float32), kept)
+            self._codes = Codes(words, aligned((3, n_slots), np.float32), kept)
         if kept:
             layout.shared["codes"] = self.coarse, self._codes
 
