@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from .codes import CENTER_LEVELS, FINE_LEVELS, biased, encode, stage_for_levels
 from .frame import FAR, UNDERFLOW, drift
@@ -32,7 +33,14 @@ class Groups(NamedTuple):
     figures: np.ndarray  # [DRIFT, ERROR or REACH (the norm), group]: the largest among the members.
     points: np.ndarray  # [centre, feature]: float32, in the frame.
     size: int  # Places in each group but the last: whole panels.
+    mark_mask: int  # The low bits that marks take.
     coarse: bool  # Whether levels have 8 bits, not 16.
+    way: int  # The address of one of the kernels in ranking.py.
+
+
+_FLOATS, _INTEGERS, _TABLE = types.float32[::1], types.int32[::1], types.float32[:, ::1]
+_ARRAYS = types.float32[:, :, ::1], _TABLE, _TABLE, _INTEGERS, _INTEGERS, _FLOATS, _TABLE, _TABLE
+GROUPS_TYPE = types.NamedTuple([*_ARRAYS, types.int64, types.int64, types.boolean, types.int64], Groups)
 
 
 @subroutine
@@ -40,7 +48,7 @@ def pack_group(
     groups: Groups, g: int, centers: np.ndarray, previous: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray
 ) -> None:
     """Encode the centres of group g, by way of scratch[0]."""
-    panels, straight, terms, members, _, drifts, figures, points, size, coarse = groups
+    panels, straight, terms, members, _, drifts, figures, points, size, _, coarse, _ = groups
     n_levels, most_drift, most_error, most_norm = int64(CENTER_LEVELS if coarse else FINE_LEVELS), 0.0, 0.0, 0.0
     for place in range(g * size, min((g + 1) * size, len(members))):
         store(terms, (MARK, place), reinterpret(splat(np.int32(place - g * size), 1), np.float32))

@@ -4,22 +4,40 @@ Scores carry the centre's mark in their low bits, and are compared as integers: 
 bits do, and a negative score only ever means "about zero". They go to out[0, row] and out[1, row].
 """
 
+import functools
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.core import cgutils
 
 from .across import smallest_of_each, total_of_each
 from .dots import byte_dot, short_dot
-from .groups import MARK, N_TERMS, NORM, SCALE, STEP
-from .jit import helper, int64, subroutine
+from .groups import GROUPS_TYPE, MARK, N_TERMS, NORM, SCALE, STEP, Groups
+from .jit import helper, int64, kernel
 from .memory import address_of, at, load, load_columns, load_rows, load_tuple, on_stack, prefetch, splat_each, store
 from .scores import panel_scores, score_of
 from .tasks import ceil_div
-from .vector import BATCH, LANES, Lanes, lane_numbers, maximum, minimum, reinterpret, splat, unpack, where, zeros
+from .vector import (
+    BATCH,
+    LANES,
+    Lanes,
+    instruction,
+    lane_numbers,
+    maximum,
+    minimum,
+    reinterpret,
+    splat,
+    unpack,
+    where,
+    zeros,
+)
 
 #: Rows that are transposed together.
 STRIP = 4 * BATCH
 # Transposing longer rows costs more than it saves.
-_STRIP_WORDS = 8
-_TILE_WORDS = _STRIP_WORDS + N_TERMS
+STRIP_WORDS = 8
+_TILE_WORDS = STRIP_WORDS + N_TERMS
 _CHUNK = 64
 _NO_SCORE = np.int32(np.iinfo(np.int32).max)
 _WORDS_AHEAD = 128
@@ -47,24 +65,15 @@ def _hand_out(lowest: np.ndarray, listed: np.ndarray, first: int, count: int, ou
         store(out, (0, at(listed, first + member)), reinterpret(load(lowest, (0, member), 1, 2), np.float32))
 
 
-@helper
-def _by_panels(
-    row_words: np.ndarray,
-    panels: np.ndarray,
-    terms: np.ndarray,
-    coarse: bool,
-    first_place: int,
-    end_place: int,
-    mark_mask: int,
-    listed: np.ndarray,
-    start: int,
-    count: int,
-    out: np.ndarray,
-    both: bool,
+@kernel
+def by_panels(
+    row_words: np.ndarray, groups: Groups, g: int, listed: np.ndarray, count: int, out: np.ndarray, both: bool
 ) -> None:
     """One centre to a lane. Unless `both`, the lowest score stands in for the second."""
+    panels, _, terms, _, group_of, _, _, _, group_size, mark_mask, coarse, _ = groups
+    first_place, end_place = g * group_size, min((g + 1) * group_size, len(group_of))
     lanewise, lowest = on_stack(np.int32, 2, _CHUNK, LANES), on_stack(np.int32, 2, _CHUNK)
-    for chunk in range(start, count, _CHUNK):
+    for chunk in range(0, count, _CHUNK):
         size = min(_CHUNK, count - chunk)
         for place in range(first_place, end_place, LANES):
             for first in range(0, size, BATCH):
@@ -91,20 +100,12 @@ def _by_panels(
         _hand_out(lowest, listed, chunk, size, out)
 
 
-@helper
-def _by_strips(
-    row_words: np.ndarray,
-    panels: np.ndarray,
-    terms: np.ndarray,
-    coarse: bool,
-    first_place: int,
-    end_place: int,
-    mark_mask: int,
-    listed: np.ndarray,
-    count: int,
-    out: np.ndarray,
+@kernel
+def by_strips(
+    row_words: np.ndarray, groups: Groups, g: int, listed: np.ndarray, count: int, out: np.ndarray, both: bool
 ) -> None:
     """For short rows: one row to a lane, against four centres at a time."""
+    panels, _, terms, _, group_of, _, _, _, group_size, mark_mask, coarse, _ = groups
     tile, lowest, end = on_stack(np.float32, _TILE_WORDS, STRIP), on_stack(np.int32, 2, STRIP), panels.shape[1]
     for first in range(0, count, STRIP):
         for part in range(0, STRIP, LANES):
@@ -112,7 +113,7 @@ def _by_strips(
                 store(tile, (w, part), load_columns(row_words, load_tuple(listed, first + part, LANES), w))
         norms, scales, offsets, _ = unpack(load(tile, (end, 0), STRIP, N_TERMS))
         best = second = splat(_NO_SCORE, STRIP)
-        for place in range(first_place, end_place, 4):
+        for place in range(g * group_size, min((g + 1) * group_size, len(group_of)), 4):
             sums = zeros(np.int32, STRIP, 4) + reinterpret(offsets, np.int32)
             for w in range(end):
                 centers, values = (
@@ -138,19 +139,13 @@ def _of_pair(terms: np.ndarray, term: int, place: int) -> Lanes:
     return where((lane_numbers(LANES) & BATCH) != 0, odd, even)
 
 
-@helper
-def _along_rows(
-    row_words: np.ndarray,
-    straight: np.ndarray,
-    terms: np.ndarray,
-    coarse: bool,
-    end: int,
-    listed: np.ndarray,
-    count: int,
-    out: np.ndarray,
+@kernel
+def along_rows(
+    row_words: np.ndarray, groups: Groups, g: int, listed: np.ndarray, count: int, out: np.ndarray, both: bool
 ) -> None:
     """For centres too few to fill a panel: one word to a lane, for a batch of rows and two centres at a time."""
-    lowest, k = on_stack(np.int32, 2, LANES), len(straight)
+    panels, straight, terms, _, _, _, _, _, _, mark_mask, coarse, _ = groups
+    lowest, k, end = on_stack(np.int32, 2, LANES), len(straight), panels.shape[1]
     ahead, asked_at_once = BATCH * (1 + _WORDS_AHEAD // end), ceil_div(int64(2 * BATCH), k)
     for first in range(0, count, BATCH):
         slots, asked = load_tuple(listed, first, BATCH), first + ahead
@@ -170,7 +165,7 @@ def _along_rows(
                     evens, odds = short_dot(even, values, evens), short_dot(odd, values, odds)
             sums, asked = total_of_each(evens, odds) + reinterpret(offsets, np.int32), last_asked
             scores = score_of(sums, norms, scales, _of_pair(terms, int64(NORM), c), _of_pair(terms, int64(SCALE), c))
-            best, second = _ranked(best, second, _marked(scores, _of_pair(terms, int64(MARK), c), int64(LANES - 1)))
+            best, second = _ranked(best, second, _marked(scores, _of_pair(terms, int64(MARK), c), mark_mask))
         store(lowest, (0, 0), best)
         store(lowest, (1, 0), second)
         of_evens, second_of_evens = unpack(load(lowest, (0, 0), BATCH, 2))
@@ -180,27 +175,28 @@ def _along_rows(
         _hand_out(lowest, listed, first, min(BATCH, count - first), out)
 
 
-@subroutine
-def rank_group(
-    row_words: np.ndarray,
-    panels: np.ndarray,
-    straight: np.ndarray,
-    terms: np.ndarray,
-    coarse: bool,
-    first_place: int,
-    end_place: int,
-    mark_mask: int,
-    listed: np.ndarray,
-    count: int,
-    out: np.ndarray,
-    both: bool,
-) -> None:
-    """Unless `both`, the lowest score may stand in for the second."""
-    pad_list(listed, count)
-    if len(straight):
-        _along_rows(row_words, straight, terms, coarse, panels.shape[1], listed, count, out)
-        return
-    # A strip that is half empty takes longer than its rows would in batches.
-    split = min(count, (count + STRIP // 2 - 1) & -STRIP) if panels.shape[1] <= _STRIP_WORDS else int64(0)
-    _by_strips(row_words, panels, terms, coarse, first_place, end_place, mark_mask, listed, split, out)
-    _by_panels(row_words, panels, terms, coarse, first_place, end_place, mark_mask, listed, split, count, out, both)
+_SIGNATURE = types.none(
+    types.float32[:, ::1], GROUPS_TYPE, types.int64, types.int32[::1], types.int64, types.float32[:, ::1], types.boolean
+)
+
+
+@functools.cache
+def address_of_way(way: Any) -> int:
+    """A fit needs one way, so each compiles on its own, and is called by its address."""
+    compiled = way.get_compile_result(_SIGNATURE)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@instruction
+def rank_group(_: Any, *operands: Any) -> Any:
+    """rank_group(address, the arguments of the way there). The list must be padded."""
+
+    def emit(context: Any, builder: Any, address: Any, *values: Any) -> None:
+        convention, kinds = context.call_conv, _SIGNATURE.args
+        way = builder.inttoptr(address, convention.get_function_type(types.none, kinds).as_pointer())
+        arguments = map(functools.partial(context.cast, builder), values, operands, kinds)
+        status, _ = convention.call_function(builder, way, types.none, kinds, list(arguments))
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
+    return types.none, emit

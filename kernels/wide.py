@@ -10,7 +10,6 @@ A block of rows goes through four stages:
 Without bounds from an earlier call, stage 3 scores everything: that is the plain scan.
 """
 
-
 import numpy as np
 
 from .across import bits
@@ -65,7 +64,7 @@ def label_by_groups(
     for g in share(crew, n_groups if pack else 0):
         pack_group(groups, g, centers, previous, rows.d, frame, scratch)
 
-    panels, straight, terms, members, group_of, drifts, figures, points, group_size, coarse = groups
+    panels, _, terms, members, group_of, drifts, figures, points, group_size, mark_mask, coarse, way = groups
     all_words, allowances, codes_kept = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], figures[ERROR]
@@ -76,9 +75,6 @@ def label_by_groups(
     errors = on_stack(np.float32, _LIST)
     for r in range(0, _LIST, LANES):  # A masked load from a page that was never touched is very slow.
         store(floats, (_OWN, r), zeros(np.float32, LANES, 4))
-    mark_mask = LANES - 1
-    while mark_mask < group_size - 1:
-        mark_mask = 2 * mark_mask + 1
     reach = np.float32(0)
     for g in range(n_groups):
         reach = max(reach, at(figures, (REACH, g)))
@@ -111,10 +107,8 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, load(own_groups, r) == g)
-            rank_group(
-                row_words, panels, straight, terms, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
-                listed, count, tail(floats, _OWN), bounds_ready,
-            )  # fmt: skip
+            pad_list(listed, count)
+            rank_group(way, row_words, groups, g, listed, count, tail(floats, _OWN), bounds_ready)
             counts[PAIRS] += count
         for r in range(0, size, LANES):
             for part in range(len(allowances)):
@@ -139,10 +133,8 @@ def label_by_groups(
             count = int64(0)
             for r in range(0, size, LANES):
                 count = append(listed, count, r, (load(lower, (g, r)) <= load(limits, r)) & (load(own_groups, r) != g))
-            rank_group(
-                row_words, panels, straight, terms, coarse, g * group_size, min(k, (g + 1) * group_size), mark_mask,
-                listed, count, tail(floats, _NEW), with_seconds,
-            )  # fmt: skip
+            pad_list(listed, count)
+            rank_group(way, row_words, groups, g, listed, count, tail(floats, _NEW), with_seconds)
             counts[PAIRS] += count
             for r in range(0, size, LANES):
                 is_own = load(own_groups, r) == g

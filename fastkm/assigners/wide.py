@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels import frame, wide
+from ..kernels import frame, ranking, wide
 from ..kernels.bounds import Bounds
 from ..kernels.contenders import (
     ACTIVE,
@@ -35,7 +35,7 @@ _MOST_GROUPS, _GROUPS_BEFORE_CODES = 128, 8
 _BLOCK_BYTES = 1 << 19
 _ALLOWANCE_BYTES, LEAST_BOUND_BYTES = 12, 8
 # The first call tries the 8-bit screen on this share of the rows.
-FEW, ALONG = 16, 8
+FEW, STRIP_WORDS = 16, 8
 _ALIGNED_WORDS = 96
 _TRIAL = 1 / 16
 _CACHED_CELLS = 4_000_000
@@ -65,9 +65,9 @@ class WideLabeller:
         #: Cycles that 8 bits have lost of late.
         self._regret = 0.0
 
-    def _code_bytes(self, n_groups: int) -> int:
+    def _code_bytes(self, n_groups: int, coarse: bool) -> int:
         """What kept codes take, or 0 if they do not fit beside the bounds of that many groups."""
-        n, row_bytes = self._layout.n, 4 * _code_width(self._layout.d, self.coarse) + _ALLOWANCE_BYTES
+        n, row_bytes = self._layout.n, 4 * _code_width(self._layout.d, coarse) + _ALLOWANCE_BYTES
         fits = n * (row_bytes + 4 * (n_groups + 1) * self._prune) <= self._layout.budget
         return n * row_bytes * (self._keep and fits)
 
@@ -85,7 +85,7 @@ class WideLabeller:
 
         n_groups = min(_MOST_GROUPS, -(-k // round_up(-(-_LEAST_GROUP_WORDS // n_words))))
         if self._prune:
-            spare = layout.budget - self._code_bytes(min(n_groups, _GROUPS_BEFORE_CODES))
+            spare = layout.budget - self._code_bytes(min(n_groups, _GROUPS_BEFORE_CODES), self.coarse)
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
         size = round_up(-(-k // n_groups))
         n_groups = -(-k // size)
@@ -105,6 +105,7 @@ class WideLabeller:
             figures=np.zeros((3, n_groups), np.float32),
             points=aligned(centers.shape, np.float32, np.empty),
             size=size,
+            mark_mask=(1 << (size - 1).bit_length()) - 1,
             **self._room_for_words(),
         )
         self._make_codes(n_groups)
@@ -114,14 +115,20 @@ class WideLabeller:
 
     def _room_for_words(self) -> dict:
         n_words = _words(self._layout.d, self.coarse)
-        is_few = self._k <= FEW and n_words > ALONG
-        panels = aligned((-(-self._k // LANES), n_words, LANES), np.float32)
-        straight = aligned((round_up(self._k, 2) * is_few, round_up(n_words)), np.float32)
-        return {"panels": panels, "straight": straight, "coarse": self.coarse}
+        way = (
+            ranking.by_strips if n_words <= STRIP_WORDS else ranking.by_panels if self._k > FEW else ranking.along_rows
+        )
+        n_straight = round_up(self._k, 2) if way is ranking.along_rows else 0
+        return {
+            "panels": aligned((-(-self._k // LANES), n_words, LANES), np.float32),
+            "straight": aligned((n_straight, round_up(n_words)), np.float32),
+            "coarse": self.coarse,
+            "way": ranking.address_of_way(way),
+        }
 
     def _make_codes(self, n_groups: int) -> None:
         """Reuse the encoded rows of an earlier restart, or make room for the kernel to fill."""
-        layout, kept = self._layout, self._code_bytes(n_groups) > 0
+        layout, kept = self._layout, self._code_bytes(n_groups, self.coarse) > 0
         coarse, self._codes = layout.shared.pop("codes", (None, None))
         if coarse != self.coarse or not kept:
             self._codes = None  # So that its memory is free for the next.
@@ -177,5 +184,5 @@ class WideLabeller:
         doubts = counts[RESCORED] * depth * (d / 4 + 12) + counts[DOUBTFUL] * (fetch + 50)
         doubts += counts[CONTENDERS] * (d / 10 + 3)
         more_words = counts[PAIRS] * depth * (_words(d, False) - _words(d, True))
-        loses_codes = self._codes.kept and 2 * self._codes.words.nbytes > self._layout.budget
+        loses_codes = self._codes.kept and not self._code_bytes(self.groups.figures.shape[1], coarse=False)
         return 0.9 * doubts - more_words - counts[ACTIVE] * fetch * loses_codes
