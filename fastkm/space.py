@@ -64,8 +64,8 @@ class Space:
         return cls(weights, *scaling, unit=unit, metric=metric, dtype=dtype)
 
     def pad(self, values: np.ndarray) -> np.ndarray:
-        padded = aligned((len(values), len(self.weights)), np.float64)
-        padded[:, : self.d] = values
+        padded = aligned((len(values), len(self.weights)), np.float64, np.empty)
+        padded[:, : self.d], padded[:, self.d :] = values, 0
         return padded
 
     def internal(self, centers: np.ndarray) -> np.ndarray:

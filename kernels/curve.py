@@ -3,7 +3,7 @@
 import numpy as np
 
 from .jit import kernel
-from .memory import at, load, store
+from .memory import at, load, put, store
 from .tasks import ceil_div, fork, share
 from .tiles import BUNDLE, TILE
 from .vector import LANES, convert, lane_numbers, maximum, minimum, zeros
@@ -14,14 +14,21 @@ _DIGIT_BITS, _PASSES = 10, 3
 
 @kernel
 def sort_along_curve(
-    team: np.ndarray, tiles: np.ndarray, n: int, low: np.ndarray, side: float, keys: np.ndarray, counts: np.ndarray
+    team: np.ndarray,
+    tiles: np.ndarray,
+    start: int,
+    low: np.ndarray,
+    side: float,
+    keys: np.ndarray,
+    counts: np.ndarray,
+    order: np.ndarray,
 ) -> None:
-    """Radix-sort the n rows by their cell in the cube at `low`; rows outside go to the nearest cell.
+    """Radix-sort len(order) rows by their cell in the cube at `low`; rows outside go to the nearest cell.
 
-    The low halves of keys[1] end up as the rows in order. counts[chunk, digit] is scratch.
+    `order` gets their numbers, which count from `start`. keys[2, row] and counts[chunk, digit] are scratch.
     """
     crew = fork(team)
-    n_tiles, d, _ = tiles.shape
+    (n_tiles, d, _), n = tiles.shape, len(order)
     levels = min(_DIGIT_BITS * _PASSES // d, 20)
     cells, n_chunks = float(1 << levels), len(counts)
     for bundle in share(crew, ceil_div(n_tiles, BUNDLE)):
@@ -32,7 +39,11 @@ def sort_along_curve(
                 cell = convert(minimum(maximum(position, 0.0), cells - 1), np.int32)
                 for level in range(levels):
                     key = key | (((cell >> level) & 1) << (level * d + f))
-            store(keys, (0, first), (convert(key, np.int64) << 32) | convert(lane_numbers(TILE) + first, np.int64))
+            store(
+                keys,
+                (0, first),
+                (convert(key, np.int64) << 32) | convert(lane_numbers(TILE) + (start + first), np.int64),
+            )
     for step in range(_PASSES):
         source, shift = step & 1, 32 + step * _DIGIT_BITS
         for chunk in share(crew, n_chunks):
@@ -49,5 +60,9 @@ def sort_along_curve(
             for i in range(n * chunk // n_chunks, n * (chunk + 1) // n_chunks):
                 item = at(keys, (source, i))
                 digit = (item >> shift) & (DIGITS - 1)
-                keys[1 - source, at(counts, (chunk, digit))] = item
-                counts[chunk, digit] += 1
+                place = at(counts, (chunk, digit))
+                put(counts, (chunk, digit), place + 1)
+                if step < _PASSES - 1:
+                    put(keys, (1 - source, place), item)
+                else:
+                    put(order, place, item)

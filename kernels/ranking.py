@@ -1,7 +1,8 @@
 """The two lowest scores of each listed row in a group of centres, found in one of three ways.
 
 Scores carry the centre's mark in their low bits, and are compared as integers: floats of one sign order as their
-bits do, and a negative score only ever means "about zero". They go to out[0, row] and out[1, row].
+bits do, and a negative score only ever means "about zero". They go to out[0, row] and out[1, row], but
+unless `both` are asked for, the lowest may stand in for the second.
 """
 
 import functools
@@ -35,7 +36,7 @@ from .vector import (
 
 #: Rows that are transposed together.
 STRIP = 4 * BATCH
-# Transposing longer rows costs more than it saves.
+#: Transposing longer rows costs more than it saves.
 STRIP_WORDS = 8
 _TILE_WORDS = STRIP_WORDS + N_TERMS
 _CHUNK = 64
@@ -69,7 +70,7 @@ def _hand_out(lowest: np.ndarray, listed: np.ndarray, first: int, count: int, ou
 def by_panels(
     row_words: np.ndarray, groups: Groups, g: int, listed: np.ndarray, count: int, out: np.ndarray, both: bool
 ) -> None:
-    """One centre to a lane. Unless `both`, the lowest score stands in for the second."""
+    """One centre to a lane."""
     panels, _, terms, _, group_of, _, _, _, group_size, mark_mask, coarse, _ = groups
     first_place, end_place = g * group_size, min((g + 1) * group_size, len(group_of))
     lanewise, lowest = on_stack(np.int32, 2, _CHUNK, LANES), on_stack(np.int32, 2, _CHUNK)
@@ -124,10 +125,13 @@ def by_strips(
             center_norms = splat_each(terms, (NORM, place), STRIP, 4)
             scores = score_of(sums, norms, scales, center_norms, splat_each(terms, (SCALE, place), STRIP, 4))
             a, b, c, d = unpack(_marked(scores, splat_each(terms, (MARK, place), STRIP, 4), mark_mask))
-            best, second = _ranked(best, second, a)
-            best, second = _ranked(best, second, b)
-            best, second = _ranked(best, second, c)
-            best, second = _ranked(best, second, d)
+            if both:
+                best, second = _ranked(best, second, a)
+                best, second = _ranked(best, second, b)
+                best, second = _ranked(best, second, c)
+                best, second = _ranked(best, second, d)
+            else:
+                best = second = minimum(minimum(minimum(a, b), minimum(c, d)), best)
         store(lowest, (0, 0), best)
         store(lowest, (1, 0), second)
         _hand_out(lowest, listed, first, min(STRIP, count - first), out)

@@ -48,7 +48,10 @@ _RATES[:, RSS], _RATES[1, GROSS] = (-1, 1), 1
 
 
 class Ledger(NamedTuple):
-    """Slab 0 holds the totals. Each other slab collects the changes in one fixed range of rows."""
+    """Slab 0 holds the totals. Each other slab collects the changes in one fixed range of rows.
+
+    The anchors and the sums of slab 0 need not be set at the start.
+    """
 
     sums: np.ndarray  # [slab, cluster, VALUE or CARRY, feature]
     figures: np.ndarray  # [slab, cluster, figure]
@@ -194,9 +197,11 @@ def update_ledger(
         stale[k] = 0
         for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):
             change = zeros(np.float64, EXACT_LANES)
-            for j in range(0, rows.d, EXACT_LANES):
+            if not at(figures, (0, c, COUNT)):
+                _clear(sums, figures, int64(0), c)
+            for j in range(0, centers.shape[1], EXACT_LANES):
                 center = load(centers, (c, j), EXACT_LANES)
-                if at(figures, (0, c, COUNT)):
+                if at(figures, (0, c, COUNT)) and j < rows.d:
                     anchor = load(anchors, (c, j), EXACT_LANES)
                     step = center - anchor
                     pull = step * at(figures, (0, c, WEIGHT)) - _residual(sums[0], figures[0], c, j, anchor) * 2.0
@@ -306,6 +311,8 @@ def move_centers(
                         mean = convert(convert(mean, np.float32), np.float64)
                 store(means, (c, j), mean)
                 squares += load(weights, j, EXACT_LANES) * (mean - center) * (mean - center)
+            if width < means.shape[1]:
+                store(means, (c, width), zeros(np.float64, EXACT_LANES))
             summary[SHIFTS + c] = total(squares)
     for _ in share(crew, 1):
         rss = moved = empty = shift = 0.0

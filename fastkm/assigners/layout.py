@@ -17,6 +17,9 @@ from ..space import Space
 NO_ORDER = np.zeros(0, np.int32)
 NO_BOXES = np.zeros((0, 2, 0), np.float32)
 
+#: Rows of up to this many values in all stay in the cache from one pass to the next.
+CACHED_CELLS = 4_000_000
+
 _FRAME_ROWS = 64
 # Rows are sorted in stretches of this many, so that the labels of a stretch stay in the cache.
 _SORTED_ROWS = 1 << 21
@@ -92,8 +95,7 @@ class Layout:
         for start in range(0, self.n, _SORTED_ROWS):
             part, first = order[start : start + _SORTED_ROWS], start // tiles.TILE
             stretch = values[first : first + _SORTED_ROWS // tiles.TILE]
-            curve.sort_along_curve(team, stretch, len(part), corner, 1.5 * side, keys, counts)
-            np.add(keys[1, : len(part)], start, out=part, casting="unsafe")
+            curve.sort_along_curve(team, stretch, start, corner, 1.5 * side, keys, counts, part)
         firsts = np.arange(0, n_tiles, tiles.BUNDLE)
         boxes = np.empty((n_tiles + len(firsts), 2, self.d), np.float32)
         tiled = self.fill(values, self.rows, order, boxes)

@@ -14,10 +14,11 @@ from .totals import Assigner, FarRows, Totals
 
 def new_ledger(n: int, d: int, k: int) -> reduce.Ledger:
     n_slabs = reduce.slab_count(n, k)
+    sums = aligned((n_slabs, k, 2, round_up(d, EXACT_LANES)), np.float64, np.empty if n_slabs == 1 else np.zeros)
     return reduce.Ledger(
-        sums=aligned((n_slabs, k, 2, round_up(d, EXACT_LANES)), np.float64),
+        sums=sums,
         figures=aligned((n_slabs, k, reduce.N_FIGURES), np.float64),
-        anchors=aligned((k, round_up(d)), np.float64),
+        anchors=aligned((k, round_up(d)), np.float64, np.empty),
         counted=np.full(round_up(n), -1, np.int32),
         stale=np.zeros(k + 1, np.int32),
     )
@@ -48,6 +49,7 @@ class LocalAssigner:
         self._layout, self._sample_weight, self.labeller = layout, sample_weight, labeller
         self._ledger = new_ledger(layout.n, layout.d, k)
         self._totals = Totals(self._ledger.sums[0], self._ledger.figures[0])
+        self._is_new = True
         self._team = team_for(layout.n * (layout.d + 20) / 8 + 2 * k * layout.d)
 
     @property
@@ -56,7 +58,8 @@ class LocalAssigner:
 
     def step(self, centers: np.ndarray) -> Totals:
         layout = self._layout
-        self.labeller.label(centers, self._ledger.anchors)
+        self.labeller.label(centers, centers if self._is_new else self._ledger.anchors)
+        self._is_new = False
         reduce.update_ledger(
             self._team, layout.rows, self._sample_weight, centers, layout.space.weights,
             self.labeller.labels, self._ledger,

@@ -29,8 +29,9 @@ class NarrowLabeller:
 
     def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool = False, margins: bool = False) -> None:
         self._layout, self._has_margins = layout, margins
-        self._cycles = scan_cycles(layout.d, k)
-        self._team = team_for(layout.n * (min(self._cycles, 6) if boxes else self._cycles))
+        cycles = scan_cycles(layout.d, k)
+        self._team = team_for(layout.n * (min(cycles, 6) if boxes else cycles))
+        self._spans = spans(-(-layout.n // BUNDLE_ROWS), layout.n * cycles, self._team)
         n_threads, n_lists, length = int(self._team[SIZE]), 3 if boxes else 1, round_up(k) + LANES
         self._scratch = (
             apart(n_threads, (n_lists, layout.d, length), np.float32),
@@ -47,8 +48,8 @@ class NarrowLabeller:
         else:
             self._tiled = _NO_TILES
         # Without kept tiles, a whole scan fetches the rows too, if in order.
-        whole = self._cycles + (16 + 1.6 * layout.d) * (self._tiled is _NO_TILES)
-        share = whole / (self._cycles + _pick_cycles(layout.X))
+        whole = cycles + (16 + 1.6 * layout.d) * (self._tiled is _NO_TILES)
+        share = whole / (cycles + _pick_cycles(layout.X))
         self._most_picked, self.margins = int(share * BUNDLE_ROWS), _NO_MARGINS
 
     def rest(self) -> None:
@@ -58,7 +59,7 @@ class NarrowLabeller:
         team, layout = self._team, self._layout
         if self._has_margins and self.margins is _NO_MARGINS:
             self.margins = Margins(aligned(self.labels.shape, np.float32), self._most_picked)
-        for span in spans(-(-layout.n // BUNDLE_ROWS), layout.n * self._cycles, team):
+        for span in self._spans:
             label_tiles(
                 team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self._tiled,
                 self.margins, *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,

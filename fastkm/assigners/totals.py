@@ -40,7 +40,7 @@ class Totals(NamedTuple):
 
     def means(self, centers: np.ndarray, space: Space) -> tuple[np.ndarray, list[float]]:
         """The next centres, and [RSS, rows that moved, empty clusters, squared shift of the centres]."""
-        means, summary = aligned(centers.shape, np.float64), np.empty(reduce.SHIFTS + len(centers))
+        means, summary = aligned(centers.shape, np.float64, np.empty), np.empty(reduce.SHIFTS + len(centers))
         single = space.dtype.itemsize == 4
         team = team_for(2 * centers.size)
         reduce.move_centers(team, *self, centers, space.weights, single, space.is_cosine, means, summary)

@@ -23,7 +23,7 @@ from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
 from .grouping import group_centers
-from .layout import Layout
+from .layout import CACHED_CELLS, Layout
 
 # Narrower rows take no more words in 16 bits. Wider ones could overflow int32 in 8.
 _COARSE_WIDTHS = range(9, 1 << 15)
@@ -35,10 +35,9 @@ _MOST_GROUPS, _GROUPS_BEFORE_CODES = 128, 8
 _BLOCK_BYTES = 1 << 19
 _ALLOWANCE_BYTES, LEAST_BOUND_BYTES = 12, 8
 # The first call tries the 8-bit screen on this share of the rows.
-FEW, STRIP_WORDS = 16, 8
+FEW = 16
 _ALIGNED_WORDS = 96
 _TRIAL = 1 / 16
-_CACHED_CELLS = 4_000_000
 
 
 def _words(d: int, coarse: bool) -> int:
@@ -58,7 +57,7 @@ class WideLabeller:
         self._layout, self._k, self._keep, self._prune = layout, k, keep, prune
         self.labels = np.full(round_up(layout.n), -1, np.int32)
         # A few centres are scored about as fast as rows are read, so 8 bits only spare reading them from memory.
-        pays = k > LANES or (keep and layout.X.size > _CACHED_CELLS)
+        pays = k > LANES or (keep and layout.X.size > CACHED_CELLS)
         has_bytes = HAS_VNNI
         self.coarse = has_bytes and pays and layout.d in _COARSE_WIDTHS and not layout.shared.get(("needs 16 bits", k))
         self.bounds: Bounds | None = None
@@ -116,7 +115,11 @@ class WideLabeller:
     def _room_for_words(self) -> dict:
         n_words = _words(self._layout.d, self.coarse)
         way = (
-            ranking.by_strips if n_words <= STRIP_WORDS else ranking.by_panels if self._k > FEW else ranking.along_rows
+            ranking.by_strips
+            if n_words <= ranking.STRIP_WORDS
+            else ranking.by_panels
+            if self._k > FEW
+            else ranking.along_rows
         )
         n_straight = round_up(self._k, 2) if way is ranking.along_rows else 0
         return {
