@@ -13,7 +13,7 @@ ALGORITHMS = ("auto", "lloyd", "elkan")
 # Boxes stop separating centres as the dimension grows.
 BOX_WIDTH = 4
 # For rows a little wider, they take a scan of this many cycles to pay, and so many rows for each centre.
-_WIDER_BOXES_PAY, _ROWS_PER_CENTER = 40, {5: 8, 6: 256}
+_WIDER_BOXES_PAY, _ROWS_PER_CENTER = 80, {5: 32, 6: 512}
 # Cycles a row that the wide kernel spends beside scoring: in each of many calls, and in a single one.
 _WIDE_OVERHEAD, _WIDE_OVERHEAD_AT_ONCE = 115, 220
 # Cycles of scanning a row above which sorting the rows repays itself in a few iterations, and in one.
@@ -59,9 +59,9 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         sort_pays = scan > (_SORT_PAYS_AT_ONCE if once else _SORT_PAYS) and n * scan > _TINY_WORK
         boxes = algorithm != "lloyd" and (sort_pays or (prune and eager))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
-    if prune and d in _ROWS_PER_CENTER and scan > _WIDER_BOXES_PAY:
-        if n >= _ROWS_PER_CENTER[d] * k and layout.budget >= _sorted_bytes(d) * n:
-            return NarrowLabeller(layout, k, keep=True, boxes=True)
+    boxes_pay = scan > _WIDER_BOXES_PAY and n >= _ROWS_PER_CENTER.get(d, np.inf) * k
+    if prune and boxes_pay and layout.budget >= _sorted_bytes(d) * n:
+        return NarrowLabeller(layout, k, keep=True, boxes=True)
     # Wider rows are worth transposing only if they are short.
     tiles_pay = d * max(layout.X.itemsize, 4) <= 8 * _TILE_WIDTH if once else d <= _TILE_WIDTH
     overhead = _WIDE_OVERHEAD_AT_ONCE if once else _WIDE_OVERHEAD
