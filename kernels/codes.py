@@ -34,16 +34,16 @@ ROUNDING_RATE = 24 * ROUNDOFF
 
 
 @subroutine
-def stage_for_levels(row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int) -> float:
+def stage_for_levels(row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int) -> np.float32:
     """Write the point to staged[s], and give the scale of its levels: 0 if it is too large to score."""
     norm, peak = stage(row, frame, staged, s)
-    scale = np.float32(max(peak / n_levels, math.sqrt(norm) * (1 / _LONGEST)) + UNDERFLOW)
-    return scale if norm < _WILD else np.float32(0)
+    scale = max(peak / n_levels, math.sqrt(norm) * (1 / _LONGEST)) + UNDERFLOW
+    return np.float32(scale if norm < _WILD else 0.0)
 
 
 @subroutine
 def encode(
-    staged: np.ndarray, s: int, d: int, scale: float, n_levels: int, words: np.ndarray, slot: int
+    staged: np.ndarray, s: int, d: int, scale: np.float32, n_levels: int, words: np.ndarray, slot: int
 ) -> tuple[float, float, float, float, float]:
     """Write the levels of staged[s] to words[slot].
 

@@ -17,7 +17,7 @@ from .vector import BATCH, LANES
 # What a call counts, for each thread.
 PAIRS, RESCORED, ACTIVE, DOUBTFUL, CONTENDERS, NOT_FINITE, N_COUNTS = range(7)
 
-MAX_BLOCK = 512
+MAX_BLOCK = 1024
 #: A list that reaches this length is cut down to its nearest centre.
 FULL = 48
 CONTENDER_SLOTS = FULL + 2 * LANES

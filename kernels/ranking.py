@@ -36,9 +36,9 @@ from .vector import (
 
 #: Rows that are transposed together.
 STRIP = 4 * BATCH
-#: Transposing longer rows costs more than it saves.
-STRIP_WORDS = 8
-_TILE_WORDS = STRIP_WORDS + N_TERMS
+# Transposing longer rows costs more than it saves.
+_STRIP_WORDS = 8
+_TILE_WORDS = _STRIP_WORDS + N_TERMS
 _CHUNK = 64
 _NO_SCORE = np.int32(np.iinfo(np.int32).max)
 _WORDS_AHEAD = 128
@@ -177,6 +177,10 @@ def along_rows(
         store(lowest, (0, 0), minimum(of_evens, of_odds))
         store(lowest, (1, 0), minimum(maximum(of_evens, of_odds), minimum(second_of_evens, second_of_odds)))
         _hand_out(lowest, listed, first, min(BATCH, count - first), out)
+
+
+def way_for(k: int, n_words: int) -> Any:
+    return by_strips if n_words <= _STRIP_WORDS else by_panels if k > LANES else along_rows
 
 
 _SIGNATURE = types.none(

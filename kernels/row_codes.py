@@ -20,6 +20,7 @@ class Codes(NamedTuple):
     words: np.ndarray  # [slot, word], and then NORM, SCALE and OFFSET.
     allowances: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]. The error is 0 until a row is encoded.
     kept: bool
+    coarse: bool  # Whether levels have 8 bits, not 16.
 
 
 @helper

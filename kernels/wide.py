@@ -70,7 +70,7 @@ def label_by_groups(
         pack_group(groups, g, centers, previous, rows.d, frame, scratch)
 
     panels, _, terms, members, group_of, drifts, figures, points, group_size, mark_mask, coarse, way = groups
-    all_words, allowances, codes_kept = codes
+    all_words, allowances, codes_kept, _ = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], figures[ERROR]
     floats, limits = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.float32, _LIST)

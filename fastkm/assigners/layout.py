@@ -8,6 +8,7 @@ import numpy as np
 from ..kernels import curve, frame, tiles
 from ..kernels.memory import aligned, round_up
 from ..kernels.narrow import Tiled
+from ..kernels.row_codes import Codes
 from ..kernels.rows import NO_VALUES, Rows, view_rows
 from ..kernels.tasks import SIZE
 from ..kernels.threads import team_for
@@ -32,7 +33,9 @@ class Layout:
         self.rows = view_rows(X, space.unit, factors)
         #: Bytes that an assigner may keep, beside the labels: a fit promises 0.6 X + 40 a row + 64 MB.
         self.budget = int(0.52 * X.size * X.itemsize) + 16 * self.n + (24 << 20)
-        self.shared: dict[Any, Any] = {}
+        #: The encoded rows that the last wide labeller kept, and the largest k at which 8 bits did not pay.
+        self.codes: Codes | None = None
+        self.too_coarse_at = 0
         self._is_single = X.dtype == np.float32 and space.unit == 1 and not len(factors)
 
     def values(self, indices: Any) -> np.ndarray:

@@ -44,7 +44,8 @@ class DenseSource(Source):
         padded[:d] = X[np.argmax(weights > 0) if len(weights) else 0] if origin is None else origin
         if origin is None:
             padded *= unit
-        n_slabs = max(1, min(_MOST_SLABS, n // 256, X.size // _SLAB_CELLS))
+        # A power of two, so that a few threads get equal shares.
+        n_slabs = 1 << (min(_MOST_SLABS, n // 256, X.size // _SLAB_CELLS) // 2).bit_length()
         slabs = aligned((n_slabs, moments.N_MOMENTS, len(padded)), np.float64)
         slabs[:, moments.LOW], slabs[:, moments.HIGH] = np.inf, -np.inf
         moments.column_moments(team_for(n * (d + 8)), view_rows(X, unit), weights, padded, slabs)

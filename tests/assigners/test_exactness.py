@@ -11,6 +11,7 @@ from fastkm.assigners.narrow import NarrowLabeller
 from fastkm.assigners.wide import WideLabeller
 from fastkm.driver import Rules, converge
 from fastkm.kernels import threads
+from fastkm.kernels.contenders import CONTENDERS, DOUBTFUL, FULL
 from fastkm.kernels.frame import GAIN
 from fastkm.kernels.rows import NO_VALUES
 from fastkm.space import Space
@@ -21,7 +22,7 @@ from tests.datasets import KINDS, problems
 def wide(layout, k, keep, prune, coarse):
     labeller = WideLabeller(layout, k, keep, prune)
     labeller.coarse = coarse
-    labeller._excess = lambda counts: 0  # So that the screen also meets the data that it is bad at.
+    labeller._loss = lambda counts: 0  # So that 8 bits also meet the data that they are bad at.
     return labeller
 
 
@@ -31,11 +32,11 @@ LABELLERS = {
     "margins": lambda layout, k: NarrowLabeller(layout, k, keep=True, margins=True),
     "margins without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, margins=True),
     "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
-    "dots": lambda layout, k: wide(layout, k, False, False, False),
-    "bounds": lambda layout, k: wide(layout, k, True, True, False),
-    "screen": lambda layout, k: wide(layout, k, False, False, True),
-    "screen and bounds": lambda layout, k: wide(layout, k, True, True, True),
-    "screen and bounds without codes": lambda layout, k: wide(layout, k, False, True, True),
+    "16 bits": lambda layout, k: wide(layout, k, False, False, False),
+    "16 bits and bounds": lambda layout, k: wide(layout, k, True, True, False),
+    "8 bits": lambda layout, k: wide(layout, k, False, False, True),
+    "8 bits and bounds": lambda layout, k: wide(layout, k, True, True, True),
+    "8 bits and bounds without codes": lambda layout, k: wide(layout, k, False, True, True),
 }
 
 
@@ -90,7 +91,7 @@ def test_labellers_and_thread_counts_agree_bit_for_bit(problem):
             assert run.history == expected.history, name
 
 
-@pytest.mark.parametrize("name", ["bounds", "screen and bounds"])
+@pytest.mark.parametrize("name", ["16 bits and bounds", "8 bits and bounds"])
 @given(problem=problems(widths=(2, 9, 24, 70, 130)))
 def test_every_bound_holds_after_every_iteration(name, problem):
     n = len(problem[0])
@@ -121,6 +122,51 @@ def test_every_margin_holds_after_every_iteration(name, problem):
     run_with(name, *problem, check)
 
 
+@pytest.mark.parametrize("name", ["16 bits and bounds", "8 bits and bounds"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("d, k", [(7, 70), (30, 3), (33, 1), (70, 15), (410, 2), (410, 16), (410, 17), (2100, 5)])
+def test_each_way_of_ranking_matches_the_reference(name, kind, d, k):
+    X = KINDS[kind](np.random.default_rng(0), 203, d).astype(np.float32)
+
+    def check(layout, labeller, centers, totals):
+        reference.assert_nearest(X, centers, labeller.labels[: len(X)])
+
+    run_with(name, X, X[:k], np.ones(d), check)
+
+
+@pytest.mark.parametrize("d", [2, 16, 5000, 300_000])
+def test_16_bit_products_of_opposite_and_equal_rows_do_not_overflow(d):
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, d))
+    centers = np.vstack([signs[0], -signs[0], 1.01 * signs[0], np.eye(1, d) * 9, -np.eye(1, d) * 9])
+    X, space = np.vstack([centers, -centers, signs[1:], -signs[1:]]), Space(np.ones(d))
+    labeller = LABELLERS["16 bits"](Layout(X, space), len(centers))
+    labeller.label(*[space.internal(centers)] * 2)
+    reference.assert_nearest(X, centers, labeller.labels[: len(X)])
+
+
+def counts_of_a_scan(name, X, centers):
+    space = Space(np.ones(X.shape[1]))
+    labeller = LABELLERS[name](Layout(X, space), len(centers))
+    labeller._first_spans = lambda centers: labeller._start(centers) or labeller._spans  # One call, with all counts.
+    labeller.label(*[space.internal(centers)] * 2)
+    reference.assert_nearest(X, centers, labeller.labels[: len(X)])
+    return labeller._counts.sum(axis=0)
+
+
+def test_16_bits_settle_the_noise_that_8_leave_in_doubt():
+    X = KINDS["uniform"](np.random.default_rng(0), 1000, 800)
+    centers = X.reshape(20, 50, -1).mean(axis=1)
+    assert counts_of_a_scan("8 bits", X, centers)[DOUBTFUL] > 200
+    assert counts_of_a_scan("16 bits", X, centers)[DOUBTFUL] < 50
+
+
+def test_a_row_with_many_contenders_is_not_measured_against_every_centre():
+    rng = np.random.default_rng(0)
+    centers = 10 + rng.normal(size=(2000, 12))
+    centers[::20] = 1e-7 * rng.normal(size=(100, 12)) + 1
+    assert 2 * FULL < counts_of_a_scan("8 bits", rng.normal(size=(50, 12)), centers)[CONTENDERS] / 50 < 120
+
+
 def test_margins_spare_most_rows_once_the_centres_settle():
     X = KINDS["blobs"](np.random.default_rng(0), 6000, 16)
     steps = []
@@ -133,7 +179,7 @@ def test_margins_spare_most_rows_once_the_centres_settle():
     assert np.mean(margins > np.sort(np.linalg.norm(after - before, axis=1))[-2:].sum()) > 0.6
 
 
-@pytest.mark.parametrize("name", ["scan without tiles", "margins without tiles", "dots", "screen and bounds"])
+@pytest.mark.parametrize("name", ["scan without tiles", "margins without tiles", "16 bits", "8 bits and bounds"])
 @pytest.mark.parametrize("offset", [0, 1e4])
 def test_weighted_float32_rows_halfway_between_centres(name, offset):
     """Float32 rows are staged in float32, whose three roundings could each tip such a row."""
@@ -151,13 +197,13 @@ def test_weighted_float32_rows_halfway_between_centres(name, offset):
 
 def test_bounds_and_screen_leave_little_work_on_clustered_rows():
     X = KINDS["blobs"](np.random.default_rng(0), 6000, 70).astype(np.float32)
-    run = run_with("screen and bounds", X, X[:130], np.ones(70))
+    run = run_with("8 bits and bounds", X, X[:130], np.ones(70))
     lower = np.concatenate(run.assigner.labeller.bounds.lower, axis=1)[:, : len(X)]
     assert np.mean(lower <= run.assigner.labeller.bounds.upper.ravel()[: len(X)]) < 0.3
 
 
 @pytest.mark.parametrize("work_per_call, n_steps", [(50_000, 1), (10**9, 4)], ids=["within a step", "between steps"])
-def test_the_screen_gives_way_on_rows_that_quantise_badly(monkeypatch, work_per_call, n_steps):
+def test_8_bits_give_way_on_rows_that_quantise_badly(monkeypatch, work_per_call, n_steps):
     monkeypatch.setattr(threads, "WORK_PER_CALL", work_per_call)
     X = KINDS["groups far apart"](np.random.default_rng(0), 6000, 70)
     X[X[:, 0] > 1e5] -= 1e6 - 1e3
