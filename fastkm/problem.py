@@ -137,8 +137,10 @@ class Problem:
         space = self.space
         with np.errstate(all="ignore"):
             start = space.admissible(centers if space.unit == 1 else space.internal(centers))
-            reach = np.maximum(start.max(axis=0), -start.min(axis=0))[: space.d] - np.abs(self.moments.origin)
-        if not reach.max() < _FARTHEST_START:
+            reach = max(start.max(), -start.min())
+            if reach > _FARTHEST_START:  # The rows may lie as far out.
+                reach = (np.abs(start[:, : space.d]) - np.abs(self.moments.origin)).max()
+        if not reach <= _FARTHEST_START:
             check_finite(centers, name="init")
             raise ValueError("Expected init in the units of X, but it is too large for its distances to be finite.")
         return start

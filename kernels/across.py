@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .vector import LANES, PAIRS, SINGLES, Vector, instruction, shuffle
+from .vector import LANES, PAIRS, SINGLES, Vector, call_llvm, instruction, shuffle
 
 
 def _unzip(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
@@ -110,3 +110,15 @@ def smallest_of_each(batch: Any) -> Any:
 def total_of_each(batch: Any, *_: Any) -> Any:
     """Lane i is the sum of member i of one or more batches. The results of 2, 4 or 8 members repeat."""
     return _tournament(batch, _adder(batch))
+
+
+@instruction
+def permute(table: Any, indices: Any) -> Any:
+    """table[indices], for two vectors of LANES items of 32 bits. It needs AVX-512."""
+
+    def emit(_: Any, builder: Any, items: Any, places: Any) -> Any:
+        words = builder.bitcast(items, places.type)
+        picked = call_llvm(builder, "llvm.x86.avx512.permvar.si.512", places.type, words, places)
+        return builder.bitcast(picked, items.type)
+
+    return table, emit

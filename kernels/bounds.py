@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .across import permute
 from .frame import FAR, ROUNDOFF
-from .jit import int64, subroutine
+from .host import HAS_AVX512
+from .jit import helper, int64, subroutine
 from .lists import append
 from .memory import address_of, at, gather, load, prefetch, store
-from .vector import LANES, lane_numbers, maximum, minimum, splat, where, zeros
+from .vector import LANES, Lanes, lane_numbers, maximum, minimum, splat, where, zeros
 
 
 class Bounds(NamedTuple):
@@ -18,6 +20,14 @@ class Bounds(NamedTuple):
     lower: np.ndarray  # [block, group, row]: to the group's centres, the row's own left out.
     kept: bool
     ready: bool  # Whether an earlier call has set them.
+
+
+@helper
+def look_up(table: np.ndarray, indices: Lanes) -> Lanes:
+    """table[indices], for a table that is padded to whole vectors."""
+    if HAS_AVX512 and len(table) == LANES:
+        return permute(load(table, 0), indices)
+    return gather(table, indices)
 
 
 @subroutine
@@ -57,7 +67,7 @@ def loosen(
         if ready:
             label = maximum(load(labels, r), 0)
             own = gather(group_of, label) if len(lower) > 1 else zeros(np.int32, LANES)
-            limit = (load(upper, r) + gather(drifts, label)) * (1 + 4 * ROUNDOFF)
+            limit = (load(upper, r) + look_up(drifts, label)) * (1 + 4 * ROUNDOFF)
         store(upper, r, limit)
         is_open = (load(least, r) <= limit) & (lane_numbers(LANES) < size - r)
         store(limits, r, where(is_open, limit, -np.inf))

@@ -29,17 +29,19 @@ FAR = 2.0**120
 
 _TIE = 2.0**-14
 _NORM_RATE = 82 * ROUNDOFF**2 / _TIE
+_LEAST_SINGLE = 2.0**-126
 _HALF = LANES // 2
 
 
 def with_singles(frame: np.ndarray) -> np.ndarray:
-    """The frame with a third row, if float32 holds its origin exactly and its gains in full precision."""
-    with np.errstate(over="ignore"):
-        singles = frame.astype(np.float32)
-    if (singles[ORIGIN] != frame[ORIGIN]).any() or (np.abs(singles[GAIN] - frame[GAIN]) > ROUNDOFF * frame[GAIN]).any():
+    """A frame whose origin is float32, with a third row if float32 holds its gains in full precision."""
+    gains = frame[GAIN]
+    if not _LEAST_SINGLE < gains.min(where=gains > 0, initial=1) <= gains.max() < 1 / _LEAST_SINGLE:
         return frame
-    third = singles.reshape(2, -1, LANES).swapaxes(0, 1).reshape(1, -1).view(np.float64)
-    return np.concatenate([frame, third], out=aligned((3, frame.shape[1]), np.float64))
+    result = aligned((3, len(gains)), np.float64, np.empty)
+    result[:SINGLE] = frame
+    result[SINGLE].view(np.float32).reshape(-1, 2, LANES)[:] = frame.reshape(2, -1, LANES).swapaxes(0, 1)
+    return result
 
 
 @helper

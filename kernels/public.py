@@ -132,7 +132,7 @@ def reduce_centroids(
             raise ValueError("Expected whole labels from 0 to n_clusters - 1.")
         padded_labels[i] = labels[i]
     team, width = _team(rows.n * (rows.d + 20.0), n_threads), ceil_div(rows.d, EXACT_LANES) * EXACT_LANES
-    n_slabs, origin, unweighted = reduce.slab_count(rows.n, k), np.zeros((k, width)), np.zeros(width)
+    n_slabs, origin, unweighted = reduce.slab_count(rows.n, rows.d, k), np.zeros((k, width)), np.zeros(width)
     sums, figures = np.zeros((n_slabs, k, 2, width)), np.zeros((n_slabs, k, reduce.N_FIGURES))
     counted = np.full(len(padded_labels), -1, np.int32)
     ledger = reduce.Ledger(sums, figures, np.zeros((k, width)), counted, np.zeros(k + 1, np.int32))

@@ -30,7 +30,7 @@ SHIFTS = 4
 _MOST_SLABS = 64
 # Slabs stay small beside X, and merging them stays cheap beside filling them.
 _SLAB_ROWS_PER_CLUSTER = 256
-_LEAST_SLAB_ROWS = 4096
+_LEAST_SLAB_ROWS, _LEAST_SLAB_CELLS = 4096, 1 << 19
 _MOST_CANCELLATION = 1e3
 _CLUSTERS_PER_TASK = 8
 _SYNC_ROWS = 1 << 14
@@ -61,9 +61,10 @@ class Ledger(NamedTuple):
 
 
 @register_jitable
-def slab_count(n: int, k: int) -> int:
+def slab_count(n: int, d: int, k: int) -> int:
     """It depends on the shape alone, so no sum depends on the number of threads."""
-    return max(1, min(_MOST_SLABS, n // max(_LEAST_SLAB_ROWS, _SLAB_ROWS_PER_CLUSTER * k)))
+    most = min(_MOST_SLABS, max(n // _LEAST_SLAB_ROWS, n * d // _LEAST_SLAB_CELLS), n // (_SLAB_ROWS_PER_CLUSTER * k))
+    return max(1, most & -2)  # Two threads get equal shares of an even number.
 
 
 @helper

@@ -54,7 +54,7 @@ class Rows(NamedTuple):
 
 def view_rows(X: np.ndarray, unit: float = 1.0, factors: np.ndarray = NO_VALUES) -> Rows:
     kind = KINDS[X.dtype] + (0 if X.strides[1] == X.itemsize else STRIDED)
-    return Rows(X.ctypes.data, X.shape[0], X.shape[1], X.strides[0], X.strides[1], kind, unit, factors)
+    return Rows(X.__array_interface__["data"][0], *X.shape, *X.strides, kind, unit, factors)
 
 
 def _stored_type(dtype: np.dtype) -> Any:

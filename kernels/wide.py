@@ -13,7 +13,7 @@ Without bounds from an earlier call, stage 3 scores everything: that is the plai
 import numpy as np
 
 from .across import bits
-from .bounds import Bounds, loosen
+from .bounds import Bounds, look_up, loosen
 from .codes import (
     ROUNDING_RATE,
     lower_bound,
@@ -23,23 +23,18 @@ from .codes import (
 from .contenders import ACTIVE, FULL, MAX_BLOCK, PAIRS, RESCORED, decide, list_contenders
 from .frame import ROUNDOFF
 from .groups import DRIFT, ERROR, REACH, Groups, pack_group
-from .jit import helper, int64, kernel
+from .jit import int64, kernel
 from .lists import append
-from .memory import address_of, at, gather, load, on_stack, prefetch, store, tail
+from .memory import address_of, at, load, on_stack, prefetch, store, tail
 from .ranking import STRIP, pad_list, rank_group
 from .row_codes import EXCESS, ROW_ERROR, SLACK, Codes, encode_rows
 from .rows import Rows
 from .tasks import WORKER, ceil_div, fork, share
-from .vector import LANES, Lanes, maximum, minimum, reinterpret, splat, sqrt, where, zeros
+from .vector import LANES, maximum, minimum, reinterpret, sqrt, where, zeros
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
 _LIST = MAX_BLOCK + STRIP
-
-
-@helper
-def _of_groups(figures: np.ndarray, groups: Lanes) -> Lanes:
-    return gather(figures, groups) if len(figures) > 1 else splat(at(figures, 0), LANES)
 
 
 @kernel
@@ -127,7 +122,7 @@ def label_by_groups(
             store(upper_slacks, r, upper_slack)
             store(errors, r, row_error)
             if bounds_ready:
-                error = row_error + _of_groups(group_errors, maximum(load(own_groups, r), 0))
+                error = row_error + look_up(group_errors, maximum(load(own_groups, r), 0))
                 bound = upper_bound(load(floats, (_OWN, r)), upper_slack, error, spread)
                 store(limits, r, minimum(bound, load(limits, r)))
             store(best_groups, r, zeros(np.int32, LANES))
@@ -162,19 +157,19 @@ def label_by_groups(
         n_doubtful = int64(0)
         for r in range(0, size, LANES):
             limit, best_group, score = load(limits, r), load(best_groups, r), load(floats, (_BEST, r))
-            error = load(errors, r) + _of_groups(group_errors, best_group)
+            error = load(errors, r) + look_up(group_errors, best_group)
             bound = upper_bound(score, load(upper_slacks, r), error, spread)
             rest_of_group = lower_bound(load(floats, (_BEST + 1, r)), load(slacks, r), error, spread)
             in_doubt = (limit >= 0.0) & (minimum(rest_of_group, load(floats, (_NEXT_LEAST, r))) <= bound)
             bound = minimum(bound, limit)
-            winner = reinterpret(score, np.int32) & mark_mask
-            if n_groups > 1:  # A single group keeps the order of the centres.
-                winner = gather(members, best_group * group_size + winner)
+            winner = look_up(members, best_group * group_size + (reinterpret(score, np.int32) & mark_mask))
             store(winners, r, winner)
             store(labels, r, where(limit >= 0.0, winner, load(labels, r)))
             store(upper, r, where(limit >= 0.0, bound, load(upper, r)))
             store(limits, r, where(in_doubt, bound, -np.inf))
             store(floats, (_BEST + 1, r), rest_of_group)
+            if n_groups == 1:
+                store(lower, (0, r), where(where(in_doubt, -1.0, limit) >= 0.0, rest_of_group, load(lower, (0, r))))
             n_doubtful = append(doubtful, n_doubtful, r, in_doubt)
         n_contenders = own_groups  # Which has served its purpose.
         for r in range(0, size, LANES):
@@ -199,7 +194,7 @@ def label_by_groups(
             rows, start, doubtful, n_doubtful, int64(2), contenders, n_contenders,
             centers, weights, frame, points, scratch, labels, upper, counts,
         )  # fmt: skip
-        for place in range(n_active):
+        for place in range(n_active if n_groups > 1 else 0):  # A winner's bound gives way to the rest of its group's.
             r = int64(at(active, place))
             if at(labels, r) == at(winners, r):
                 store(lower, (at(best_groups, r), r), load(floats, (_BEST + 1, r), 1))

@@ -13,7 +13,7 @@ from .totals import Assigner, FarRows, Totals
 
 
 def new_ledger(n: int, d: int, k: int) -> reduce.Ledger:
-    n_slabs = reduce.slab_count(n, k)
+    n_slabs = reduce.slab_count(n, d, k)
     sums = aligned((n_slabs, k, 2, round_up(d, EXACT_LANES)), np.float64, np.empty if n_slabs == 1 else np.zeros)
     return reduce.Ledger(
         sums=sums,

@@ -56,7 +56,7 @@ class WideLabeller:
         self._contenders = np.empty((n_threads, block * CONTENDER_SLOTS), np.int32)
         self._counts = apart(n_threads, (N_COUNTS,), np.int64)
         self.groups = self._group(centers, n_words)
-        self._n_groups = self.groups.figures.shape[1]
+        self._n_groups = -(-self._k // self.groups.size)
         self._make_codes()
         n_sets = self._n_blocks if self._prune else n_threads
         lower = aligned((n_sets, self._n_groups, block), np.float32, np.empty)
@@ -82,8 +82,8 @@ class WideLabeller:
             terms=aligned((3, len(members)), np.float32),
             members=members,
             group_of=group_of,
-            drift=np.zeros(k, np.float32),
-            figures=np.zeros((3, -(-k // size)), np.float32),
+            drift=np.zeros(len(members), np.float32),
+            figures=np.zeros((3, round_up(-(-k // size))), np.float32),
             points=aligned(centers.shape, np.float32, np.empty),
             size=size,
             mark_mask=(1 << (size - 1).bit_length()) - 1,
