@@ -21,6 +21,8 @@ NO_BOXES = np.zeros((0, 2, 0), np.float32)
 #: Rows of up to this many values in all stay in the cache from one pass to the next.
 CACHED_CELLS = 4_000_000
 
+# Rows longer than this leave room for 16-bit codes of float32, with their terms, padding and bounds.
+_LONG_ROW_BYTES, _CODE_EXTRAS = 256, 50
 _FRAME_ROWS = 64
 # Rows are sorted in stretches of this many, so that the labels of a stretch stay in the cache.
 _SORTED_ROWS = 1 << 21
@@ -31,8 +33,10 @@ class Layout:
         self.X, self.space, self.factors = X, space, factors
         self.n, self.d = X.shape
         self.rows = view_rows(X, space.unit, factors)
+        row_bytes = self.d * X.itemsize
+        per_row = max(0.52 * row_bytes + 16, (0.5 * row_bytes + _CODE_EXTRAS) * (row_bytes > _LONG_ROW_BYTES))
         #: Bytes that an assigner may keep, beside the labels: a fit promises 0.6 X + 40 a row + 64 MB.
-        self.budget = int(0.52 * X.size * X.itemsize) + 16 * self.n + (24 << 20)
+        self.budget = int(self.n * per_row) + (24 << 20)
         #: The encoded rows that the last wide labeller kept, and the largest k at which 8 bits did not pay.
         self.codes: Codes | None = None
         self.too_coarse_at = 0

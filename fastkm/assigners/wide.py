@@ -121,7 +121,7 @@ class WideLabeller:
         pack, finite, coming = True, True, 0.0
         for first, end in parts:
             # Sixteen bits take over once they would have paid for encoding the rows again.
-            if self.coarse and self._regret + coming > layout.d * (first * self._block if is_first else layout.n):
+            if self.coarse and self._regret + coming > 2 * layout.d * (first * self._block if is_first else layout.n):
                 self._refine()
                 pack = True
             self._counts.fill(0)
