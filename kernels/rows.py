@@ -54,7 +54,8 @@ class Rows(NamedTuple):
 
 def view_rows(X: np.ndarray, unit: float = 1.0, factors: np.ndarray = NO_VALUES) -> Rows:
     kind = KINDS[X.dtype] + (0 if X.strides[1] == X.itemsize else STRIDED)
-    return Rows(X.__array_interface__["data"][0], *X.shape, *X.strides, kind, unit, factors)
+    (n, d), (row_stride, column_stride) = X.shape, X.strides
+    return Rows(X.__array_interface__["data"][0], n, d, row_stride, column_stride, kind, unit, factors)
 
 
 def _stored_type(dtype: np.dtype) -> Any:

@@ -5,9 +5,8 @@ import numpy as np
 from .across import bits, total
 from .jit import helper, kernel
 from .memory import at, load, load_tuple, on_stack, splat_rows, store
-from .panels import BATCH
 from .tasks import fork, share
-from .vector import LANES, Lanes, fma, lane_numbers, minimum, sqrt, zeros
+from .vector import BATCH, LANES, Lanes, fma, lane_numbers, minimum, sqrt, zeros
 
 #: Rows in one task. They meet each panel while it is in the nearest cache.
 BLOCK = 64

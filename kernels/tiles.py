@@ -5,10 +5,10 @@ import numpy as np
 from .across import largest, smallest, total, transpose
 from .frame import GAIN, ORIGIN, framed
 from .jit import helper, kernel, subroutine
-from .memory import at, load, on_stack, store
+from .memory import at, load, on_stack, put, store
 from .rows import Row, Rows, locate, locate_column, read, unswitched
 from .tasks import ceil_div, fork, share
-from .vector import LANES, convert
+from .vector import LANES, Lanes, convert, maximum, minimum
 
 TILE = 64
 #: Tiles in one task.
@@ -75,6 +75,12 @@ def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: n
                     store(tiles, (slot, f, first), load(square, (f - j, 0)))
 
 
+@helper
+def _set_box(boxes: np.ndarray, b: int, f: int, lows: Lanes, highs: Lanes, spoilt: Lanes) -> None:
+    put(boxes, (b, LOW, f), smallest(lows) + total(spoilt))
+    put(boxes, (b, HIGH, f), largest(highs) + total(spoilt))
+
+
 @kernel
 def fill_tiles(
     team: np.ndarray, rows: Rows, order: np.ndarray, frame: np.ndarray, tiles: np.ndarray, boxes: np.ndarray
@@ -82,15 +88,19 @@ def fill_tiles(
     """Fill tiles[t, feature, :] with the rows in `order`, or as they come if that is empty.
 
     The last row repeats to fill the last tile. Unless `boxes` is empty, boxes[t, LOW or HIGH]
-    gets each tile's bounding box.
+    gets each tile's bounding box, and those of the bundles follow.
     """
     crew = fork(team)
     n_tiles = ceil_div(rows.n, TILE)
     for bundle in share(crew, ceil_div(n_tiles, BUNDLE)):
-        for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
+        first, end = bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)
+        for t in range(first, end):
             fill_tile(rows, order, frame, t, tiles, t)
-            if len(boxes):
-                for f in range(rows.d):
-                    values = load(tiles, (t, f, 0), TILE)
-                    spoilt = total(values * 0.0)  # NaN, unless all are finite. Such a box rules out no centre.
-                    boxes[t, LOW, f], boxes[t, HIGH, f] = smallest(values) + spoilt, largest(values) + spoilt
+        for f in range(rows.d if len(boxes) else 0):
+            lows = highs = load(tiles, (first, f, 0), TILE)
+            spoilt = lows * 0.0  # NaN, unless all are finite. Such a box rules out no centre.
+            for t in range(first, end):
+                values = load(tiles, (t, f, 0), TILE)
+                _set_box(boxes, t, f, values, values, values * 0.0)
+                lows, highs, spoilt = minimum(values, lows), maximum(values, highs), spoilt + values * 0.0
+            _set_box(boxes, n_tiles + bundle, f, lows, highs, spoilt)

@@ -21,11 +21,15 @@ NO_BOXES = np.zeros((0, 2, 0), np.float32)
 #: Rows of up to this many values in all stay in the cache from one pass to the next.
 CACHED_CELLS = 4_000_000
 
-# Rows longer than this leave room for 16-bit codes of float32, with their terms, padding and bounds.
-_LONG_ROW_BYTES, _CODE_EXTRAS = 256, 50
 _FRAME_ROWS = 64
 # Rows are sorted in stretches of this many, so that the labels of a stretch stay in the cache.
 _SORTED_ROWS = 1 << 21
+
+
+def _row_budget(row_bytes: int) -> float:
+    """Long rows get room for 16-bit codes of float32, with their terms, their padding and some bounds."""
+    extras = min(0.06 * row_bytes + 35, 130) if row_bytes > 256 else 0
+    return max(0.52 * row_bytes + 16, 0.5 * row_bytes + extras)
 
 
 class Layout:
@@ -33,10 +37,8 @@ class Layout:
         self.X, self.space, self.factors = X, space, factors
         self.n, self.d = X.shape
         self.rows = view_rows(X, space.unit, factors)
-        row_bytes = self.d * X.itemsize
-        per_row = max(0.52 * row_bytes + 16, (0.5 * row_bytes + _CODE_EXTRAS) * (row_bytes > _LONG_ROW_BYTES))
         #: Bytes that an assigner may keep, beside the labels: a fit promises 0.6 X + 40 a row + 64 MB.
-        self.budget = int(self.n * per_row) + (24 << 20)
+        self.budget = int(self.n * _row_budget(self.d * X.itemsize)) + (24 << 20)
         #: The encoded rows that the last wide labeller kept, and the largest k at which 8 bits did not pay.
         self.codes: Codes | None = None
         self.too_coarse_at = 0
@@ -73,6 +75,12 @@ class Layout:
         """For labelling alone. Seeds would otherwise depend on the order that X is stored in."""
         return frame.with_singles(self.frame) if self._is_single else self.frame
 
+    def new_labels(self, step: int) -> np.ndarray:
+        """Only the padding is set, so that the threads are the first to touch the rest."""
+        labels = np.empty(round_up(self.n, step), np.int32)
+        labels[self.n :] = -1
+        return labels
+
     def new_tiles(self, n_rows: int, dtype: Any = np.float32) -> np.ndarray:
         return aligned((-(-n_rows // tiles.TILE), self.d, tiles.TILE), dtype, np.empty)
 
@@ -103,9 +111,5 @@ class Layout:
             part, first = order[start : start + _SORTED_ROWS], start // tiles.TILE
             stretch = values[first : first + _SORTED_ROWS // tiles.TILE]
             curve.sort_along_curve(team, stretch, start, corner, 1.5 * side, keys, counts, part)
-        firsts = np.arange(0, n_tiles, tiles.BUNDLE)
-        boxes = np.empty((n_tiles + len(firsts), 2, self.d), np.float32)
-        tiled = self.fill(values, self.rows, order, boxes)
-        boxes[n_tiles:, tiles.LOW] = np.minimum.reduceat(boxes[:n_tiles, tiles.LOW], firsts)
-        boxes[n_tiles:, tiles.HIGH] = np.maximum.reduceat(boxes[:n_tiles, tiles.HIGH], firsts)
-        return tiled
+        boxes = np.empty((n_tiles + -(-n_tiles // tiles.BUNDLE), 2, self.d), np.float32)
+        return self.fill(values, self.rows, order, boxes)

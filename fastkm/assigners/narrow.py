@@ -39,8 +39,8 @@ class NarrowLabeller:
             apart(n_threads, (1, layout.d, TILE), np.float32),
         )
         self._not_finite = np.zeros(1, np.int64)
-        self.labels = np.full(round_up(layout.n, TILE), -1, np.int32)
-        self._lane_labels = self.labels.copy() if boxes else self.labels
+        self.labels = layout.new_labels(TILE)
+        self._lane_labels = np.full_like(self.labels, -1) if boxes else self.labels
         if boxes:
             self._tiled = layout.sorted_tiles
         elif keep and 4 * layout.n * (layout.d + margins) <= layout.budget:

@@ -12,7 +12,7 @@ _COARSE_WIDTHS = range(9 if HAS_VNNI else 256, 1 << 15) if BYTE_DOT_LANES else (
 # The share of a 16-bit word's cost that 8 bits save for each word that they spare.
 _SAVING = 1 if HAS_VNNI else 0.5
 # Long rows repay the padding that starts each on a cache line.
-_ALIGNED_WORDS = 96
+_ALIGNED_WORDS = 160
 
 
 def word_count(d: int, coarse: bool) -> int:

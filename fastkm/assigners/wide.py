@@ -31,9 +31,9 @@ class WideLabeller:
     """Keeps encoded rows between calls if `keep` and they fit, and bounds too if `prune`."""
 
     def __init__(self, layout: Layout, k: int, keep: bool, prune: bool) -> None:
-        self._layout, self._k, self._keep, self._prune = layout, k, keep, prune
-        self.labels = np.full(round_up(layout.n), -1, np.int32)
-        self.coarse = starts_coarse(layout, k, keep)
+        self._layout, self._k, self._keep, self._prune = layout, int(k), keep, prune
+        self.labels = layout.new_labels(LANES)
+        self.coarse = starts_coarse(layout, self._k, keep)
         self.bounds: Bounds | None = None
         #: Cycles that 8 bits have lost of late.
         self._regret = 0.0

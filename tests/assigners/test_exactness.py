@@ -8,6 +8,7 @@ import fastkm
 from fastkm.assigners.layout import Layout
 from fastkm.assigners.local import LocalAssigner
 from fastkm.assigners.narrow import NarrowLabeller
+from fastkm.assigners.screen import code_width
 from fastkm.assigners.wide import WideLabeller
 from fastkm.driver import Rules, converge
 from fastkm.kernels import threads
@@ -124,7 +125,7 @@ def test_every_margin_holds_after_every_iteration(name, problem):
 
 @pytest.mark.parametrize("name", ["16 bits and bounds", "8 bits and bounds"])
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("d, k", [(7, 70), (30, 3), (33, 1), (70, 15), (410, 2), (410, 16), (410, 17), (2100, 5)])
+@pytest.mark.parametrize("d, k", [(7, 70), (30, 3), (33, 1), (70, 15), (410, 2), (410, 16), (700, 17), (2100, 5)])
 def test_each_way_of_ranking_matches_the_reference(name, kind, d, k):
     X = KINDS[kind](np.random.default_rng(0), 203, d).astype(np.float32)
 
@@ -165,6 +166,12 @@ def test_a_row_with_many_contenders_is_not_measured_against_every_centre():
     centers = 10 + rng.normal(size=(2000, 12))
     centers[::20] = 1e-7 * rng.normal(size=(100, 12)) + 1
     assert 2 * FULL < counts_of_a_scan("8 bits", rng.normal(size=(50, 12)), centers)[CONTENDERS] / 50 < 120
+
+
+@pytest.mark.parametrize("d", [65, 100, 190, 321, 768])
+def test_16_bit_codes_of_float32_rows_are_kept_however_many_rows_there_are(d):
+    X = np.broadcast_to(np.float32(0), (10**9, d))
+    assert Layout(X, Space(np.ones(d))).budget >= len(X) * (4 * code_width(d, coarse=False) + 12 + 8)
 
 
 def test_margins_spare_most_rows_once_the_centres_settle():

@@ -52,7 +52,7 @@ def test_an_upgrade_never_runs_old_code(package):
     """Only a file that the kernel calls into changes, which Numba's own cache would not notice."""
     with open(package / "fastkm" / "kernels" / "vector.py", "a") as file:
         file.write(
-            "\nabsolute = instruction(lambda a: _lanewise((a,), lambda _, value: value))\n"
+            "\nabsolute = instruction(lambda a: lanewise((a,), lambda _, value: value))\n"
         )  # The deviations then cancel, and every weight is 1.
     assert run(CODE, package=package) == ([1, 1], 1)
     assert len(list(package.rglob("*.nbc"))) == 1
