@@ -223,8 +223,10 @@ def update_ledger(
                 prefetch(address_of(counted, start) + AHEAD_BYTES)
                 new, old = load(labels, start), load(counted, start)
                 has_moved = (new != old) & (lane_numbers(LANES) < rows.n - start)
-                is_mine = ((old >= low) & (old < high)) | ((new >= low) & (new < high))
-                count, n_moved = append(moved, count, start, has_moved & is_mine), n_moved + count_bits(bits(has_moved))
+                n_moved += count_bits(bits(has_moved))
+                if n_parts > 1:
+                    has_moved = has_moved & (((old >= low) & (old < high)) | ((new >= low) & (new < high)))
+                count = append(moved, count, start, has_moved)
                 # A batch ends at the same row for any number of parts, and so does each run.
                 if n_moved < batch_rows and start + LANES < end:
                     continue

@@ -25,7 +25,7 @@ from .frame import ROUNDOFF
 from .groups import DRIFT, ERROR, REACH, Groups, pack_group
 from .jit import int64, kernel
 from .lists import append
-from .memory import address_of, at, load, on_stack, prefetch, store, tail
+from .memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store, tail
 from .ranking import STRIP, pad_list, rank_group
 from .row_codes import EXCESS, ROW_ERROR, SLACK, Codes, encode_rows
 from .rows import Rows
@@ -34,6 +34,7 @@ from .vector import LANES, maximum, minimum, reinterpret, sqrt, where, zeros
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
+_SHORT_WORDS = 32
 _LIST = MAX_BLOCK + STRIP
 
 
@@ -81,6 +82,7 @@ def label_by_groups(
     k, n_words = len(centers), panels.shape[1]
     # A winner whose second is unknown has its group scored again. That is rare once rows have a group of their own.
     with_seconds = not bounds_ready and 8 * LANES * n_groups < group_size * (n_words + 16)
+    lines_a_step = ceil_div(all_words.shape[1], n_groups) * (codes_kept & (n_words <= _SHORT_WORDS) & (n_groups > 2))
     spread = 2 * ROUNDING_RATE + (2 * mark_mask + 18) * ROUNDOFF  # The mark in the low bits costs precision too.
 
     for task in share(crew, end_block - first_block):
@@ -128,7 +130,10 @@ def label_by_groups(
             store(best_groups, r, zeros(np.int32, LANES))
             store(floats, (_BEST, r), zeros(np.float32, LANES, 4) + np.inf)
 
-        # Stage 3.
+        # Stage 3. Short rows are scored too quickly to wait for, so meanwhile memory is asked for the next block's.
+        n_asked = lines_a_step * (2 * n_active > size)
+        coming = address_of(row_words, (0, 0)) + 4 * size * row_words.shape[1]
+        last_coming = coming + 4 * size * row_words.shape[1]
         for g in range(n_groups):
             count = int64(0)
             for r in range(0, size, LANES):
@@ -137,6 +142,9 @@ def label_by_groups(
             rank_group(way, row_words, groups, g, listed, count, tail(floats, _NEW), with_seconds)
             counts[PAIRS] += count
             for r in range(0, size, LANES):
+                for _line in range(n_asked):
+                    prefetch(min(coming, last_coming))
+                    coming += CACHE_LINE
                 is_own = load(own_groups, r) == g
                 scored = is_own | (load(lower, (g, r)) <= load(limits, r))
                 if bits(scored):
