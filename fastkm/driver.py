@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .assigners.totals import Assigner, Totals
+from .kernels.rows import NO_VALUES
 from .space import Space
 
 # Far rows are often copies of each other, so repair looks at more than it needs.
@@ -41,7 +42,10 @@ class Iteration(NamedTuple):
 
 
 class Run(NamedTuple):
-    """`totals` and the assigner's labels belong to `centers`, until the assigner's next step."""
+    """`totals` and the assigner's labels belong to `centers`, until the assigner's next step.
+
+    The totals come without their sums, which a search would hold several times over.
+    """
 
     centers: np.ndarray
     rss: float
@@ -92,7 +96,8 @@ def converge(
             if reason == "centers" and not totals.counts.all():
                 reason = None  # The last small move emptied a cluster, which the next iteration repairs.
         if reason or len(history) >= rules.max_iter:
-            return Run(centers, float(totals.rss.sum()), totals, assigner, history, reason or "max_iter")
+            figures = Totals(NO_VALUES, totals.figures)
+            return Run(centers, float(totals.rss.sum()), figures, assigner, history, reason or "max_iter")
 
 
 def _repair(assigner: Assigner, totals: Totals, means: np.ndarray, space: Space) -> np.ndarray:

@@ -64,7 +64,7 @@ class Ledger(NamedTuple):
 def slab_count(n: int, d: int, k: int) -> int:
     """It depends on the shape alone, so no sum depends on the number of threads."""
     most = min(_MOST_SLABS, max(n // _LEAST_SLAB_ROWS, n * d // _LEAST_SLAB_CELLS), n // (_SLAB_ROWS_PER_CLUSTER * k))
-    return max(1, most & -2)  # Two threads get equal shares of an even number.
+    return max(1, (most + 1) & -2)  # Two threads get equal shares of an even number.
 
 
 @helper

@@ -90,3 +90,13 @@ def test_converting_centres_makes_one_array(metric, dtype):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 1.1 * result.nbytes
+
+
+def test_a_search_holds_few_copies_of_wide_centres():
+    X, k = blobs(1600, 600, 100).astype(np.float32), 200
+    kmeans(X, k, random_state=0)  # Compiling allocates too.
+    tracemalloc.start()
+    kmeans(X, k, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes + 10 * 8 * k * X.shape[1]

@@ -5,11 +5,14 @@ import numpy as np
 from ..kernels import reduce
 from ..kernels.distance import own_distances
 from ..kernels.memory import aligned, round_up
-from ..kernels.rows import EXACT_LANES
+from ..kernels.rows import EXACT_LANES, NO_VALUES
 from ..kernels.threads import team_for
 from .choice import Labeller
 from .layout import Layout
 from .totals import Assigner, FarRows, Totals
+
+# Of the centres. A smaller ledger is not worth a pass over the rows to count it again.
+_MOST_RESTING_CELLS = 1 << 16
 
 
 def new_ledger(n: int, d: int, k: int) -> reduce.Ledger:
@@ -39,36 +42,51 @@ def distances_to(layout: Layout, centers: np.ndarray, labels: np.ndarray) -> np.
 
 
 def rest(assigner: Assigner) -> None:
-    """Free the bounds of an assigner that is only kept for its results, while another one works."""
+    """Free what an assigner can do without, while it is only kept for its results and another one works."""
     if isinstance(assigner, LocalAssigner):
-        assigner.labeller.rest()
+        assigner.rest()
 
 
 class LocalAssigner:
     def __init__(self, layout: Layout, sample_weight: np.ndarray, labeller: Labeller, k: int) -> None:
-        self._layout, self._sample_weight, self.labeller = layout, sample_weight, labeller
-        self._ledger = new_ledger(layout.n, layout.d, k)
-        self._totals = Totals(self._ledger.sums[0], self._ledger.figures[0])
-        self._is_new = True
+        self._layout, self._sample_weight, self.labeller, self._k = layout, sample_weight, labeller, k
         self._team = team_for(layout.n * (layout.d + 20) / 8 + 2 * k * layout.d)
+        self._ledger: reduce.Ledger | None = None
+        #: Of the last step.
+        self._centers = NO_VALUES
 
     @property
     def labels(self) -> np.ndarray:
         return self.labeller.labels[: self._layout.n]
 
     def step(self, centers: np.ndarray) -> Totals:
+        previous = centers if self._ledger is None else self._ledger.anchors
+        if self._ledger is None:
+            self._ledger = new_ledger(self._layout.n, self._layout.d, self._k)
+            self._totals = Totals(self._ledger.sums[0], self._ledger.figures[0])
+            if len(self._centers):  # After a rest, moves still count from the last labels.
+                self._count(self._centers)
+        self.labeller.label(centers, previous)
+        self._count(centers)
+        self._centers = centers
+        return self._totals
+
+    def _count(self, centers: np.ndarray) -> None:
         layout = self._layout
-        self.labeller.label(centers, centers if self._is_new else self._ledger.anchors)
-        self._is_new = False
         reduce.update_ledger(
             self._team, layout.rows, self._sample_weight, centers, layout.space.weights,
             self.labeller.labels, self._ledger,
         )  # fmt: skip
-        return self._totals
+
+    def rest(self) -> None:
+        self.labeller.rest()
+        if self._ledger is not None and self._centers.size > _MOST_RESTING_CELLS:
+            self._ledger = None
+            del self._totals
 
     def distances(self) -> np.ndarray:
         """Each row's squared distance to its centre, as of the last step."""
-        return distances_to(self._layout, self._ledger.anchors, self.labels)
+        return distances_to(self._layout, self._centers, self.labels)
 
     def farthest(self, count: int) -> FarRows:
         distances, weighted = self.distances(), len(self._sample_weight)

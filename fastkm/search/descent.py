@@ -58,6 +58,7 @@ class Descent:
             if self._is_whole:
                 return first._replace(stop_reason=self.stop_reason.replace("stalled", "max_iter"))
             return converge(points.assigner(k), self._seeds, points.space, rules, self._observe)
+        del self._seeds
         history = first.history if self._is_whole else []
         found = refine(self._local, first, self._quiet, self._rng, self._effort, points.n)
         if self._is_whole and found is first and self.stop_reason != "stalled":

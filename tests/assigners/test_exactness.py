@@ -93,7 +93,7 @@ def test_labellers_and_thread_counts_agree_bit_for_bit(problem):
 
 
 @pytest.mark.parametrize("name", ["16 bits and bounds", "8 bits and bounds"])
-@given(problem=problems(widths=(2, 9, 24, 70, 130)))
+@given(problem=problems(widths=(2, 7, 9, 24, 70, 130, 400)))
 def test_every_bound_holds_after_every_iteration(name, problem):
     n = len(problem[0])
 
@@ -172,6 +172,20 @@ def test_a_row_with_many_contenders_is_not_measured_against_every_centre():
 def test_16_bit_codes_of_float32_rows_are_kept_however_many_rows_there_are(d):
     X = np.broadcast_to(np.float32(0), (10**9, d))
     assert Layout(X, Space(np.ones(d))).budget >= len(X) * (4 * code_width(d, coarse=False) + 12 + 8)
+
+
+def test_an_assigner_that_rested_counts_moves_from_its_last_labels():
+    X, space = KINDS["blobs"](np.random.default_rng(0), 900, 400), Space(np.ones(400))
+    layout = Layout(X, space)
+    assigner = LocalAssigner(layout, NO_VALUES, LABELLERS["16 bits and bounds"](layout, 200), 200)
+    assigner.step(space.internal(X[:200]))
+    assigner.rest()
+    assert assigner._ledger is None
+    before, after = reference.nearest(X, X[:200]), reference.nearest(X, moved := np.r_[X[:190], X[200:210]])
+    np.testing.assert_allclose(assigner.distances(), ((X - X[before]) ** 2).sum(axis=1))
+    rss, n_moved, _, _ = assigner.step(space.internal(moved)).means(space.internal(moved), space)[1]
+    assert n_moved == np.count_nonzero(before != after)
+    assert rss == pytest.approx(((X - moved[after]) ** 2).sum())
 
 
 def test_margins_spare_most_rows_once_the_centres_settle():
