@@ -117,10 +117,8 @@ def by_strips(
         for place in range(g * group_size, min((g + 1) * group_size, len(group_of)), 4):
             sums = zeros(np.int32, STRIP, 4) + reinterpret(offsets, np.int32)
             for w in range(end):
-                centers, values = (
-                    splat_each(panels, (place >> 4, w, place & LANES - 1), STRIP, 4),
-                    load(tile, (w, 0), STRIP),
-                )
+                centers = splat_each(panels, (place >> 4, w, place & LANES - 1), STRIP, 4)
+                values = load(tile, (w, 0), STRIP)
                 sums = byte_dot(centers, values, sums) if coarse else short_dot(centers, values, sums)
             center_norms = splat_each(terms, (NORM, place), STRIP, 4)
             scores = score_of(sums, norms, scales, center_norms, splat_each(terms, (SCALE, place), STRIP, 4))

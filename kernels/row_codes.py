@@ -18,8 +18,9 @@ class Codes(NamedTuple):
     """All rows if `kept`, else one block for each thread."""
 
     words: np.ndarray  # [slot, word], and then NORM, SCALE and OFFSET.
-    allowances: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot]. The error is 0 until a row is encoded.
+    allowances: np.ndarray  # [SLACK, ROW_ERROR or EXCESS, slot].
     kept: bool
+    ready: bool  # Whether an earlier call has encoded every row.
     coarse: bool  # Whether levels have 8 bits, not 16.
 
 

@@ -14,12 +14,7 @@ import numpy as np
 
 from .across import bits
 from .bounds import Bounds, look_up, loosen
-from .codes import (
-    ROUNDING_RATE,
-    lower_bound,
-    row_allowances,
-    upper_bound,
-)
+from .codes import ROUNDING_RATE, lower_bound, row_allowances, upper_bound
 from .contenders import ACTIVE, FULL, MAX_BLOCK, PAIRS, RESCORED, decide, list_contenders
 from .frame import ROUNDOFF
 from .groups import DRIFT, ERROR, REACH, Groups, pack_group
@@ -30,7 +25,7 @@ from .ranking import STRIP, pad_list, rank_group
 from .row_codes import EXCESS, ROW_ERROR, SLACK, Codes, encode_rows
 from .rows import Rows
 from .tasks import WORKER, ceil_div, fork, share
-from .vector import LANES, maximum, minimum, reinterpret, sqrt, where, zeros
+from .vector import LANES, lane_numbers, maximum, minimum, reinterpret, sqrt, where, zeros
 
 # Floats that a block keeps for each of its rows. Scores come in pairs: best, second.
 _OWN, _NEW, _BEST, _LEAST, _NEXT_LEAST, _N_FLOATS = 0, 2, 4, 6, 7, 8
@@ -53,20 +48,19 @@ def label_by_groups(
     all_contenders: np.ndarray,
     all_labels: np.ndarray,
     all_counts: np.ndarray,
-    pack: bool,
     first_block: int,
     end_block: int,
 ) -> None:
-    """Bring labels and bounds up to date for a range of blocks. New centres or new groups need `pack`."""
+    """Bring labels and bounds up to date for a range of blocks. The range that starts at 0 goes first."""
     crew = fork(team)
     worker = crew[WORKER]
     scratch = all_scratch[worker]
     _, n_groups, block_rows = bounds.lower.shape
-    for g in share(crew, n_groups if pack else 0):
+    for g in share(crew, n_groups if first_block == 0 else 0):
         pack_group(groups, g, centers, previous, rows.d, frame, scratch)
 
     panels, _, terms, members, group_of, drifts, figures, points, group_size, mark_mask, coarse, way = groups
-    all_words, allowances, codes_kept, _ = codes
+    all_words, allowances, codes_kept, codes_ready, _ = codes
     all_upper, all_lower, bounds_kept, bounds_ready = bounds
     contenders, counts, group_errors = all_contenders[worker], all_counts[worker], figures[ERROR]
     floats, limits = on_stack(np.float32, _N_FLOATS, _LIST), on_stack(np.float32, _LIST)
@@ -96,13 +90,14 @@ def label_by_groups(
             upper, lower, bounds_ready, size, labels, group_of, drifts, figures[DRIFT], limits, own_groups, active
         )
         counts[ACTIVE] += n_active
+        if not codes_ready:
+            count = int64(0)
+            for r in range(0, size, LANES):
+                is_wanted = load(limits, r) >= (-np.inf if codes_kept else 0.0)
+                count = append(listed, count, r, is_wanted & (lane_numbers(LANES) < size - r))
+            encode_rows(rows, start, listed, count, frame, coarse, scratch, row_words, n_words, allowances, base)
         if n_active == 0:
             continue
-        count = int64(0)
-        for r in range(0, size, LANES):
-            is_new = load(allowances, (ROW_ERROR, base + r)) <= (0.0 if codes_kept else np.inf)
-            count = append(listed, count, r, is_new & (load(limits, r) >= 0.0))
-        encode_rows(rows, start, listed, count, frame, coarse, scratch, row_words, n_words, allowances, base)
 
         # Stage 2.
         for g in range(n_groups if bounds_ready else 0):

@@ -7,8 +7,9 @@ from ..kernels.memory import round_up
 from ..kernels.vector import LANES
 from .layout import CACHED_CELLS, Layout
 
+_LONG = 256
 # Narrower rows save too little by 8 bits, which take three instructions without VNNI. Wider ones could overflow.
-_COARSE_WIDTHS = range(9 if HAS_VNNI else 256, 1 << 15) if BYTE_DOT_LANES else ()
+_COARSE_WIDTHS = range(9 if HAS_VNNI else _LONG, 1 << 15) if BYTE_DOT_LANES else ()
 # The share of a 16-bit word's cost that 8 bits save for each word that they spare.
 _SAVING = 1 if HAS_VNNI else 0.5
 # Long rows repay the padding that starts each on a cache line.
@@ -27,13 +28,14 @@ def code_width(d: int, coarse: bool) -> int:
 
 
 def starts_coarse(layout: Layout, k: int, keep: bool) -> bool:
-    # A search tries nearby values of k, which should not encode the rows again and again.
+    """A search tries nearby values of k, so these keep to one precision, and need not encode the rows again."""
     if layout.d not in _COARSE_WIDTHS or k <= 2 * layout.too_coarse_at:
         return False
-    if layout.codes is not None and k <= 2 * LANES:
-        return layout.codes.coarse
-    # A few centres are scored about as fast as rows are read, so 8 bits only spare reading them from memory.
-    return k > LANES or (HAS_VNNI and keep and layout.X.size > CACHED_CELLS)
+    if k <= 2 * LANES and (codes := layout.codes) is not None:
+        return codes.coarse
+    # A few centres are scored about as fast as rows are read, so 8 bits only spare memory and reading it.
+    is_bulky = layout.d >= _LONG or 4 * code_width(layout.d, coarse=False) * layout.n > layout.budget
+    return k > LANES or (HAS_VNNI and keep and is_bulky and layout.X.size > CACHED_CELLS)
 
 
 def coarse_loss(layout: Layout, counts: list[int], group_size: int, loses_codes: bool) -> float:

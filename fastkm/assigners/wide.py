@@ -25,6 +25,8 @@ _BLOCK_BYTES = 1 << 19
 _ALLOWANCE_BYTES, LEAST_BOUND_BYTES = 12, 8
 # The first call tries 8 bits on this share of the rows.
 _TRIAL = 1 / 16
+# Cycles for each value. Sixteen bits take over once they would have paid for encoding the rows again.
+_ENCODING = 2
 
 
 class WideLabeller:
@@ -46,7 +48,7 @@ class WideLabeller:
 
     def _start(self, centers: np.ndarray) -> None:
         layout, n_words = self._layout, word_count(self._layout.d, self.coarse)
-        work = layout.n * (layout.d + 30 + -(-self._k // LANES) * (n_words + 8))
+        self._work = work = layout.n * (layout.d + 30 + -(-self._k // LANES) * (n_words + 8))
         self._team = team_for(work)
         n_threads = int(self._team[SIZE])
         block = round_up(min(MAX_BLOCK, max(128, _BLOCK_BYTES // (4 * n_words)), -(-layout.n // (4 * n_threads))))
@@ -103,40 +105,39 @@ class WideLabeller:
     def _make_codes(self) -> None:
         """Reuse the encoded rows of an earlier restart, or make room for the kernel to fill."""
         layout, kept = self._layout, self._code_bytes(self._n_groups, self.coarse) > 0
-        if layout.codes is not None and layout.codes.coarse == self.coarse and (kept or not self._keep):
-            self._codes: Codes | None = layout.codes
+        self._codes: Codes | None = layout.codes
+        if self._codes is not None and self._codes.coarse == self.coarse and (kept or not self._keep):
             return
         if self._keep:  # The old codes and the new need not fit at once.
             self._codes = layout.codes = None
         n_slots = LANES + (layout.n if kept else len(self._counts) * self._block)
         words = aligned((n_slots, code_width(layout.d, self.coarse)), np.float32, np.empty)
-        self._codes = Codes(words, aligned((3, n_slots), np.float32), kept, self.coarse)
-        if kept:
-            layout.codes = self._codes
+        self._codes = Codes(words, aligned((3, n_slots), np.float32), kept, ready=False, coarse=self.coarse)
 
     def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
-        layout, is_first = self._layout, self.bounds is None
-        parts = self._first_spans(centers) if is_first else self._spans
-        assert self.bounds is not None
-        pack, finite, coming = True, True, 0.0
+        layout = self._layout
+        parts = self._first_spans(centers) if self.bounds is None else self._spans
+        if self.coarse and self._regret > _ENCODING * layout.X.size:
+            self._refine()
+        assert self.bounds is not None and self._codes is not None
+        self._counts.fill(0)
         for first, end in parts:
-            # Sixteen bits take over once they would have paid for encoding the rows again.
-            if self.coarse and self._regret + coming > 2 * layout.d * (first * self._block if is_first else layout.n):
-                self._refine()
-                pack = True
-            self._counts.fill(0)
             wide.label_by_groups(
                 self._team, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self.groups,
-                self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, pack, first, end,
+                self._codes, self.bounds, self._scratch, self._contenders, self.labels, self._counts, first, end,
             )  # fmt: skip
             counts = list(map(sum, zip(*self._counts[:, :N_COUNTS].tolist(), strict=True)))
-            pack, finite = False, finite and not counts[NOT_FINITE]
-            if self.coarse:  # What is left of this call is likely to go the same way.
-                loss = self._loss(counts)
-                self._regret, coming = max(0, self._regret + loss), loss * (self._n_blocks - end) / (end - first)
-        if self._prune and is_first:
+            loss = self._loss(counts) if self.coarse else 0
+            # Starting again repeats the blocks that are done, and saves on those that are left.
+            if loss * (self._n_blocks - end) / end > 2 * self._work * end / self._n_blocks:
+                self._refine()
+                return self.label(centers, previous)
+        self._regret = max(0, self._regret + loss)
+        if self._codes.kept and not self._codes.ready:  # Only now may a restart on another thread see them.
+            self._codes = layout.codes = self._codes._replace(ready=True)
+        if self._prune and not self.bounds.ready:
             self.bounds = self.bounds._replace(ready=True)
-        return finite
+        return not counts[NOT_FINITE]
 
     def _first_spans(self, centers: np.ndarray) -> list[tuple[int, int]]:
         self._start(centers)

@@ -28,7 +28,7 @@ def reach_every_kernel() -> None:
     for rows in (narrow, narrow.astype(np.float32)):
         weighted_distances(rows, rows[:2], np.ones(2))
         reduce_centroids(rows, assign(rows, rows[:2], np.ones(2)), 2)
-    for rows, k in (wide[:, :8], 300), (wide, 2):  # Short rows, and few centres, are each ranked in their own way.
+    for rows, k in (wide[:, :8], 500), (wide, 2):  # Short rows, and few centres, are each ranked in their own way.
         kmeans(rows, k, effort="plain", max_iter=1, random_state=0)
     for rows, k in (np.tile(narrow, (7, 1)), 1000), (wide, 250):  # Much work takes boxes, or 7 bits.
         kmeans_plusplus(rows, k, random_state=0)

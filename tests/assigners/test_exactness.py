@@ -188,6 +188,20 @@ def test_an_assigner_that_rested_counts_moves_from_its_last_labels():
     assert rss == pytest.approx(((X - moved[after]) ** 2).sum())
 
 
+def test_restarts_share_codes_only_once_every_row_is_encoded():
+    """Restarts may run side by side on one layout."""
+    X, space = KINDS["blobs"](np.random.default_rng(0), 900, 70), Space(np.ones(70))
+    layout, centers = Layout(X, space), space.internal(X[:5])
+    first, early, late = (LABELLERS["16 bits and bounds"](layout, 5) for _ in range(3))
+    first._start(centers)
+    early._start(centers)
+    assert not np.shares_memory(first._codes.words, early._codes.words)
+    first.label(centers, centers)
+    late.label(centers, centers)
+    assert late._codes.words is first._codes.words
+    reference.assert_nearest(X, X[:5], late.labels[:900])
+
+
 def test_margins_spare_most_rows_once_the_centres_settle():
     X = KINDS["blobs"](np.random.default_rng(0), 6000, 16)
     steps = []
