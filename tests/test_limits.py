@@ -100,3 +100,17 @@ def test_a_search_holds_few_copies_of_wide_centres():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes + 10 * 8 * k * X.shape[1]
+
+
+def test_the_sample_of_a_search_is_gone_before_the_finish_on_all_rows():
+    X, held = blobs(40_000, 300, 60).astype(np.float32), {}
+    start = kmeans(X, 60, random_state=0).centers
+    for name, init in ("given", start), ("searched", "k-means++"):
+
+        def note(_, name=name):
+            held[name] = tracemalloc.get_traced_memory()[0]
+
+        tracemalloc.start()
+        kmeans(X, 60, init=init, random_state=0, callback=note)
+        tracemalloc.stop()
+    assert held["searched"] < held["given"] + 0.1 * X.nbytes

@@ -16,7 +16,8 @@ from .layout import Layout
 from .screen import coarse_loss, code_width, starts_coarse, word_count
 
 # A group should hold enough words to repay its bookkeeping.
-_LEAST_GROUP_WORDS, _MOST_GROUPS, _GROUPS_PER_WORD = 256, 128, 10
+_LEAST_GROUP_WORDS, _LEAST_GROUP_WORDS_IN_A_SCAN = 256, 1024
+_MOST_GROUPS, _GROUPS_PER_WORD = 128, 10
 # Bounds for this many groups are worth more than kept codes.
 _GROUPS_BEFORE_CODES = 8
 # Rows for each centre that repay putting nearby centres in one group. A scan gains too: it rescores fewer groups.
@@ -66,7 +67,8 @@ class WideLabeller:
 
     def _group(self, centers: np.ndarray, n_words: int) -> Groups:
         layout, k = self._layout, self._k
-        n_groups = min(_MOST_GROUPS, _GROUPS_PER_WORD * n_words, -(-k // round_up(-(-_LEAST_GROUP_WORDS // n_words))))
+        least_size = round_up(-(-(_LEAST_GROUP_WORDS if self._prune else _LEAST_GROUP_WORDS_IN_A_SCAN) // n_words))
+        n_groups = min(_MOST_GROUPS, _GROUPS_PER_WORD * n_words, -(-k // least_size))
         if self._prune:
             spare = layout.budget - self._code_bytes(min(n_groups, _GROUPS_BEFORE_CODES), self.coarse)
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))

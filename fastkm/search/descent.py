@@ -64,5 +64,5 @@ class Descent:
         if self._is_whole and found is first and self.stop_reason != "stalled":
             return first
         centers, assigner = found.centers, found.assigner if self._is_whole else None
-        del first, found
+        del first, found, self._local
         return converge(assigner or points.assigner(k), centers, points.space, rules, self._observe, history)

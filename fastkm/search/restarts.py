@@ -47,6 +47,7 @@ def best_run(
         local = sample.points
         if sample.is_whole and local.n == points.n and isinstance(points, LocalPoints):
             points = local  # The same rows, perhaps in the other storage.
+        del sample
     # Each restart has its own stream, so more restarts never give a worse result, in whatever order they run.
     streams = [rng, *rng.spawn(len(starts) - 1)] if len(starts) > 1 else [rng]
 
@@ -60,8 +61,12 @@ def best_run(
         )
 
     def descend(restart: int) -> Descent:
+        nonlocal local
         assert local is not None
-        return Descent(points, local, seeds(restart), rules, effort, streams[restart], reporter.observer(restart))
+        descent = Descent(points, local, seeds(restart), rules, effort, streams[restart], reporter.observer(restart))
+        if local is not points and restart == len(starts) - 1:
+            local = None  # So that the last finish on all rows has the sample's memory.
+        return descent
 
     def attempt(restart: int) -> Run:
         if effort == "draft":
