@@ -1,7 +1,8 @@
 """Sweep over shapes.
 
 The same-work race on a seeded sample of a grid of d, k, dtype, kind of data and size. Rows and
-iterations are set so that a peer takes a fraction of a second, where k and d allow it.
+iterations are set so that a peer takes a fraction of a second, where k and d allow it. In quick cells the
+contestants take turns, so that all of them meet a busy machine at its best.
 """
 
 import itertools
@@ -20,7 +21,7 @@ DIMENSIONS = 1, 2, 3, 7, 16, 50, 128, 300, 768, 1536
 CLUSTERS = 2, 10, 100, 1000, 5000
 VARIANTS = list(itertools.product(("float32", "float64"), ("clustered", "uniform"), ("small", "large")))
 FORCED = "fastkm-lloyd", "fastkm-elkan"
-BUDGET, REPEAT = 0.3, 15
+BUDGET, REPEAT, ROUNDS = 0.3, 15, 3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -63,7 +64,11 @@ def race_cell(arena: Arena, names: list[str], case: Case, iterations: int) -> tu
         iterations = min(iterations, results[name].n_iter)
     # With few rows per centre, one near-tie or empty cluster moves the RSS further.
     check_agreement(arena, case, results, drift=0.02)
-    return {name: result.seconds for name, result in results.items()}, iterations
+    seconds = {name: result.seconds for name, result in results.items()}
+    for name in names * (ROUNDS - 1) * (min(seconds.values()) < BUDGET / 5):
+        again, _ = arena.time(name, case, jobs.fixed_fit, repeat=REPEAT, patience=BUDGET / 2, max_iter=iterations)
+        seconds[name] = min(seconds[name], again)
+    return seconds, iterations
 
 
 def regret(case: Case, iterations: int) -> float:
