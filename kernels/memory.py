@@ -194,8 +194,13 @@ def load_rows(array: Any, rows: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, values: Any, row_values: Any, column_value: Any) -> Any:
         (j,), kind = _indices(context, builder, column, column_value), context.get_value_type(one).as_pointer()
-        places = ([i, j] for i in cgutils.unpack_tuple(builder, row_values))
+        places = [[i, j] for i in cgutils.unpack_tuple(builder, row_values)]
         firsts = [_element(context, builder, array, values, place) for place in places]
+        if config.BOUNDSCHECK:
+            n, width = cgutils.unpack_tuple(builder, context.make_array(array)(context, builder, values).shape)
+            for i, _ in places:
+                last = builder.add(builder.mul(i, width), builder.add(j, cgutils.intp_t(LANES - 1)))
+                check_index(context, builder, last, builder.mul(n, width))
         return cgutils.pack_array(builder, [builder.load(builder.bitcast(first, kind), align=1) for first in firsts])
 
     return Vector(array.dtype, LANES, rows.count), emit

@@ -148,7 +148,6 @@ def test_16_bit_products_of_opposite_and_equal_rows_do_not_overflow(d):
 def counts_of_a_scan(name, X, centers):
     space = Space(np.ones(X.shape[1]))
     labeller = LABELLERS[name](Layout(X, space), len(centers))
-    labeller._first_spans = lambda centers: labeller._start(centers) or labeller._spans  # One call, with all counts.
     labeller.label(*[space.internal(centers)] * 2)
     reference.assert_nearest(X, centers, labeller.labels[: len(X)])
     return labeller._counts.sum(axis=0)
