@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from . import cores as cores  # threadpoolctl must know of fastkm before a limit is set.
+
 if TYPE_CHECKING:
     from .api import dispersion_weights as dispersion_weights
     from .api import kmeans as kmeans

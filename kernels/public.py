@@ -42,7 +42,7 @@ def _team(work: float, n_threads: int) -> np.ndarray:
         raise ValueError("Expected n_threads to be positive, or 0 for all cores.")
     if n_threads == 1:
         return new_team(1)
-    with objmode(shared="int64[::1]"):  # Only Python knows whether threads are safe here, as after a fork.
+    with objmode(shared="int64[::1]"):  # Only Python knows the limits on threads, and can start them.
         shared = _python_team(work, n_threads)
     return shared
 

@@ -1,5 +1,6 @@
 """Fitting in a forked child, whatever the parent was doing."""
 
+import ctypes.util
 import os
 
 import pytest
@@ -17,17 +18,17 @@ _IN_CHILD = """
 """
 
 
-def test_fit_fork_fit(layer, expected):
+def test_fit_fork_fit(expected):
     code = """
         import workload
         before = workload.fingerprint(n_threads=2)
         children = [in_child(workload.fingerprint, n_threads=count) for count in (None, 2)]
         print([before, *children, workload.fingerprint(n_threads=2)])
     """
-    assert run(_IN_CHILD + code, **layer) == [expected] * 4
+    assert run(_IN_CHILD + code, NUMBA_NUM_THREADS=4) == [expected] * 4
 
 
-def test_fork_after_other_parallel_code(layer, expected):
+def test_fork_after_other_parallel_code(expected):
     """The child is the first to import fastkm."""
     code = """
         import numba, numpy as np
@@ -39,26 +40,37 @@ def test_fork_after_other_parallel_code(layer, expected):
         numba.vectorize(["f8(f8)"], target="parallel")(lambda x: x + 1)(np.ones(1000))
         print(in_child(fit))
     """
-    assert run(_IN_CHILD + code, **layer) == expected
+    assert run(_IN_CHILD + code, NUMBA_NUM_THREADS=4) == expected
 
 
-def test_a_child_forked_before_any_large_fit_has_threads():
-    code = """
-        import fastkm
-        from fastkm.kernels.threads import limit_threads, thread_count
+@pytest.mark.parametrize("parent", ["pass", "workload.fingerprint(n_threads=2)", "numba.get_num_threads()"])
+def test_a_forked_child_has_all_its_threads(parent):
+    code = f"""
+        import numba, psutil, workload
 
         def count():
-            with limit_threads(2):
-                return thread_count()
+            workload.fingerprint(n_threads=3)
+            return psutil.Process().num_threads()
 
-        fastkm.kmeans([[0], [1], [5]], 2)
+        {parent}
         print(in_child(count))
     """
-    assert run(_IN_CHILD + code, NUMBA_NUM_THREADS=2) == 2
+    assert run(_IN_CHILD + code, NUMBA_NUM_THREADS=3, OPENBLAS_NUM_THREADS=1) == 3
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="needs GNU OpenMP")
+def test_fork_after_another_library_used_gnu_openmp(expected):
+    code = """
+        import ctypes, ctypes.util, workload
+        body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+        ctypes.CDLL(ctypes.util.find_library("gomp")).GOMP_parallel(body, None, 2, 0)
+        print(in_child(workload.fingerprint, n_threads=2))
+    """
+    assert run(_IN_CHILD + code, NUMBA_NUM_THREADS=2) == expected
 
 
 @pytest.mark.parametrize("method", ["KernelCache.load_overload", "Layout.fill"])
-def test_fork_while_another_thread_fits(layer, expected, method):
+def test_fork_while_another_thread_fits(expected, method):
     """The fork falls while that thread holds Numba's lock, or is computing a lazy attribute."""
     code = f"""
         import threading, time, workload
@@ -79,4 +91,4 @@ def test_fork_while_another_thread_fits(layer, expected, method):
         loading.wait()
         print(in_child(workload.fingerprint))
     """
-    assert run(_IN_CHILD + code, **layer) == expected
+    assert run(_IN_CHILD + code, NUMBA_NUM_THREADS=4) == expected

@@ -55,8 +55,8 @@ def test_a_fit_changes_no_setting_and_needs_no_scikit_learn():
 
         before = settings()
         workload.fingerprint(n_threads=2)
-        print((numba.get_num_threads(), "sklearn" in sys.modules, before, settings()))
+        print((numba.np.ufunc.parallel._is_initialized, "sklearn" in sys.modules, before, settings()))
     """
-    n_threads, has_sklearn, before, after = run(_SETTINGS + code, NUMBA_NUM_THREADS=3)
-    assert (n_threads, has_sklearn) == (3, False)
+    has_layer, has_sklearn, before, after = run(_SETTINGS + code, NUMBA_NUM_THREADS=3)
+    assert (has_layer, has_sklearn) == (False, False)
     assert after == before

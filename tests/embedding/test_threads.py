@@ -6,6 +6,10 @@ import pytest
 
 from .process import run
 
+two_cores = pytest.mark.skipif(
+    not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs 2 cores"
+)
+
 
 def test_any_number_of_threads_gives_the_same_bits(expected):
     code = """
@@ -18,18 +22,18 @@ def test_any_number_of_threads_gives_the_same_bits(expected):
     assert run(code, NUMBA_NUM_THREADS=16) == ([expected] * 3, 16)
 
 
-def test_python_threads_fit_at_once(layer, expected):
+def test_python_threads_fit_at_once(expected):
     code = """
         from concurrent.futures import ThreadPoolExecutor
-        import numba, workload
+        import workload
         with ThreadPoolExecutor(4) as pool:
             found = list(pool.map(lambda count: workload.fingerprint(n_threads=count), [None, 2, 4, None]))
-        print((numba.threading_layer(), found))
+        print(found)
     """
-    assert run(code, **layer) == (layer["NUMBA_THREADING_LAYER"], [expected] * 4)
+    assert run(code, NUMBA_NUM_THREADS=4) == [expected] * 4
 
 
-def test_python_threads_share_a_model(layer):
+def test_python_threads_share_a_model():
     code = """
         from concurrent.futures import ThreadPoolExecutor
         import fastkm, workload
@@ -38,7 +42,7 @@ def test_python_threads_share_a_model(layer):
         with ThreadPoolExecutor(4) as pool:
             print(all(pool.map(lambda i: (model.predict(X[i:]) == model.labels[i:]).all(), range(40))))
     """
-    assert run(code, **layer)
+    assert run(code, NUMBA_NUM_THREADS=4)
 
 
 def test_fits_in_several_threads_share_the_cores():
@@ -97,7 +101,7 @@ _QUOTA = """
 """
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs 2 cores")
+@two_cores
 @pytest.mark.parametrize(
     ("setup", "variables", "count"),
     [
@@ -106,10 +110,101 @@ _QUOTA = """
         ("\n        import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", {}, 1),
         ("\n        import numba; numba.set_num_threads(1)", {}, 1),
         ("", {"OMP_NUM_THREADS": 1}, 1),
+        ("\n        import fastkm, numpy, threadpoolctl; threadpoolctl.threadpool_limits(1)", {}, 1),
     ],
-    ids=["quota of 1", "quota of 2", "affinity", "set_num_threads", "OMP_NUM_THREADS"],
+    ids=["quota of 1", "quota of 2", "affinity", "set_num_threads", "OMP_NUM_THREADS", "threadpoolctl"],
 )
 def test_limits_from_outside_are_kept(setup, variables, count):
     """Numba is told of 16 cores, as it is in a container on a large host."""
-    settings = {"NUMBA_NUM_THREADS": 16, "OPENBLAS_NUM_THREADS": 1, "NUMBA_THREADING_LAYER": "omp"}
+    settings = {"NUMBA_NUM_THREADS": 16, "OPENBLAS_NUM_THREADS": 1}
     assert run(setup + _THREADS_AT_WORK, **settings, **variables) == count
+
+
+@two_cores
+@pytest.mark.parametrize(("user_api", "is_limited"), [(None, True), ("openmp", True), ("blas", False)])
+def test_threadpoolctl_limits_threads_inside_its_block(user_api, is_limited):
+    code = f"""
+        import threadpoolctl
+        from fastkm.kernels.threads import limit_threads, thread_count
+        with threadpoolctl.threadpool_limits(1, {user_api!r}):
+            with limit_threads(2):
+                asked = thread_count()
+            inside = thread_count()
+        print((asked, inside, thread_count()))
+    """
+    assert run(code, NUMBA_NUM_THREADS=2) == ((1, 1, 2) if is_limited else (2, 2, 2))
+
+
+@two_cores
+@pytest.mark.parametrize(("variables", "count"), [({}, 2), ({"OMP_NUM_THREADS": 1}, 1)])
+def test_a_local_dask_cluster_leaves_this_process_its_threads(variables, count):
+    code = """
+        import os
+        from distributed import LocalCluster
+        with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None):
+            pass
+        from fastkm.kernels.threads import thread_count
+        print((os.environ["OMP_NUM_THREADS"], thread_count()))
+    """
+    assert run(code, NUMBA_NUM_THREADS=2, **variables) == ("1", count)
+
+
+def test_raising_numbas_limit_after_the_first_fit_adds_no_thread(expected):
+    code = """
+        import os, numba, psutil, workload
+        workload.fingerprint(n_threads=2)
+        os.environ["NUMBA_NUM_THREADS"] = "8"
+        numba.core.config.reload_config()
+        print((workload.fingerprint(n_threads=8), psutil.Process().num_threads()))
+    """
+    variables = {"NUMBA_NUM_THREADS": 2, "NUMBA_THREADING_LAYER": "workqueue", "OPENBLAS_NUM_THREADS": 1}
+    assert run(code, **variables) == (expected, 2)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/comm"), reason="needs Linux")
+def test_a_process_name_that_is_cut_inside_a_character(expected):
+    code = """
+        import numba, workload
+        numba.get_num_threads()
+        with open("/proc/self/comm", "wb") as name:
+            name.write(("\u00e9" * 12).encode())
+        print(workload.fingerprint(n_threads=2))
+    """
+    assert run(code, NUMBA_NUM_THREADS=2) == expected
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs Linux")
+def test_no_call_waits_for_a_worker_that_holds_no_task(expected):
+    """A signal handler that never returns takes the worker's thread away, as a busy machine does for a while."""
+    code = """
+        import ctypes, os, signal, time, workload
+        workload.fingerprint(n_threads=2)
+        (worker,) = set(map(int, os.listdir("/proc/self/task"))) - {os.getpid()}
+        libc = ctypes.CDLL(None)
+        libc.signal(signal.SIGUSR1, libc.pause)
+        time.sleep(0.2)
+        print((libc.tgkill(os.getpid(), worker, signal.SIGUSR1), workload.fingerprint(n_threads=2)))
+    """
+    assert run(code, NUMBA_NUM_THREADS=2, OPENBLAS_NUM_THREADS=1) == (0, expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_many_threads_on_one_core_give_the_same_bits(expected):
+    code = """
+        import os, workload
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        print([workload.fingerprint(n_threads=8) for _ in range(5)])
+    """
+    assert run(code, NUMBA_NUM_THREADS=8) == [expected] * 5
+
+
+def test_the_programs_own_parallel_code_can_run_during_a_fit():
+    """Under this layer, two parallel regions at once would abort the process."""
+    code = """
+        import fastkm, numba, numpy as np, workload
+        add_one = numba.vectorize(["f8(f8)"], target="parallel")(lambda x: x + 1)
+        X, sums = workload.rows(30_000, 8, 6), []
+        fastkm.kmeans(X, 20, n_threads=2, callback=lambda _: sums.append(float(add_one(np.ones(1000)).sum())))
+        print(set(sums))
+    """
+    assert run(code, NUMBA_NUM_THREADS=2, NUMBA_THREADING_LAYER="workqueue") == {2000}
