@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator, RandomState
 
+from .frames import dense_values, is_numeric_frame
 from .kernels.rows import KINDS, NO_VALUES
 
 _CHECK_CELLS = 1 << 22
@@ -24,9 +25,16 @@ class TooLargeError(MemoryError, ValueError):
     """A refusal made before any memory is taken."""
 
 
+def column_labels(X: Any) -> list[Any]:
+    """The labels of a dataframe's columns, of whatever type. Other data has none."""
+    # The class is asked, because a pandas frame answers to the name of each of its columns.
+    labels: Any = X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ())
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+
 def column_names(X: Any) -> list[str] | None:
     """The names of a dataframe's columns, if all of them are text."""
-    names = list(getattr(X, "column_names", None) or getattr(X, "columns", ()))
+    names = column_labels(X)
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
@@ -51,7 +59,7 @@ def as_matrix(X: Any, name: str = "X") -> np.ndarray:
         check_shape(X.shape, name)
         return X
     try:
-        matrix = np.asarray(X)
+        matrix = dense_values(X) if is_numeric_frame(X) else np.asarray(X)
     except ValueError as error:
         raise ValueError(f"Expected the rows of {name} to be equally long: {error}") from None
     check_shape(matrix.shape, name)
@@ -60,10 +68,20 @@ def as_matrix(X: Any, name: str = "X") -> np.ndarray:
         raise ValueError(f"{name} has a masked value at row {row}, column {column}.")
     if matrix.dtype in KINDS:
         return matrix
-    if matrix.dtype.kind in "fiu":
-        native = matrix.dtype.newbyteorder("=")
-        return matrix.astype(native if native in KINDS else np.float64)
+    if matrix.dtype.kind in "fiu" and (native := matrix.dtype.newbyteorder("=")) in KINDS:
+        return matrix.astype(native)
+    if np.can_cast(matrix.dtype, np.float32):  # Such as bfloat16 and float8, which NumPy files under no kind.
+        return matrix.astype(np.float32)
+    if matrix.dtype.kind == "f":
+        return matrix.astype(np.float64)
     return _parse_cells(matrix, name, column_names(X))
+
+
+def as_centers(centers: Any) -> np.ndarray:
+    """Centres that a user gave, as finite float32 or float64 rows; the caller's own array where that is possible."""
+    matrix = as_matrix(centers.toarray() if hasattr(centers, "toarray") else centers, "centers")
+    check_finite(matrix, name="centers")
+    return matrix if matrix.dtype == np.float32 else matrix.astype(np.float64, copy=False)
 
 
 def _parse_cells(matrix: np.ndarray, name: str, names: Sequence[str] | None) -> np.ndarray:

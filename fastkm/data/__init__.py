@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..frames import is_numeric_frame, sparse_values
+from ..validation import column_names
 from .base import Points, Source
 from .dense import DenseSource
 
@@ -23,10 +25,10 @@ def open_source(X: Any, sample_weight: Any = None) -> Source:
         from .dask import DaskSource
 
         return DaskSource(X, sample_weight)
-    if hasattr(X, "tocsr"):
-        from .sparse import SparseSource
-
-        return SparseSource(X, sample_weight)
+    if hasattr(kind, "tocsr"):
+        return _sparse_source(X, sample_weight, None)
+    if is_numeric_frame(X) and (matrix := sparse_values(X)) is not None:
+        return _sparse_source(matrix, sample_weight, column_names(X))
     if isinstance(X, np.ndarray):
         is_on_disk = _is_large_memmap(X)
     else:
@@ -37,6 +39,14 @@ def open_source(X: Any, sample_weight: Any = None) -> Source:
 
         return DiskSource(X, sample_weight)
     return DenseSource(X, sample_weight)
+
+
+def _sparse_source(matrix: Any, sample_weight: Any, names: list[str] | None) -> Source:
+    from .sparse import SparseSource
+
+    source = SparseSource(matrix, sample_weight)
+    source.names = names
+    return source
 
 
 def _is_large_memmap(X: Any) -> bool:
