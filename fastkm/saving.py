@@ -3,9 +3,9 @@
 import contextlib
 import io
 import json
+import math
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
@@ -16,7 +16,7 @@ from .files import atomic_write
 FORMAT, VERSION = "fastkm-model", 1
 _HEADER = "model.json"
 # What zipfile, json and NumPy raise for bytes that they cannot read.
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
+_UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
 
 Destination = str | os.PathLike[str] | BinaryIO
 
@@ -51,10 +51,13 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise ValueError(f"{path} is {'not a fastkm model file' if file.tell() else 'empty'}")
         try:
             with zipfile.ZipFile(file) as archive:
-                fields: Any = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else None
+                fields: Any = None
+                if _HEADER in archive.namelist():
+                    _check_members(archive, os.fstat(file.fileno()).st_size)
+                    fields = json.loads(archive.read(_HEADER))
                 is_model = isinstance(fields, dict) and fields.get("format") == FORMAT
                 if is_model and fields["version"] == VERSION:
-                    return fields | {name: _read_array(archive, name) for name in fields["arrays"]}
+                    return fields | {name: _read_array(archive, name) for name in dict.fromkeys(fields["arrays"])}
         except _UNREADABLE as error:
             raise ValueError(f"{path} is truncated or damaged ({error})") from error
     if not is_model:
@@ -65,6 +68,21 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     raise ValueError(f"{path} is damaged: {version!r} is not a format version")
 
 
+def _check_members(archive: zipfile.ZipFile, file_bytes: int) -> None:
+    """Refuse members that would take more memory than the file has bytes, before any is read."""
+    for member in archive.infolist():
+        if member.compress_type != zipfile.ZIP_STORED:
+            raise ValueError(f"{member.filename} is compressed, which no member of a model file may be")
+    if sum(member.compress_size for member in archive.infolist()) > file_bytes:
+        raise ValueError("its members claim more bytes than it has")
+
+
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     # Reading the whole member first verifies its checksum before NumPy believes the shape in it.
-    return np.lib.format.read_array(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+    content = archive.read(f"{name}.npy")
+    member, npy = io.BytesIO(content), np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(member)
+    if math.prod(shape) * dtype.itemsize > len(content):  # NumPy would allocate first and notice afterwards.
+        raise ValueError(f"{name}.npy is too short for its shape {shape}")
+    return npy.read_array(io.BytesIO(content), allow_pickle=False)
