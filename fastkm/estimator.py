@@ -1,6 +1,6 @@
 """scikit-learn's face on `kmeans`."""
 
-import dataclasses
+import copy
 import os
 from collections.abc import Callable
 from typing import Any, Self
@@ -13,62 +13,163 @@ from .api import kmeans
 from .kernels.threads import limit_threads
 from .model import Model
 from .options import Options
+from .pickling import VersionedPickle, is_lazy
 from .saving import estimator_field
 from .streaming import Stream
+from .validation import column_labels, column_names
 
 # Below this share of the largest weight, a centre has in effect never won a row.
 _UNUSED_SHARE = 1e-15
 
 
-class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class _FromModel:
+    """A fitted attribute that lives in `model_`, so that the two cannot disagree.
+
+    Until there is a model, it is an ordinary attribute, which a subclass may set as it likes.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: "ModelFace | None", owner: Any = None) -> Any:
+        if estimator is None:
+            return self
+        attributes = vars(estimator)
+        if "model_" in attributes and self._name not in estimator._deleted:
+            return getattr(estimator.model_, self._name)
+        if self._name in attributes:
+            return attributes[self._name]
+        raise AttributeError(f"{type(estimator).__name__!r} object has no attribute {self._name!r}")
+
+    def __set__(self, estimator: "ModelFace", value: Any) -> None:
+        if "model_" in vars(estimator):
+            model = copy.copy(estimator.model_)  # A shallow copy of the estimator may share the present one.
+            setattr(model, self._name, value)
+            estimator._hold(model)
+            estimator._deleted = tuple(name for name in estimator._deleted if name != self._name)
+        elif self._name == "cluster_centers_" and value is not None:
+            estimator._adopt_centers(value)
+        else:
+            estimator.__dict__[self._name] = value
+
+    def __delete__(self, estimator: "ModelFace") -> None:
+        self.__get__(estimator)
+        if "model_" not in vars(estimator):
+            del estimator.__dict__[self._name]
+        elif self._name == "cluster_centers_":
+            del estimator.model_
+        else:
+            self.__set__(estimator, [] if self._name == "history_" else None)
+            estimator._deleted += (self._name,)
+
+
+class ModelFace(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """What an estimator offers once it holds a `Model`."""
 
     n_threads: int | None
+    scale: str | None
+    metric: str
+    feature_weights: Any
     #: The class that `fastkm.load` rebuilds, also for a user's subclass.
     _saved_as = "KMeans"
+    #: The attributes below that a user has deleted since the last fit.
+    _deleted: tuple[str, ...] = ()
+    #: Of the stream of `partial_fit`.
+    _checkpoint: dict[str, Any] | None = None
+
+    cluster_centers_ = _FromModel()
+    labels_ = _FromModel()
+    inertia_ = _FromModel()
+    cluster_inertia_ = _FromModel()
+    cluster_sizes_ = _FromModel()
+    history_ = _FromModel()
 
     @property
     def centers(self) -> np.ndarray:
         """`cluster_centers_` under `Model`'s name, so that whatever `fastkm.load` returns has both."""
         return self.cluster_centers_
 
-    def _adopt(self, model: Model) -> Self:
-        self.model_ = model
-        self.cluster_centers_, self.labels_ = model.centers, model.labels
-        self.inertia_, self.cluster_inertia_ = model.inertia, model.cluster_inertia
-        self.n_clusters_, self.cluster_sizes_ = model.n_clusters, model.cluster_sizes
-        self.feature_weights_ = model.feature_weights
-        self.n_iter_, self.history_, self.stop_reason_ = model.n_iter, model.history, model.stop_reason
-        self.n_features_in_, self._n_features_out = model.space.d, model.n_clusters
-        self.__dict__.pop("feature_names_in_", None)
+    @centers.setter
+    def centers(self, centers: Any) -> None:
+        self.cluster_centers_ = centers
+
+    def _hold(self, model: Model) -> None:
+        # An edit in place cannot change the number of centres, so these need not be read from the model.
+        self.model_, self.n_clusters_, self._n_features_out = model, model.n_clusters, model.n_clusters
+
+    def _adopt(self, model: Model, checkpoint: dict[str, Any] | None = None) -> Self:
+        self._hold(model)
+        self._checkpoint, self._deleted = checkpoint, ()
+        self.feature_weights_, self.n_features_in_ = model.feature_weights, model.n_features
+        self.n_iter_, self.stop_reason_ = model.n_iter, model.stop_reason
+        for name in ("feature_names_in_", *_MODEL_ATTRIBUTES):
+            self.__dict__.pop(name, None)
         if model.feature_names:
             self.feature_names_in_ = np.array(model.feature_names, object)
         return self
 
+    def _adopt_centers(self, centers: Any) -> None:
+        """Become fitted without data."""
+        if self.scale is not None:
+            raise ValueError(
+                f"scale={self.scale!r} is measured on the data, so fit before setting cluster_centers_, "
+                "or use scale=None."
+            )
+        model = Model.from_centers(centers, metric=self.metric, feature_weights=self.feature_weights)
+        model.n_threads = self.n_threads
+        self._adopt(model)
+
     def _model_for(self, X: Any) -> Model:
-        """The model as it stands: as with scikit-learn's, users may have set `cluster_centers_`."""
+        """The model with the estimator's present `n_threads`, once X's column names are checked."""
         if "model_" not in vars(self):
             check_is_fitted(self, "model_")
         model = self.model_
-        if hasattr(X, "columns") or (model.feature_names and X is not None):
-            # scikit-learn finds a Dask dataframe's names in the empty frame that describes it.
-            validate_data(
-                self, X._meta if hasattr(X, "npartitions") else X, reset=False, skip_check_array=True, ensure_2d=False
-            )
-        if self.cluster_centers_ is not model.centers or self.n_threads != model.n_threads:
-            return dataclasses.replace(model, centers=np.asarray(self.cluster_centers_), n_threads=self.n_threads)
+        if X is not None and (model.feature_names or hasattr(X, "columns")) and column_names(X) != model.feature_names:
+            self._report_other_names(X)
+        if self.n_threads != model.n_threads:
+            model = copy.copy(model)
+            model.n_threads = self.n_threads
         return model
+
+    def _report_other_names(self, X: Any) -> None:
+        """Warn or refuse in scikit-learn's words. It cannot read repeated names, which the model checks itself."""
+        labels = column_labels(X)
+        if len(set(labels)) == len(labels):
+            # scikit-learn finds a Dask dataframe's names in the empty frame that describes it.
+            frame = X._meta if hasattr(type(X), "npartitions") else X
+            validate_data(self, frame, reset=False, skip_check_array=True, ensure_2d=False)
 
     def _feed(self, X: Any, sample_weight: Any, reassignment_ratio: float, label: bool) -> Self:
         """Move the fitted centres by one more batch."""
-        model, stream = self._model_for(X), vars(self).get("_stream")
-        if stream is None or stream.model is not self.model_:
-            stream = Stream.after(model)
-        elif not np.array_equal(model.centers, model.space.external(stream.centers)):
-            stream = stream._replace(centers=model.space.internal(model.centers))
+        stream = Stream.after(self._model_for(X), self._checkpoint)
         with limit_threads(self.n_threads):
-            self._stream = stream._replace(model=model).feed(X, sample_weight, reassignment_ratio, label)
-        return self._adopt(self._stream.model)
+            stream = stream.feed(X, sample_weight, reassignment_ratio, label)
+        return self._adopt(stream.model, stream.checkpoint())
+
+    def _stored_state(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        for name in "init", "feature_weights":
+            if is_lazy(state.get(name)):  # Rows cut from a Dask array would bring the graph of all of it.
+                state[name] = state[name].compute()
+        return state
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+
+    def _restore_unversioned(self, attributes: dict[str, Any]) -> None:
+        fitted = {name: attributes.pop(name) for name in _MODEL_ATTRIBUTES if name in attributes}
+        stream, model = attributes.pop("_stream", None), attributes.get("model_")
+        self.__dict__.update(attributes)
+        if stream is not None and stream.model is model:
+            self._checkpoint = stream.checkpoint()
+        # These were second references to the model's values, so one that differs or is absent was changed by the user.
+        for name in _MODEL_ATTRIBUTES:
+            own: Any = getattr(model, name, None)
+            if name not in fitted:
+                if model is not None:
+                    delattr(self, name)
+            elif model is None or not (fitted[name] is own or np.array_equal(fitted[name], own)):
+                setattr(self, name, fitted[name])
 
     def predict(self, X: Any) -> Any:
         """Each row's nearest centre, the lowest index on a tie."""
@@ -106,6 +207,9 @@ class ModelFace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return tags
 
 
+_MODEL_ATTRIBUTES = [name for name, value in vars(ModelFace).items() if isinstance(value, _FromModel)]
+
+
 class KMeans(ModelFace):
     """Exact, feature-weighted k-means: a replacement for `sklearn.cluster.KMeans`.
 
@@ -138,6 +242,8 @@ class KMeans(ModelFace):
     copy_x : bool
         Has no effect: X is never modified.
     """
+
+    __module__ = "fastkm"  # Pickles name the class by its public path.
 
     def __init__(
         self,

@@ -9,7 +9,6 @@ from .batches import BatchProblem, Schedule
 from .estimator import ModelFace
 from .kernels.threads import limit_threads
 from .options import Options
-from .streaming import Stream
 from .validation import check_amount, check_count
 
 _RANDOM_RESTARTS = 3
@@ -46,6 +45,7 @@ class MiniBatchKMeans(ModelFace):
         cluster, if that lowers the RSS. In `partial_fit` it goes to a badly served row, if it has won none lately.
     """
 
+    __module__ = "fastkm"  # Pickles name the class by its public path.
     _saved_as = "MiniBatchKMeans"
 
     def __init__(
@@ -110,17 +110,13 @@ class MiniBatchKMeans(ModelFace):
             self.batch_size, init_size, self.max_no_improvement, self.reassignment_ratio, self.compute_labels
         )
 
-    def _adopt_stream(self, stream: Stream, n_steps: int) -> Self:
-        self._stream, self.n_steps_ = stream, n_steps
-        return self._adopt(stream.model)
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X from random batches of them."""
         options, schedule = self._options(), self._schedule()
         with limit_threads(self.n_threads):
             fit = BatchProblem(X, sample_weight, options).fit_in_batches(self.n_clusters, schedule)
-        self._adopt_stream(Stream.after(fit.model), fit.n_steps)
-        self.n_iter_ = fit.n_passes
+        self._adopt(fit.model)
+        self.n_steps_, self.n_iter_ = fit.n_steps, fit.n_passes
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -135,7 +131,8 @@ class MiniBatchKMeans(ModelFace):
             problem = BatchProblem(X, sample_weight, options)
             stream = problem.empty_stream(self.n_clusters, schedule.init_size)
             stream = stream.feed(problem.source, None, self.reassignment_ratio, self.compute_labels)
-        return self._adopt_stream(stream, 1)
+        self.n_steps_ = 1
+        return self._adopt(stream.model, stream.checkpoint())
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         labels = super().fit_predict(X, y, sample_weight)

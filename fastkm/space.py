@@ -5,6 +5,7 @@ weight for each column. *Internal* values are X's own times `unit`, a power of t
 squares would leave float64's range. Internal centres are float64 and padded for the kernels.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -63,6 +64,12 @@ class Space:
         unit = 1.0 if metric == "cosine" else moments.unit  # Each row has its own factor then.
         return cls(weights, *scaling, unit=unit, metric=metric, dtype=dtype)
 
+    def with_dtype(self, dtype: Any) -> "Space":
+        """The same space for centres of another type."""
+        space = copy.copy(self)
+        space.dtype = np.dtype(dtype)
+        return space
+
     def pad(self, values: np.ndarray) -> np.ndarray:
         padded = aligned((len(values), len(self.weights)), np.float64, np.empty)
         padded[:, : self.d], padded[:, self.d :] = values, 0
@@ -86,6 +93,12 @@ class Space:
         if self.dtype != result.dtype and (self.is_cosine or self.dtype != centers.dtype):
             np.positive(result, out=result, dtype=self.dtype)  # Rounds in place, through NumPy's small buffer.
         return result
+
+    def projected(self, centers: np.ndarray) -> np.ndarray:
+        """A user's centres at unit length, which the cosine distance needs."""
+        if not (centers[:, self.feature_weights > 0] != 0).any(axis=1).all():
+            raise ValueError('Expected each centre to have a direction for metric="cosine", but one is all zeros.')
+        return self.external(self.admissible(centers))
 
     def external(self, centers: np.ndarray) -> np.ndarray:
         return np.divide(centers[:, : self.d], self.unit, out=np.empty((len(centers), self.d), self.dtype))

@@ -16,7 +16,7 @@ _ROWS_BETWEEN_REASSIGNMENTS = 10
 
 
 class Stream(NamedTuple):
-    """A value, so that a refused batch leaves no trace."""
+    """The state of `partial_fit`. It is immutable, so an invalid batch leaves the model unchanged."""
 
     model: Model
     #: Internal and unrounded: late batches move a centre by less than float32 resolves.
@@ -27,11 +27,18 @@ class Stream(NamedTuple):
     recent_wins: Any = 0
 
     @classmethod
-    def after(cls, model: Model) -> "Stream":
-        """Go on from a fit, whose rows still count."""
-        weights = model.cluster_weights
-        masses = np.array(model.cluster_sizes if weights is None else weights, np.float64)
-        return cls(model, model.space.internal(model.centers), masses)
+    def after(cls, model: Model, checkpoint: dict[str, Any] | None = None) -> "Stream":
+        """Go on from a model, whose rows still count. A `checkpoint` counts unless the centres have changed since."""
+        weights, space = model.cluster_weights, model.space
+        weights = model.cluster_sizes if weights is None else weights
+        masses = np.zeros(model.n_clusters) if weights is None else np.array(weights, np.float64)
+        if checkpoint is not None and np.array_equal(space.external(checkpoint["centers"]), model.centers):
+            return cls(model, space.pad(checkpoint["centers"]), masses, checkpoint["recent_wins"])
+        return cls(model, space.internal(model.centers), masses)
+
+    def checkpoint(self) -> dict[str, Any]:
+        """What the stream knows beyond its model, as plain values for a pickle."""
+        return {"centers": self.centers[:, : self.model.n_features], "recent_wins": self.recent_wins}
 
     def feed(self, X: Any, sample_weight: Any, reassignment_ratio: float, label: bool) -> "Stream":
         """The stream one batch later. Its model's labels, sizes and inertia are those of the batch."""
@@ -50,12 +57,18 @@ class Stream(NamedTuple):
         reported = space.external(centers)
         if label:
             totals = assigner.step(space.internal(reported))
-        model = self._model(reported, points, assigner, totals, iteration, label)
-        model.cluster_weights = masses
+        model = self._model(reported, masses, points, assigner, totals, iteration, label)
         return Stream(model, centers, masses, wins)
 
     def _model(
-        self, centers: np.ndarray, points: Points, assigner: Assigner, totals: Totals, last: Iteration, label: bool
+        self,
+        centers: np.ndarray,
+        masses: np.ndarray,
+        points: Points,
+        assigner: Assigner,
+        totals: Totals,
+        last: Iteration,
+        label: bool,
     ) -> Model:
         space, labels = points.space, points.settle(assigner.labels)
         cluster_inertia = space.inertia(totals.rss)
@@ -70,6 +83,7 @@ class Stream(NamedTuple):
             stop_reason="max_iter",
             labels=labels if label else None,
             n_threads=self.model.n_threads,
+            cluster_weights=masses,
         )
 
 

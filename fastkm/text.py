@@ -1,6 +1,5 @@
 """Clustering documents: TF-IDF, then cosine k-means."""
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +10,7 @@ from .kernels.threads import limit_threads
 from .lazy import lazy
 from .model import Model
 from .options import Options
+from .pickling import VersionedPickle
 from .saving import Destination
 from .terms import Corpus, inverse_frequencies, split_terms, weigh
 from .validation import check_count
@@ -37,18 +37,13 @@ def _as_documents(texts: Any) -> list[str]:
     return documents
 
 
-@dataclasses.dataclass(eq=False, repr=False)
-class DocumentClusters:
-    """The result of `cluster_documents`. Its first three fields are enough to rebuild it."""
+class DocumentClusters(VersionedPickle):
+    """The result of `cluster_documents`: a model, the term of each feature, and its inverse document frequency."""
 
-    model: Model
-    #: The term of each of the model's features, and its inverse document frequency.
-    vocabulary: list[str]
-    idf: np.ndarray
-    #: Each fitted document's cosine with its centre; NaN if it has no usable term. A saved model has none.
-    similarities: np.ndarray | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self, model: Model, vocabulary: list[str], idf: np.ndarray, similarities: np.ndarray | None = None
+    ) -> None:
+        self.model, self.vocabulary, self.idf, self._similarities = model, vocabulary, idf, similarities
         if not len(self.vocabulary) == len(self.idf) == self.model.n_features:
             raise ValueError(
                 f"Expected a term and an idf for each of {self.model.n_features} features; "
@@ -62,6 +57,11 @@ class DocumentClusters:
     def labels(self) -> np.ndarray:
         """A document without a usable term has label 0."""
         return self.model.labels
+
+    @property
+    def similarities(self) -> np.ndarray | None:
+        """Each fitted document's cosine with its centre, or NaN if it has no usable term. None without labels."""
+        return None if self.labels is None else self._similarities
 
     @lazy
     def _columns(self) -> dict[str, int]:
@@ -82,6 +82,8 @@ class DocumentClusters:
         """For each cluster, up to n of its terms: those whose weight most exceeds that in the other clusters."""
         check_count("n", n)
         centers, sizes = self.model.centers, self.model.cluster_sizes
+        if sizes is None:
+            sizes = np.ones(len(centers))
         everywhere = np.einsum("i,ij->j", sizes, centers)
         # Pairs say more to a reader than the single characters that they consist of.
         is_character = np.array([len(term) == 1 for term in self.vocabulary])
@@ -96,16 +98,30 @@ class DocumentClusters:
     def typical_documents(self, n: int = 3) -> list[np.ndarray]:
         """For each cluster, the places of up to n of its documents, the nearest to its centre first."""
         check_count("n", n)
-        if self.similarities is None:
-            raise ValueError("A saved model keeps no documents, so it has no typical ones.")
-        usable = np.flatnonzero(~np.isnan(self.similarities))
-        order = usable[np.lexsort((-self.similarities[usable], self.labels[usable]))]
-        cuts = np.searchsorted(self.labels[order], np.arange(1, self.model.n_clusters))
+        labels, similarities = self.labels, self.similarities
+        if similarities is None:
+            raise ValueError(
+                "A saved model keeps no documents, nor does one whose centres were changed, so it has no typical ones."
+            )
+        usable = np.flatnonzero(~np.isnan(similarities))
+        order = usable[np.lexsort((-similarities[usable], labels[usable]))]
+        cuts = np.searchsorted(labels[order], np.arange(1, self.model.n_clusters))
         return [members[:n] for members in np.split(order, cuts)]
 
     def save(self, path: Destination) -> None:
         """Write a file that `fastkm.load` reads. It has the vocabulary, and no document."""
-        self.model.save(path, vocabulary=self.vocabulary, idf=self.idf)
+        self.model.save(path, vocabulary=list(self.vocabulary), idf=np.asarray(self.idf))
+
+    def _stored_state(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in ("_columns", "_similarities")}
+        return state | {"similarities": self.similarities}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._similarities = state.pop("similarities", None)
+        vars(self).update(state)
+
+    def _restore_unversioned(self, attributes: dict[str, Any]) -> None:
+        self._restore(attributes)
 
 
 def vectorize_documents(texts: Iterable[str]) -> tuple[Any, list[str], np.ndarray]:

@@ -138,6 +138,66 @@ def test_a_file_that_breaks_the_format_is_refused(path, change, cause):
         load(path)
 
 
+def rewrite(path, compression=zipfile.ZIP_STORED, only=None, **replaced):
+    with zipfile.ZipFile(FIXTURES / "weighted-v1.fastkm") as source, zipfile.ZipFile(path, "w") as archive:
+        for name in source.namelist():
+            content = replaced.get(Path(name).stem) or source.read(name)
+            archive.writestr(name, content, compression if name == only else zipfile.ZIP_STORED)
+
+
+@pytest.mark.parametrize("member", ["model.json", "centers.npy"])
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_compressed_member_is_refused_before_anything_is_read(path, monkeypatch, member, compression):
+    rewrite(path, compression, member)
+    monkeypatch.setattr(zipfile.ZipFile, "open", lambda *_, **__: pytest.fail("A member was read."))
+    with pytest.raises(ValueError, match=f"{member} is compressed"):
+        load(path)
+
+
+def test_members_that_share_their_bytes_are_refused(path):
+    rewrite(path, centers=bytes(10_000))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.filelist += [archive.getinfo("centers.npy")] * 3
+        archive.comment = b"So that the directory is written again."
+    with pytest.raises(ValueError, match="more bytes than it has"):
+        load(path)
+
+
+def test_a_shape_beyond_the_member_is_refused_before_it_is_allocated(path):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (2**50, 2)})
+    rewrite(path, centers=header.getvalue())
+    with pytest.raises(ValueError, match="too short for its shape"):
+        load(path)
+
+
+def test_another_kind_of_compressed_archive_is_no_model(tmp_path):
+    np.savez_compressed(tmp_path / "rows.npz", X)
+    with pytest.raises(ValueError, match="not a fastkm model file"):
+        load(tmp_path / "rows.npz")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda clusters: clusters.model.centers.fill(np.nan), "centers contains NaN"),
+        (lambda clusters: setattr(clusters.model, "cluster_sizes", [1, 2, 3]), "cluster_sizes"),
+        (lambda clusters: setattr(clusters.model, "feature_names", ["a"]), "columns"),
+        (lambda clusters: clusters.model.feature_weights.fill(-1), "feature_weights"),
+        (lambda clusters: clusters.vocabulary.__setitem__(0, clusters.vocabulary[1]), "vocabulary"),
+        (lambda clusters: clusters.idf.fill(np.inf), "idf"),
+    ],
+)
+def test_save_keeps_the_good_file_rather_than_write_what_load_refuses(path, spoil, cause):
+    clusters = cluster_documents(["red apple", "green apple", "fast car", "slow car"], 2, random_state=0)
+    clusters.save(path)
+    good = path.read_bytes()
+    spoil(clusters)
+    with pytest.raises(ValueError, match=f"cannot be stored: {cause}"):
+        clusters.save(path)
+    assert path.read_bytes() == good
+
+
 def test_a_pickle_is_never_loaded(path):
     pickled = io.BytesIO()
     np.save(pickled, np.array([{}]), allow_pickle=True)

@@ -1,0 +1,69 @@
+"""What a fit measured about its clusters, and how much of that holds once the centres change."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Snapshot(NamedTuple):
+    """A copy of an array that is quick to compare with, since every `predict` does so."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    content: bytes
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Snapshot":
+        return cls(array.shape, array.dtype, array.tobytes())
+
+    def values(self) -> np.ndarray:
+        return np.frombuffer(self.content, self.dtype).reshape(self.shape)
+
+    def equals(self, array: Any) -> bool:
+        # `startswith` compares the bytes where they lie, which is far quicker than a NumPy call on a few values.
+        is_alike = array.shape == self.shape and array.dtype == self.dtype and array.flags.c_contiguous
+        return (is_alike and self.content.startswith(array)) or np.array_equal(self.values(), array)
+
+
+class ClusterStatistics(NamedTuple):
+    """A fit's measurements with their centres. It is immutable, so threads can share a model that was edited."""
+
+    #: A `Snapshot`, against which an edit in place shows. None while a model is being constructed.
+    centers: Any = None
+    labels: Any = None
+    inertia: float | None = None
+    cluster_inertia: np.ndarray | None = None
+    cluster_sizes: np.ndarray | None = None
+    cluster_weights: np.ndarray | None = None
+
+    def hold_for(self, centers: np.ndarray) -> bool:
+        return self.centers is None or self.centers.equals(centers)
+
+    def origins(self, centers: np.ndarray) -> np.ndarray:
+        """For each of `centers`, the index of an equal one among the measured ones, or -1. None is used twice."""
+        unused = defaultdict(list)
+        for index, center in reversed(list(enumerate(self.centers.values()))):
+            unused[_key(center)].append(index)
+        return np.array([equal.pop() if (equal := unused[_key(center)]) else -1 for center in centers])
+
+    def carried_to(self, centers: np.ndarray) -> "ClusterStatistics":
+        """What still holds for other centres. Labels never do, because a tie goes to the lowest index."""
+        origins, n_before, snapshot = self.origins(centers), self.centers.shape[0], Snapshot.of(centers)
+        weights = self.cluster_sizes if self.cluster_weights is None else self.cluster_weights
+        if len(centers) == n_before and origins.min() >= 0:
+            per_cluster = self.cluster_inertia, self.cluster_sizes, self.cluster_weights
+            reordered = (None if values is None else np.asarray(values)[origins] for values in per_cluster)
+            return ClusterStatistics(snapshot, None, self.inertia, *reordered)
+        if weights is None:
+            return ClusterStatistics(snapshot)
+        # An unknown centre at the index of one that is gone was edited, and keeps its weight.
+        edited = np.setdiff1d(np.flatnonzero(origins[:n_before] < 0), origins)
+        origins[edited] = edited
+        # An added centre without weight would be reassigned by the first batch that gives it no row.
+        weights = np.asarray(weights, np.float64)
+        return ClusterStatistics(snapshot, cluster_weights=np.where(origins < 0, weights.min(), weights[origins]))
+
+
+def _key(center: np.ndarray) -> bytes:
+    return np.add(center, 0.0, dtype=np.float64).tobytes()  # Adding zero turns -0.0 into 0.0.
