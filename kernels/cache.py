@@ -9,6 +9,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -23,8 +24,17 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def _digest_sources() -> str:
+    """Identify this version of the kernels. The result is empty where the code does not come from source files."""
+    own = Path(__file__)
+    if getattr(sys, "frozen", False) or own.suffix != ".py" or not own.is_file():
+        return ""
+    files = [(path.relative_to(own.parent).parts, _digest(path.read_bytes())) for path in own.parent.rglob("*.py")]
+    return _digest(repr(sorted(files)).encode())
+
+
 # Read at import: an upgrade under a running process must not file the old code as the new.
-_SOURCES = _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = _digest_sources()
 
 
 class _Files:
@@ -52,16 +62,20 @@ class _Files:
             for path in self.folder.glob(f"{self.name}.*.nbc"):
                 if _SOURCES not in path.name:
                     path.unlink()
+        with contextlib.suppress(OSError):  # A full disk leaves a part of the draft.
+            draft.unlink()
 
 
 class KernelCache(caching.NullCache):
-    """Finds its folder at the first call, and does without where none is writable."""
+    """Finds its folder at the first call, and does without where none is writable or the version is unknown."""
 
     def __init__(self, function: Callable) -> None:
         self._function = function
 
     @functools.cached_property
     def _store(self) -> Any:
+        if not _SOURCES:
+            return caching.NullCache()
         try:
             store = caching.FunctionCache(self._function)
         except RuntimeError:

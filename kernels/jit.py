@@ -8,12 +8,18 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 from numba import njit
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typed_passes import NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
 from .cache import KernelCache
+
+if config.DISABLE_JIT:
+    raise ImportError(
+        "fastkm cannot run with NUMBA_DISABLE_JIT set, because its kernels use vector instructions "
+        "that exist only in compiled code. Unset it."
+    )
 
 #: Numba compiles a callee again for each literal and each width of integer, so kernels pass it these.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]

@@ -1,5 +1,6 @@
 """The disk cache of compiled kernels, on a private copy of the package. Most cases compile one small kernel."""
 
+import compileall
 import shutil
 
 import pytest
@@ -48,14 +49,49 @@ def test_a_truncated_file_is_replaced(package):
     assert run(CODE, package=package) == (WEIGHTS, 0)
 
 
-def test_an_upgrade_never_runs_old_code(package):
+def change_a_callee(package):
     """Only a file that the kernel calls into changes, which Numba's own cache would not notice."""
     with open(package / "fastkm" / "kernels" / "vector.py", "a") as file:
-        file.write(
-            "\nabsolute = instruction(lambda a: lanewise((a,), lambda _, value: value))\n"
-        )  # The deviations then cancel, and every weight is 1.
+        # The deviations then cancel, and every weight is 1.
+        file.write("\nabsolute = instruction(lambda a: lanewise((a,), lambda _, value: value))\n")
+
+
+def test_an_upgrade_never_runs_old_code(package):
+    change_a_callee(package)
     assert run(CODE, package=package) == ([1, 1], 1)
     assert len(list(package.rglob("*.nbc"))) == 1
+
+
+def test_a_change_in_a_subfolder_compiles_again(package):
+    module = package / "fastkm" / "kernels" / "family" / "member.py"
+    module.parent.mkdir()
+    module.write_text("SIZE = 1")
+    assert run(CODE, package=package) == (WEIGHTS, 1)
+    module.write_text("SIZE = 2")
+    assert run(CODE, package=package) == (WEIGHTS, 1)
+
+
+def test_a_frozen_program_never_runs_old_code(package, tmp_path):
+    """Like a freezer, this ships bytecode alone and sets sys.frozen. The second release changes a callee."""
+    code, program = "    import sys; sys.frozen = True" + CODE, tmp_path / "program"
+    for weights in WEIGHTS, [1, 1]:
+        shutil.copytree(package, program, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+        compileall.compile_dir(program, quiet=1, force=True, legacy=True)
+        for source in list(program.rglob("*.py")):
+            source.unlink()
+        assert run(code, package=program, XDG_CACHE_HOME=tmp_path / "cache") == (weights, 1)
+        change_a_callee(package)
+
+
+def test_a_full_disk_leaves_no_draft(package, tmp_path):
+    code = "    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))" + CODE
+    assert run(code, package=package, NUMBA_CACHE_DIR=tmp_path / "full", PYTHONDONTWRITEBYTECODE=1) == (WEIGHTS, 1)
+    assert [path.is_dir() for path in (tmp_path / "full").rglob("*")] == [True]
+
+
+def test_disabling_the_compiler_is_refused_with_the_reason():
+    process = start("from fastkm import kmeans", NUMBA_DISABLE_JIT=1)
+    assert "ImportError: fastkm cannot run with NUMBA_DISABLE_JIT set, because" in process.communicate()[1]
 
 
 def test_cold_processes_at_once(package, tmp_path):
