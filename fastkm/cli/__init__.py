@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from ..files import STANDARD_OUTPUT
 from .arguments import build_parser
 from .terminal import tell
 
@@ -34,21 +35,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: tell(f"warning: {_in_command_terms(message)}")
             importlib.import_module(f".{arguments.command.replace('-', '_')}", __name__).run(arguments)
-        sys.stdout.flush()
         return 0
     except KeyboardInterrupt:
         tell("interrupted")
         return _INTERRUPTED
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_standard_output()
         return _PIPE_CLOSED
     except OSError as error:
+        if error.filename == STANDARD_OUTPUT:
+            _discard_standard_output()
         tell(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError as error:
         tell(f"error: out of memory. {error}")
     except (ValueError, ImportError) as error:
         tell(f"error: {_in_command_terms(error)}")
     return 1
+
+
+def _discard_standard_output() -> None:
+    """Python flushes it once more at exit, which would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _in_command_terms(message: object) -> str:

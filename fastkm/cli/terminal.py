@@ -7,6 +7,7 @@ import sys
 from typing import Any, TextIO
 
 from ..display import format_table, printable
+from ..files import STANDARD_OUTPUT, errors_naming
 from ..overview import Grid, Overview
 
 _MOST_ROWS, _MOST_COLUMNS, _WIDEST_CELL = 50, 12, 120
@@ -20,7 +21,8 @@ def tell(message: str) -> None:
 def write(text: str, stream: TextIO) -> None:
     if isinstance(stream, io.TextIOWrapper):  # A terminal's encoding may lack the characters of a name.
         stream.reconfigure(errors="backslashreplace")
-    print(text, file=stream)
+    with errors_naming(STANDARD_OUTPUT if stream is sys.stdout else "standard error"):
+        print(text, file=stream, flush=True)
 
 
 def show(overview: Overview, stream: TextIO) -> None:

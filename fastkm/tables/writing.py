@@ -6,14 +6,14 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
 import numpy as np
 import polars as pl
 
-from ..files import atomic_write
+from ..files import STANDARD_OUTPUT, atomic_write, errors_naming
 from .columns import Column, describe_columns
 from .errors import explained
 from .names import unused_name
@@ -69,9 +69,7 @@ def write_table(table: Table, added: Mapping[str, np.ndarray], output: str | os.
             raise ValueError(f"{len(values)} values of {name} do not fit {table.n_rows} rows")
         results[unused_name(name, [*table.columns, *results])] = values
 
-    if target == "-":
-        sys.stdout.flush()
-    destination = nullcontext(sys.stdout.buffer) if target == "-" else atomic_write(target)
+    destination = _standard_output() if target == "-" else atomic_write(target)
     with explained(f"cannot write {target}"), destination as file:
         if format_suffix(target) in PARQUET:
             _write_parquet(table, results, file)
@@ -82,6 +80,13 @@ def write_table(table: Table, added: Mapping[str, np.ndarray], output: str | os.
             _write_delimited(table, results, file, target)
         file.flush()
     return list(results)
+
+
+@contextmanager
+def _standard_output() -> Iterator[IO[bytes]]:
+    with errors_naming(STANDARD_OUTPUT):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
 
 
 def _joined_batches(table: Table, results: Mapping[str, np.ndarray]) -> Iterator[pl.DataFrame]:
