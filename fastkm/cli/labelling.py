@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.base import LocalPoints
-from ..data.room import release, roomy_array
+from ..data.room import release, roomy_array, write_rows
 from ..model import Model
 
 _BLOCK_CELLS = 1 << 21
@@ -30,7 +30,7 @@ def label_rows(model: Model, X: Any) -> Labelling:
         part = slice(start, start + step)
         points = model.place(np.array(X[part]) if is_dense else X)
         assert isinstance(points, LocalPoints)
-        labels = result.labels[part] = points.nearest(centers)
+        labels = points.nearest(centers)
         squares = points.own_distances(centers, labels)
         squares[points.directionless] = 0
         result.sizes += np.bincount(labels, minlength=k)
@@ -38,9 +38,10 @@ def label_rows(model: Model, X: Any) -> Labelling:
             result.cluster_inertia += space.inertia(np.bincount(labels, squares, k))
             distances = space.inertia(squares) if space.is_cosine else np.ldexp(np.sqrt(squares), space.exponent)
         distances[points.directionless] = 1
-        result.distances[part] = distances
-        for array in (result.labels, result.distances, *([X] if is_dense else [])):
-            release(array[part])
+        write_rows(result.labels, start, labels)
+        write_rows(result.distances, start, distances)
+        if is_dense:
+            release(X[part])
     return result
 
 

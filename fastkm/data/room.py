@@ -1,19 +1,18 @@
 """How much memory this process may still use, and arrays that need none of it."""
 
-import contextlib
 import math
 import mmap
 import tempfile
 import weakref
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import IO, Any
 
 import numpy as np
 import psutil
 
-_CGROUPS = Path("/sys/fs/cgroup")
-_OWN_CGROUPS = Path("/proc/self/cgroup")
+from ..files import errors_naming
+from .cgroups import free_in_cgroups
+
 # Too little to be worth the look at the limits.
 _TRIFLE = 1 << 22
 
@@ -24,23 +23,11 @@ def free_bytes() -> int:
     used = process.memory_info()
     rooms = [psutil.virtual_memory().available]
     if psutil.LINUX:
-        rooms += [limit - (used.rss - used.shared) for limit in _cgroup_limits()]
+        rooms += free_in_cgroups()
         for kind, taken in (psutil.RLIMIT_DATA, used.data), (psutil.RLIMIT_AS, used.vms):
             limit, _ = process.rlimit(kind)
             rooms += [] if limit == psutil.RLIM_INFINITY else [limit - taken]
     return max(0, min(rooms))
-
-
-def _cgroup_limits() -> Iterator[int]:
-    """Of this process's memory cgroup and those above it, in either version of the interface."""
-    for line in _OWN_CGROUPS.read_text().splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        for folder in Path(group), *Path(group).parents:
-            with contextlib.suppress(OSError, ValueError):  # Not mounted here, or "max".
-                yield int((_CGROUPS / controllers / folder.relative_to("/") / name).read_text())
 
 
 def fits(n_bytes: float, share: float) -> bool:
@@ -53,32 +40,51 @@ def fits_comfortably(shape: tuple[int, int], itemsize: int) -> bool:
     return fits(shape[0] * (1.6 * shape[1] * itemsize + 40), 0.75)
 
 
+class _Spill(np.ndarray):
+    """The owner of a temporary file's map. It is no memmap, because joblib sends those to workers by file name."""
+
+    mode, offset = "r+", 0
+    file: IO[bytes]
+
+
 def roomy_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An array for `write_rows` to fill. One that is large beside the free memory maps a temporary file."""
+    """An array for `write_rows` to fill. One that is large beside the free memory is a `spilled_array`."""
     if fits(math.prod(shape) * np.dtype(dtype).itemsize, 1 / 8):
         return np.empty(shape, dtype)
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    array: Any = np.memmap(file, dtype, "w+", shape=shape)
-    array.spill_file = file
-    weakref.finalize(array, file.close)
-    return array
+    return spilled_array(shape, dtype)
+
+
+def spilled_array(shape: tuple[int, ...], dtype: Any) -> np.memmap:
+    """A memmap of an unnamed temporary file, for `write_rows` to fill."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    with _naming_the_temporary_folder():
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        file.truncate(n_bytes)
+    owner = _Spill(shape, dtype, mmap.mmap(file.fileno(), n_bytes))
+    owner.file = file
+    weakref.finalize(owner, file.close)
+    return owner.view(np.memmap)
 
 
 def write_rows(array: np.ndarray, start: int, rows: np.ndarray) -> None:
-    """Fill a part of a `roomy_array`. Writing through a map would fault on every page, which is far slower."""
-    file = getattr(array, "spill_file", None)
-    if file is None:
-        array[start : start + len(rows)] = rows
+    """Fill a part of a `roomy_array`. A write through the map would be far slower, and a SIGBUS on a full disk."""
+    owner = file_behind(array)
+    if isinstance(owner, _Spill):
+        with _naming_the_temporary_folder(), open(owner.file.fileno(), "r+b", closefd=False) as file:
+            file.seek(start * array.strides[0])
+            file.write(np.ascontiguousarray(rows, array.dtype).data)
     else:
-        file.seek(start * array.strides[0])
-        file.write(np.ascontiguousarray(rows, array.dtype))
-        file.flush()
+        array[start : start + len(rows)] = rows
 
 
-def file_behind(array: Any) -> np.memmap | None:
-    """The memmap that owns an array's memory."""
+def _naming_the_temporary_folder() -> AbstractContextManager[None]:
+    return errors_naming(tempfile.gettempdir())
+
+
+def file_behind(array: Any) -> np.memmap | _Spill | None:
+    """The map of a file that owns an array's memory."""
     while isinstance(array, np.ndarray):
-        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
+        if isinstance(array, np.memmap | _Spill) and isinstance(array.base, mmap.mmap):
             return array
         array = array.base
     return None

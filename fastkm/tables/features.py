@@ -16,7 +16,7 @@ MEMORY_LIMIT = 128 << 20
 
 @dataclass(frozen=True)
 class Features:
-    matrix: np.ndarray  # Finite float32 or float64; a read-only memmap where the data stays on disk.
+    matrix: np.ndarray  # Finite float32 or float64; a memmap where the data stays on disk.
     names: list[str]
     left_out: dict[str, str]  # Every other column, with the reason.
     truth: np.ndarray | None = None  # The known classes, as strings.

@@ -1,12 +1,11 @@
 """Turning the chosen columns into a checked matrix."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-from ..data.room import release
+from ..data.room import release, spilled_array, write_rows
 from .arrays import ArrayTable
 from .columns import Column
 from .errors import explained, quoted
@@ -21,17 +20,11 @@ def feature_matrix(table: Table, columns: Sequence[Column], memory_limit: int) -
     schema = table.frame.schema
     dtype = np.dtype("f4" if all(schema[column.name] == pl.Float32 for column in columns) else "f8")
     shape = (table.n_rows, len(columns))
-    blocks = _checked_blocks(table, columns, dtype)
-    if table.is_on_disk and shape[0] * shape[1] * dtype.itemsize > memory_limit:
-        # Decoding once into an unnamed file spares every iteration of a fit from decoding again.
-        with tempfile.TemporaryFile() as file:
-            for _, block in blocks:
-                file.write(block.data)
-            file.flush()
-            return np.memmap(file, dtype, "r", shape=shape)
-    matrix = np.empty(shape, dtype)
-    for start, block in blocks:
-        matrix[start : start + len(block)] = block
+    # Decoding once into an unnamed file spares every iteration of a fit from decoding again.
+    spills = table.is_on_disk and shape[0] * shape[1] * dtype.itemsize > memory_limit
+    matrix = spilled_array(shape, dtype) if spills else np.empty(shape, dtype)
+    for start, block in _checked_blocks(table, columns, dtype):
+        write_rows(matrix, start, block)
     return matrix
 
 

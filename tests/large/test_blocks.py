@@ -198,16 +198,6 @@ def test_slices_are_all_that_is_asked_of_an_array(blobs, small_blocks, assert_sa
     assert max(asked) == 700
 
 
-def test_cgroup_limits_of_both_versions_are_read(tmp_path, monkeypatch):
-    files = {"own": "4:memory:/a/b\n3:cpu:/\n0::/c/d\n", "memory/a/memory.limit_in_bytes": "7\n"}
-    for name, text in (files | {"c/d/memory.max": "max\n", "c/memory.max": "9\n"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(room, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(room, "_OWN_CGROUPS", tmp_path / "own")
-    assert list(room._cgroup_limits()) == [7, 9]
-
-
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
 @pytest.mark.parametrize("gathered_bytes", [0, 1 << 25])
 def test_many_chunks_and_weights_in_other_chunks(blobs, assert_same_fit, monkeypatch, scheduler, gathered_bytes):
