@@ -13,6 +13,7 @@ from statistics import mode
 import polars as pl
 
 from .header import HEAD_ROWS, count_filled, find_top, table_below, text_frame
+from .memory import POLARS_CELL_BYTES, PYTHON_CELL_BYTES, check_cells, count_lines
 from .numerals import looks_numeric
 from .table import Table, source_label
 
@@ -53,8 +54,11 @@ def read_delimited(source: str, text: str, header: bool | None) -> Table:
     if not found_header and header is None and top and count_filled(head[top - 1]) == width - 1 > 1:
         raise ValueError(f"{source_label(source)}: row {top} has {width - 1} names for {width} columns")
 
+    n_cells = count_lines(text) * width
+    check_cells(source_label(source), len(text), n_cells, POLARS_CELL_BYTES)
     cells = _split_quickly(text, dialect, head[:top], width)
     if cells is None:
+        check_cells(source_label(source), len(text), n_cells, PYTHON_CELL_BYTES)
         cells = text_frame(list(_checked_rows(source_label(source), text, dialect, top, width)))
     table = table_below(source, cells, top, found_header if header is None else header)
     table.separator = dialect.separator

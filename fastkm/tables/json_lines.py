@@ -4,10 +4,13 @@ import json
 
 import polars as pl
 
+from .memory import POLARS_CELL_BYTES, check_cells, count_lines
 from .table import Table, source_label
 
 
 def read_json_lines(source: str, text: str) -> Table:
+    # A comma or the end of a line follows each value, and each line is also split off as a string.
+    check_cells(source_label(source), len(text), text.count(",") + 2 * count_lines(text), POLARS_CELL_BYTES)
     if text.lstrip().startswith("["):  # The same records, saved as one array.
         frame = pl.read_json(text.encode(), infer_schema_length=None)
         return Table(source, frame, row_numbers=pl.int_range(1, frame.height + 1, eager=True))

@@ -1,6 +1,5 @@
 """Opening a file with the reader for its format."""
 
-import gzip
 import io
 import json
 import os
@@ -14,6 +13,7 @@ from .arrays import ArrayTable
 from .delimited import read_delimited
 from .errors import explained, quoted
 from .json_lines import read_json_lines
+from .memory import PYTHON_CELL_BYTES, check_cells, count_lines, decompress_gzip
 from .table import Table, source_label
 from .workbook import read_workbook
 
@@ -75,6 +75,7 @@ def read_documents(
         table = read_table(source, encoding=encoding, **table_options)
     else:
         text, _ = _read_text(source, encoding)
+        check_cells(source_label(source), len(text), count_lines(text), PYTHON_CELL_BYTES)
         # Unlike splitlines(), this keeps form feeds and Unicode separators inside their document.
         lines = [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
         table = Table(source, pl.DataFrame({name: lines}))
@@ -91,7 +92,7 @@ def _read_text(source: str, encoding: str | None) -> tuple[str, str]:
     data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     if data.startswith(b"\x1f\x8b"):
         with explained(f"cannot read {label}"):
-            data = gzip.decompress(data)
+            data = decompress_gzip(label, data)
     encoding = encoding or json.detect_encoding(data)  # UTF-8, -16 or -32, by the first bytes.
     try:
         text = data.decode(encoding).removeprefix("\ufeff")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from .errors import explained, quoted
+from .memory import POLARS_CELL_BYTES, check_cells
 from .names import find_column
 
 SAMPLE_ROWS = 10_000
@@ -62,6 +63,8 @@ class Table:
         """A whole column as text, with one spelling of each accent and "" for an empty cell."""
         with explained(f"{self.label}: column {quoted(name)} does not hold text"):
             cells = pl.concat(batch.to_series().cast(pl.String) for batch in self.batches([name]))
+        # Parquet stores a repeated text once, so a small file may hold a huge column.
+        check_cells(self.label, int(cells.str.len_bytes().cast(pl.Int64).sum()), len(cells), POLARS_CELL_BYTES)
         return cells.fill_null("").str.normalize("NFC")
 
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:

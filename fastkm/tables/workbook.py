@@ -4,12 +4,16 @@ from python_calamine import CalamineWorkbook
 
 from .errors import listed, quoted
 from .header import HEAD_ROWS, count_filled, find_top, table_below, text_frame
+from .memory import PYTHON_CELL_BYTES, check_cells, check_zip
 from .table import Table
 
 
 def read_workbook(source: str, sheet: str | None, header: bool | None) -> Table:
     """The named sheet, or else the first that holds a table rather than a cover note."""
     with open(source, "rb") as file:
+        if file.read(2) == b"PK":  # Every format but .xls is a ZIP archive.
+            check_zip(source, file)
+        file.seek(0)
         workbook = CalamineWorkbook.from_filelike(file)
     names = workbook.sheet_names
     if sheet is None:
@@ -17,8 +21,10 @@ def read_workbook(source: str, sheet: str | None, header: bool | None) -> Table:
     elif sheet not in names:
         raise ValueError(f"{source} has no sheet {quoted(sheet)}; its sheets are {listed(names)}")
 
-    values = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-    rows = [list(map(_as_text, row)) for row in values]
+    cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False)
+    last_row, last_column = cells.end or (0, 0)  # One stray cell far from the table makes all between them count.
+    check_cells(f"{source}: sheet {quoted(sheet)}", 0, (last_row + 1) * (last_column + 1), PYTHON_CELL_BYTES)
+    rows = [list(map(_as_text, row)) for row in cells.to_python(skip_empty_area=False)]
     if not any(map(count_filled, rows[:HEAD_ROWS])):
         raise ValueError(f"{source}: sheet {quoted(sheet)} is empty")
     top, found_header = find_top(rows[:HEAD_ROWS])
