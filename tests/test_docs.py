@@ -1,6 +1,9 @@
 """The examples in the manual run, and its links lead somewhere."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +22,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "example"}
     for example in examples(page):
-        exec(compile(example, str(page), "exec"), namespace)
+        if '__name__ == "__main__"' in example:  # It starts processes that import it, so it must be a script.
+            Path("example.py").write_text(example, encoding="utf-8")
+            environment = os.environ | {"PYTHONPATH": str(ROOT)}
+            subprocess.run([sys.executable, "example.py"], env=environment, check=True, timeout=600)
+        else:
+            exec(compile(example, str(page), "exec"), namespace)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,7 +23,7 @@ from ..lazy import lazy
 from ..space import Space
 from ..validation import column_names
 from .blocked import BlockPoints, BlockSource, Job
-from .dask_arrays import as_row_chunks, as_weight_chunks
+from .dask_arrays import as_chunks
 from .resident import ResidentBlock
 from .room import fits_comfortably
 
@@ -72,8 +72,8 @@ def _unless_error(result: Any) -> Any:
 
 class DaskSource(BlockSource):
     def __init__(self, X: Any, sample_weight: Any = None) -> None:
-        self.names, self._rows = column_names(X), as_row_chunks(X)
-        rows, weights = self._rows, as_weight_chunks(sample_weight, self._rows)
+        rows, weights = as_chunks(X, sample_weight)
+        self.names, self._rows = column_names(X), rows
         self.shape, self.is_weighted = rows.shape, weights is not None
         self.dtype = np.dtype(np.float32 if rows.dtype == np.float32 else np.float64)
         self._chunk_numbers = np.flatnonzero(rows.chunks[0]).tolist()

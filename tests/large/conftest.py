@@ -1,6 +1,10 @@
+import contextlib
+
 import numpy as np
 import pytest
+from distributed import Client, LocalCluster
 
+from fastkm import kmeans
 from fastkm.data import disk, room
 
 
@@ -35,3 +39,25 @@ def assert_same_fit():
         assert model.stop_reason == expected.stop_reason
 
     return check
+
+
+@pytest.fixture(scope="session")
+def start_cluster():
+    """A context with a client of two worker processes, on loopback."""
+
+    @contextlib.contextmanager
+    def start():
+        kmeans(np.eye(3), 2)
+        with (
+            LocalCluster(
+                n_workers=2,
+                threads_per_worker=2,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            ) as cluster,
+            Client(cluster) as client,
+        ):
+            yield client
+
+    return start

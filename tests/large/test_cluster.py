@@ -8,24 +8,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 
 from fastkm import KMeans, kmeans
 
 
 @pytest.fixture(scope="module")
-def client():
-    kmeans(np.eye(3), 2)
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+def client(start_cluster):
+    with start_cluster() as client:
         yield client
 
 
