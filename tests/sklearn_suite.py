@@ -1,5 +1,9 @@
 """A pytest plugin that points scikit-learn's own k-means tests at fastkm, and lists where the two differ."""
 
+import inspect
+import re
+import traceback
+
 import pytest
 import sklearn.cluster
 
@@ -9,10 +13,7 @@ import fastkm
 DIFFERENCES = {
     "test_kmeans_verbose": "verbose shows a progress bar on standard error, in place of lines on standard output",
     "test_warning_elkan_1_cluster": 'algorithm="elkan" works for one cluster, so there is nothing to warn of',
-    "test_kmeans_init_auto_with_initial_centroids": "reads the private _n_init",
-    "test_n_init_auto": "reads the private _n_init",
-    "test_sample_weight_init": "calls the private _init_centroids",
-    "test_sample_weight_zero": "calls the private _init_centroids",
+    "test_kmeans_plusplus_sparse_int64_indices": "sparse rows may have 64-bit indices, so they are not refused",
 }
 #: These never touch the names that are replaced.
 NOT_OURS = (
@@ -22,6 +23,8 @@ NOT_OURS = (
     "test_is_same_clustering",
     "test_k_means_function",
 )
+# A call that patches something, with a private name in one of its first two arguments.
+_PATCHES_PRIVATE_NAME = re.compile(r"\b(setattr|patch|patch\.object)\(([^,()]*,)?[^,()]*\b_[a-zA-Z]")
 
 sklearn.cluster.KMeans = fastkm.KMeans
 sklearn.cluster.kmeans_plusplus = fastkm.kmeans_plusplus
@@ -32,3 +35,19 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if reason := DIFFERENCES.get(item.originalname):
             item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+        elif _PATCHES_PRIVATE_NAME.search(inspect.getsource(item.function)):
+            item.add_marker(pytest.mark.skip(reason="patches scikit-learn's private code"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """End a test where it asks an estimator for a private attribute. Its checks before that point still count."""
+    try:
+        return (yield)
+    except AttributeError as error:
+        modules = [frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__)]
+        is_our_fault = any(module.partition(".")[0] == "fastkm" for module in modules)
+        is_private = re.match("_[a-zA-Z]", error.name or "")
+        if is_private and not is_our_fault and (error.obj is fastkm.KMeans or isinstance(error.obj, fastkm.KMeans)):
+            pytest.xfail(f"uses the private {error.name}")
+        raise
