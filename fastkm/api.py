@@ -10,8 +10,8 @@ from .model import Model
 from .moments import settled_moments
 from .options import Options
 from .problem import Problem
+from .sampling import coreset, seeding_size
 from .seeding.plusplus import plusplus_rows
-from .seeding.sample import importance_sample, sample_size
 from .validation import check_choice, check_count
 from .weighting import DISPERSIONS, SCALES, dispersion
 
@@ -51,7 +51,7 @@ def kmeans_plusplus(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of "
             f"n_samples {problem.points.n}."
         )
-    sample = importance_sample(problem.points, n_clusters, sample_size(n_clusters), problem.rng)
+    sample = coreset(problem.points, n_clusters, seeding_size(n_clusters), problem.rng)
     rows = plusplus_rows(sample.points, n_clusters, problem.rng, n_local_trials)
     return problem.space.external(sample.points.values(rows)), sample.indices[rows]
 

@@ -13,6 +13,8 @@ from .space import Space
 _CANDIDATES_PER_REPAIR = 16
 # A run that is this many of its last gains above its rival will not catch up.
 _HOPELESS = 12
+# Centres are subtracted this many at a time, to spare a copy of them all.
+_PART = 1024
 
 
 class Rules(NamedTuple):
@@ -25,6 +27,8 @@ class Rules(NamedTuple):
     least_gain: float = -np.inf
     #: or too little to ever get below this internal RSS.
     rival: float = np.inf
+    #: A run is also "stalled", and keeps its centres, once the means would gain less than this share of the RSS.
+    least_update: float = -np.inf
 
     def has_stalled(self, rss: float, gain: float) -> bool:
         return gain < self.least_gain * rss or rss - self.rival > _HOPELESS * gain
@@ -70,19 +74,30 @@ def converge(
     """Iterate from `centers`. With the `earlier` iterations of a run, carry that run on."""
     history, previous = list(earlier), np.inf
     totals = assigner.step(centers)
-    while True:
+    reason = None
+    while not reason and len(history) < rules.max_iter:
         means, (rss, moved, n_empty, shift) = totals.means(centers, space)
-        repaired = n_empty > 0 and rss > 0
+        is_exact = fits_exactly(rss, totals, space)
+        repaired = n_empty > 0 and not is_exact
         if repaired:
             means = _repair(assigner, totals, means, space)
             shift = float(space.squared_norms(means - centers).sum())
+        is_negligible = (
+            rules.least_update > 0
+            and shift > 0
+            and not repaired
+            and _gain_of_update(totals, centers, means, space) < rules.least_update * rss
+        )
+        if is_negligible or (is_exact and rss > 0):
+            means, shift = centers, 0.0
         history.append(Iteration(space.inertia(rss), int(moved), space.inertia(shift)))
 
-        reason = None
         if observe is not None and observe(history, means):
             reason = "callback"
         elif history[-1].inertia <= rules.inertia:
             reason = "inertia"
+        elif is_negligible and not is_exact:
+            reason = "stalled"
         elif moved == 0 and (previous < np.inf or shift == 0) and not repaired:
             reason = "labels"
         elif shift <= rules.shift and not repaired:
@@ -91,13 +106,24 @@ def converge(
             reason = "stalled"
         previous = rss
 
-        if shift > 0 or (means != centers).any():
+        if shift > 0 or (means is not centers and (means != centers).any()):
             centers, totals = means, assigner.step(means)
             if reason == "centers" and not totals.counts.all():
                 reason = None  # The last small move emptied a cluster, which the next iteration repairs.
-        if reason or len(history) >= rules.max_iter:
-            figures = Totals(NO_VALUES, totals.figures)
-            return Run(centers, float(totals.rss.sum()), figures, assigner, history, reason or "max_iter")
+    figures = Totals(NO_VALUES, totals.figures)
+    return Run(centers, float(totals.rss.sum()), figures, assigner, history, reason or "max_iter")
+
+
+def fits_exactly(rss: float, totals: Totals, space: Space) -> bool:
+    """Whether every row lies on its centre. Scaling to unit length rounds, so for cosine that is never quite so."""
+    return rss <= ((2 * float(np.finfo(space.dtype).eps)) ** 2 * totals.weights.sum() if space.is_cosine else 0)
+
+
+def _gain_of_update(totals: Totals, centers: np.ndarray, means: np.ndarray, space: Space) -> float:
+    """What the RSS falls by when the centres move to the means, before any row changes cluster. For cosine, at most."""
+    parts = (slice(first, first + _PART) for first in range(0, len(centers), _PART))
+    weights = totals.weights
+    return sum(float(weights[part] @ space.squared_norms(means[part] - centers[part])) for part in parts)
 
 
 def _repair(assigner: Assigner, totals: Totals, means: np.ndarray, space: Space) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from .data import Points, Source
 from .data.dense import DensePoints, DenseSource
+from .efforts import Effort
 from .validation import MOST_DENSE_FEATURES, TooLargeError
 
 #: Kernels hold row numbers and labels in int32, and pad both to whole tiles.
@@ -11,8 +12,6 @@ MOST_ROWS_IN_MEMORY = MOST_CLUSTERS = 2_000_000_000
 _TRIFLE = 1 << 26
 # What a dense fit cannot do without. Narrow rows are also sorted into tiles.
 _BYTES_PER_ROW, _BYTES_PER_NARROW_ROW, _NARROW = 20, 44, 4
-# Float64 copies of the centres at the peak. A search holds several runs at once.
-_CENTER_COPIES = {"draft": 8, "plain": 8, "auto": 24, "best": 24}
 
 
 def check_size(source: Source) -> None:
@@ -29,7 +28,7 @@ def check_size(source: Source) -> None:
         )
 
 
-def check_fit(source: Source, k: int, effort: str) -> None:
+def check_fit(source: Source, k: int, effort: Effort) -> None:
     if k > MOST_CLUSTERS:
         raise TooLargeError(f"Expected at most {MOST_CLUSTERS:,} clusters; got {k:,}.")
     source.check_room(k)
@@ -42,7 +41,7 @@ def check_fit(source: Source, k: int, effort: str) -> None:
         _require(needed, f"Fitting {k:,} clusters to {n:,} rows of {d:,} features", advice)
 
 
-def trim_budget(points: Points, k: int, effort: str) -> None:
+def trim_budget(points: Points, k: int, effort: Effort) -> None:
     """Keep the forms of the rows that only save time within the memory that is left. No result depends on them."""
     if isinstance(points, DensePoints) and (budget := points.layout.budget) > _TRIFLE:
         # The centres come out of the same allowance, but for a part that has room of its own.
@@ -62,11 +61,11 @@ def _is_in_memory(source: Source) -> bool:
     return isinstance(source, DenseSource) or source.is_sparse
 
 
-def _center_bytes(d: int, k: int, effort: str) -> int:
-    return 8 * _CENTER_COPIES[effort] * k * d
+def _center_bytes(d: int, k: int, effort: Effort) -> int:
+    return 8 * effort.center_copies * k * d
 
 
-def _fit_bytes(source: Source, k: int, effort: str) -> int:
+def _fit_bytes(source: Source, k: int, effort: Effort) -> int:
     n, d = source.shape
     row_bytes = _BYTES_PER_NARROW_ROW if d <= _NARROW else _BYTES_PER_ROW
     return _center_bytes(d, k, effort) + n * row_bytes * isinstance(source, DenseSource)

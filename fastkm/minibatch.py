@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .batches import BatchProblem, Schedule
+from .batches import BatchOptions, empty_stream, fit_in_batches
 from .estimator import ModelFace
 from .kernels.threads import limit_threads
 from .options import Options
+from .problem import Problem
 from .validation import check_amount, check_count
 
 _RANDOM_RESTARTS = 3
@@ -18,8 +19,8 @@ _OPTIONS = ("init", "max_iter", "tol", "feature_weights", "scale", "metric", "n_
 class MiniBatchKMeans(ModelFace):
     """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
 
-    `fit` takes steps on one batch while they pay, and then draws one four times as large, up to 48
-    to 1,024 rows a cluster. One step on all rows ends it. `partial_fit` keeps running means, as scikit-learn's does.
+    `fit` learns from batches of a weighted sample, and ends with one pass over all rows, so its labels are exact.
+    Narrow, sparse or few rows make a single batch. `partial_fit` keeps running means, as scikit-learn's does.
 
     Parameters
     ----------
@@ -28,21 +29,22 @@ class MiniBatchKMeans(ModelFace):
     max_iter : int
         The steps on batches together take at most this many times the rows of X.
     batch_size : int
-        The size of the first batch.
+        The least size of a batch. Batches have about 24 rows for each cluster if that is more.
     compute_labels : bool
         Whether to keep `labels_`. If not, `partial_fit` labels a batch once, before the centres move.
     tol : float
-        A batch is left once a step moves the centres by at most this, relative to the data's variance.
+        Learning ends once a pass moves the centres by at most this, relative to the data's variance.
     max_no_improvement : int or None
-        On the largest batch, the fit ends once this many steps in all have gained less than 0.2% of RSS.
-        With None the batches grow to all rows, and the fit ends as that of `KMeans` does.
+        Passes over several batches go on until this many steps have been in passes that gained under 0.2% of RSS.
+        With None, iterations on all rows follow, and the fit ends as that of `KMeans` does.
     init_size : int or None
-        The rows to seed on: by default one to three batches, and at least three for each cluster.
+        The rows of a single batch, or of a stream's first, to seed on: by default one to three times
+        `batch_size`, and at least three for each cluster.
     n_init : int or "auto"
         Seedings to choose from. "auto" is 3 for "random" and callables, else 1.
     reassignment_ratio : float
-        A centre with less than this share of the heaviest one's weight moves. In `fit` it splits a costly
-        cluster, if that lowers the RSS. In `partial_fit` it goes to a badly served row, if it has won none lately.
+        With 0, centres only follow their rows. Otherwise a centre also moves elsewhere where that lowers the RSS.
+        In `partial_fit`, so does one with less than this share of the heaviest one's weight that has won no row lately.
     """
 
     __module__ = "fastkm"  # Pickles name the class by its public path.
@@ -90,7 +92,7 @@ class MiniBatchKMeans(ModelFace):
         n_init = _RANDOM_RESTARTS if is_random and self.n_init == "auto" else self.n_init
         return Options(n_init=n_init, **{name: getattr(self, name) for name in _OPTIONS})
 
-    def _schedule(self) -> Schedule:
+    def _batch_options(self) -> BatchOptions:
         check_count("n_clusters", self.n_clusters)
         check_count("batch_size", self.batch_size)
         check_amount("reassignment_ratio", self.reassignment_ratio)
@@ -106,15 +108,15 @@ class MiniBatchKMeans(ModelFace):
             message = f"init_size={init_size} should be larger than n_clusters={self.n_clusters}; using 3 * n_clusters."
             warnings.warn(message, RuntimeWarning, stacklevel=3)
             init_size = 3 * self.n_clusters
-        return Schedule(
+        return BatchOptions(
             self.batch_size, init_size, self.max_no_improvement, self.reassignment_ratio, self.compute_labels
         )
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X from random batches of them."""
-        options, schedule = self._options(), self._schedule()
+        options, batches = self._options(), self._batch_options()
         with limit_threads(self.n_threads):
-            fit = BatchProblem(X, sample_weight, options).fit_in_batches(self.n_clusters, schedule)
+            fit = fit_in_batches(Problem(X, sample_weight, options), self.n_clusters, batches)
         self._adopt(fit.model)
         self.n_steps_, self.n_iter_ = fit.n_steps, fit.n_passes
         return self
@@ -126,10 +128,10 @@ class MiniBatchKMeans(ModelFace):
             self._feed(X, sample_weight, self.reassignment_ratio, self.compute_labels)
             self.n_steps_ = vars(self).get("n_steps_", 0) + 1
             return self
-        options, schedule = self._options(), self._schedule()
+        options, batches = self._options(), self._batch_options()
         with limit_threads(self.n_threads):
-            problem = BatchProblem(X, sample_weight, options)
-            stream = problem.empty_stream(self.n_clusters, schedule.init_size)
+            problem = Problem(X, sample_weight, options)
+            stream = empty_stream(problem, self.n_clusters, batches.init_size)
             stream = stream.feed(problem.source, None, self.reassignment_ratio, self.compute_labels)
         self.n_steps_ = 1
         return self._adopt(stream.model, stream.checkpoint())

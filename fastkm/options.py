@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from .assigners.choice import ALGORITHMS
+from .efforts import EFFORTS, Effort
 from .seeding import METHODS
 from .space import METRICS
 from .validation import check_amount, check_choice, check_count, check_random_state
 from .weighting import SCALES
-
-EFFORTS = ("auto", "draft", "plain", "best")
 
 
 @dataclasses.dataclass
@@ -41,10 +40,10 @@ class Options:
         return cls(**options)
 
     @property
-    def resolved_effort(self) -> str:
+    def resolved_effort(self) -> Effort:
         """From centres given as an array, "auto" does not search."""
         is_array = not (isinstance(self.init, str) or callable(self.init))
-        return "plain" if is_array and self.effort == "auto" else self.effort
+        return EFFORTS["plain" if is_array and self.effort == "auto" else self.effort]
 
     def __post_init__(self) -> None:
         if isinstance(self.init, str) or not (callable(self.init) or hasattr(self.init, "__len__")):

@@ -11,7 +11,7 @@ from .display import printable
 from .kernels.threads import limit_threads
 from .model import Model
 from .projection import coordinates, project
-from .seeding.sample import Sample, draw_sample
+from .sampling import Sample, gather, sampler_around
 from .summary import as_model, names_of, summarize
 
 try:
@@ -56,11 +56,10 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
     represented by a sample that keeps small, remote clusters.
     """
     model, source = as_model(model), open_source(X)
-    names, centers = names_of(model, source, feature_names), model.space.internal(model.centers)
     with limit_threads(model.n_threads):
-        # Half of the draws favour rows far from the bulk.
-        bulk = centers[[np.argmax(model.cluster_sizes)]]
-        sample = draw_sample(model.place(source), _MOST_DOTS, np.random.default_rng(0), bulk)
+        points, names = model.place(source), names_of(model, source, feature_names)
+        centers = model.space.internal(model.centers)
+        sample = gather(points, sampler_around(points, centers, _MOST_DOTS, np.random.default_rng(0)))
         labels = sample.points.nearest(centers)
         dots, marks, titles = _plane(model, sample, labels, names)
     ax, palette = _axes(ax), _palette(model.n_clusters)

@@ -3,22 +3,24 @@
 import contextlib
 import sys
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .data import Points, open_source
-from .driver import Rules, Run, converge
+from .driver import Rules, Run
+from .efforts import Effort
 from .lazy import lazy
 from .limits import check_fit, check_size, trim_budget
 from .model import Model
 from .moments import Moments, settled_moments
 from .options import Options
 from .progress import Reporter
+from .sampling import draw_all, gather
+from .search.pipeline import Pipeline, Start
 from .search.restarts import best_run
 from .space import Space
-from .validation import as_generator, as_matrix, check_count, check_finite
+from .validation import as_generator, as_matrix, check_count, check_finite, column_names, matching_columns
 
 _RANDOM_RESTARTS = 10
 _FARTHEST_START = 1e140
@@ -59,19 +61,7 @@ class Problem:
             check_fit(self.source, int(k), self.options.resolved_effort)
 
     def fit(self, k: int) -> Model:
-        self.check_n_clusters(k)
-        options, starts = self.options, self._starts(k)
-        effort, points = options.resolved_effort, self._weighty_points()
-        trim_budget(points, int(k), effort)
-        with contextlib.closing(Reporter(self.space, options.callback, options.verbose, len(starts))) as reporter:
-            if effort == "plain" and len(starts) == 1 and callable(starts[0]):  # Nothing is left to chance.
-                run = converge(points.assigner(int(k)), starts[0](), self.space, self.rules, reporter.observer(0))
-            else:
-                search_each = len(starts) == 1 or options.n_init != "auto" or effort == "best"
-                run = best_run(points, int(k), starts, self.rules, effort, self.rng, reporter, search_each)
-        if points is not self.points:
-            assigner = self.points.assigner(int(k))
-            run = run._replace(assigner=assigner, totals=assigner.step(run.centers))
+        run, _ = self.best_run(k, self.options.resolved_effort)
         n_found = np.count_nonzero(run.totals.counts)
         if n_found < k:
             # Users of scikit-learn filter by its class, a UserWarning. The others need not wait for it to load.
@@ -82,6 +72,24 @@ class Problem:
             )
             warnings.warn(message, category, stacklevel=3)
         return self.model(run)
+
+    def best_run(self, k: int, effort: Effort, search_each: bool | None = None) -> tuple[Run, Pipeline]:
+        """The lowest restart, on all rows. By default each restart that `n_init` asks for has a search of its own."""
+        self.check_n_clusters(k)
+        options, (start, n_restarts), points = self.options, self.start(k), self._weighty_points()
+        trim_budget(points, int(k), effort)
+        if search_each is None:
+            search_each = options.n_init != "auto" or effort.is_thorough or not effort.search
+        with contextlib.closing(Reporter(self.space, options.callback, options.verbose, n_restarts)) as reporter:
+            # Where nothing is left to chance, the fit takes no number from NumPy's global generator.
+            is_certain = callable(start) and effort.sample_iterations == 0 and n_restarts == 1
+            rng: Any = None if is_certain else self.rng
+            pipeline = Pipeline(points, int(k), start, self.rules, effort, rng)
+            run = best_run(pipeline, n_restarts, rng, reporter, search_each or n_restarts == 1)
+        if points is not self.points:
+            assigner = self.points.assigner(int(k))
+            run = run._replace(assigner=assigner, totals=assigner.step(run.centers))
+        return run, pipeline
 
     def model(self, run: Run) -> Model:
         """The result of a run on all rows."""
@@ -108,25 +116,26 @@ class Problem:
         """Without the rows of weight 0, if the copy is small, so that a search takes the very same steps."""
         points = self.points
         if points.n_positive < points.n and points.n_positive * self.space.d <= _MOST_COPIED_CELLS:
-            return points.subset(*points.positive())
+            return gather(points, draw_all).points
         return points
 
-    def _starts(self, k: int) -> list[str | Callable[[], np.ndarray]]:
+    def start(self, k: int) -> tuple[Start, int]:
+        """What each restart starts from, and the number of restarts."""
         init, n_init = self.options.init, self.options.n_init
         if isinstance(init, str):
-            default = _RANDOM_RESTARTS if init == "random" else 1
-            return [init] * (default if isinstance(n_init, str) else n_init)
+            return init, (_RANDOM_RESTARTS if init == "random" else 1) if isinstance(n_init, str) else n_init
         if callable(init):
             state = np.random.RandomState(self.rng.integers(2**32))
             count = _RANDOM_RESTARTS if isinstance(n_init, str) else n_init
-            return [lambda: self._given_centers(init(self._X, k, random_state=state), k)] * count
+            return lambda: self._given_centers(init(self._X, k, random_state=state), k), count
         if n_init not in ("auto", 1):
             message = f"Explicit initial center position passed: performing only one init instead of n_init={n_init}."
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
-        return [lambda: self._given_centers(init, k)]
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
+        return lambda: self._given_centers(init, k), 1
 
     def _given_centers(self, centers: Any, k: int) -> np.ndarray:
-        centers = as_matrix(centers.toarray() if hasattr(centers, "toarray") else centers, "init")
+        order = matching_columns(column_names(centers), self.source.names)
+        centers = as_matrix(centers.toarray() if hasattr(centers, "toarray") else centers, "init")[:, order]
         for size, expected, unit in zip(
             centers.shape, (k, self.space.d), ("clusters", "features of the data"), strict=True
         ):

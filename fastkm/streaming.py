@@ -1,5 +1,6 @@
 """Centres that follow a stream of batches: each is the running mean of the rows that it has won."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,18 @@ from .assigners.totals import Assigner, Totals
 from .data import Points, open_source
 from .driver import Iteration
 from .model import Model
+from .sampling import gather, sampler_around
+from .search.relocation import relocate
 from .search.starved import reassign_starved
 from .space import Space
 
 # A starved centre waits until the clusters have had this many rows each, so that chance alone starves none.
 _ROWS_BETWEEN_REASSIGNMENTS = 10
+# By chance, the offset of a mean costs about as much as one row does. This many times that means a new group.
+_SURPRISE = 20
+# Centres are opened on a sample of this many rows, for a gain of this share of the batch's RSS.
+_SAMPLE_ROWS, _NOTABLE = 4096, 0.1
+_SEED_COUNTS = 8
 
 
 class Stream(NamedTuple):
@@ -48,10 +56,20 @@ class Stream(NamedTuple):
         assigner = points.assigner(len(self.centers))
         totals = assigner.step(self.centers)
         before = space.inertia(float(totals.rss.sum())), int(totals.counts.sum())
-        centers, masses = _running_means(self.centers, self.masses, totals, space)
-        wins = self.recent_wins + totals.counts
+        # A stream has no seed, so its draws follow from the batch, and the same batches give the same model.
+        draws = functools.partial(np.random.default_rng, totals.counts[:_SEED_COUNTS].astype(np.int64))
+        centers, masses, wins = self.centers, self.masses, self.recent_wins
+        means = totals.means(centers, space)[0]
+        if reassignment_ratio > 0 and masses.any() and _is_surprising(centers, means, totals, space):
+            sample = gather(points, sampler_around(points, centers, _SAMPLE_ROWS, draws()))
+            moved = relocate(sample, centers, masses, _NOTABLE * totals.rss.sum(), draws(), counts_sample=False)
+            if moved is not None:
+                centers, masses, totals = *moved, assigner.step(moved.centers)
+                means = totals.means(centers, space)[0]
+        centers, masses = _running_means(centers, masses, means, totals.weights, space)
+        wins = wins + totals.counts
         if wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all():
-            reassign_starved(points, centers, masses, reassignment_ratio, may_move=wins == 0)
+            reassign_starved(points, centers, masses, reassignment_ratio, wins == 0, draws)
             wins[:] = 0
         iteration = Iteration(*before, space.inertia(float(space.squared_norms(centers - self.centers).sum())))
         reported = space.external(centers)
@@ -87,12 +105,20 @@ class Stream(NamedTuple):
         )
 
 
+def _is_surprising(centers: np.ndarray, means: np.ndarray, totals: Totals, space: Space) -> bool:
+    """Whether the mean of a cluster's new rows lies farther from its centre than chance would put it."""
+    offsets = totals.weights * space.squared_norms(means - centers)
+    n_free = totals.counts.sum() - np.count_nonzero(totals.counts)
+    return bool(offsets.max() * max(n_free, 1) > _SURPRISE * (totals.rss.sum() - offsets.sum()))
+
+
 def _running_means(
-    centers: np.ndarray, masses: np.ndarray, totals: Totals, space: Space
+    centers: np.ndarray, masses: np.ndarray, means: np.ndarray, weights: np.ndarray, space: Space
 ) -> tuple[np.ndarray, np.ndarray]:
-    means, masses = totals.means(centers, space)[0], masses + totals.weights
+    """From the means and the weights of a batch. It overwrites `means`."""
+    masses = masses + weights
     means -= centers
-    means *= (totals.weights / np.where(masses > 0, masses, 1))[:, None]
+    means *= (weights / np.where(masses > 0, masses, 1))[:, None]
     means += centers
     if space.is_cosine:
         lengths = np.sqrt(space.squared_norms(means))

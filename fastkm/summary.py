@@ -1,6 +1,7 @@
 """What each cluster of a fit is like."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,6 @@ from .display import format_table
 from .kernels.threads import limit_threads
 from .model import Model
 from .moments import settled_moments
-from .seeding.sample import draw_sample, sample_size
 from .validation import check_count
 
 _MOST_PRINTED_COLUMNS = 12
@@ -117,18 +117,28 @@ def _strongest(contrasts: np.ndarray, count: int) -> np.ndarray:
 
 
 def _typical_rows(points: Points, labels: Any, centers: np.ndarray, count: int) -> list[np.ndarray]:
-    """Rows that are not in memory are represented by a sample."""
-    if isinstance(points, LocalPoints):
-        local, indices = points, np.arange(points.n)
-    else:
-        local, indices, _ = draw_sample(points, sample_size(len(centers)), np.random.default_rng(0), centers)
-        labels = local.nearest(centers)
-    distances = np.where(local.weights > 0, local.own_distances(centers, labels), np.inf)
-    typical = np.full((count, len(centers)), -1)
-    for rows in typical:
-        least = np.full(len(centers), np.inf)
+    parts = points.map_blocks(functools.partial(_nearest_in_block, centers, count), labels)
+    rows, labels, distances = map(np.concatenate, zip(*parts, strict=True))
+    return [rows[places[places >= 0]] for places in _nearest_of_each(labels, distances, len(centers), count).T]
+
+
+def _nearest_in_block(
+    centers: np.ndarray, count: int, points: LocalPoints, first_row: int, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    distances = points.own_distances(points.space.pad(centers[:, : points.space.d]), labels)
+    distances[points.weights == 0] = np.inf
+    places = _nearest_of_each(labels, distances.copy(), len(centers), count)
+    rows = np.sort(places[places >= 0])
+    return rows + first_row, labels[rows], distances[rows]
+
+
+def _nearest_of_each(labels: np.ndarray, distances: np.ndarray, k: int, count: int) -> np.ndarray:
+    """[rank, cluster]: the place of a least distance, the earliest on a tie, or -1. It overwrites `distances`."""
+    ranked = np.full((count, k), -1)
+    for places in ranked:
+        least = np.full(k, np.inf)
         np.minimum.at(least, labels, distances)
         nearest = np.flatnonzero((distances == least[labels]) & (distances < np.inf))
         clusters, firsts = np.unique(labels[nearest], return_index=True)
-        rows[clusters], distances[nearest[firsts]] = indices[nearest[firsts]], np.inf
-    return [rows[rows >= 0] for rows in typical.T]
+        places[clusters], distances[nearest[firsts]] = nearest[firsts], np.inf
+    return ranked

@@ -38,6 +38,16 @@ def column_names(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def matching_columns(given: list[str] | None, wanted: list[str] | None) -> Any:
+    """The index that puts the columns of `init` in the order of those of X. Without names they go by position."""
+    if not given or not wanted or given == wanted or len(given) != len(wanted):
+        return slice(None)
+    places = {name: place for place, name in enumerate(given)}
+    if len(places) < len(given) or places.keys() != set(wanted):
+        raise ValueError(f"Expected init to have the columns of X, {wanted}, or no names; got {given}.")
+    return [places[name] for name in wanted]
+
+
 def describe_column(j: int, names: Sequence[str] | None) -> str:
     return f"column {j}" + (f" ({names[j]!r})" if names else "")
 
@@ -124,7 +134,15 @@ def not_finite_error(value: float, i: int, j: int, names: Sequence[str] | None, 
 
 
 def as_weights(values: Any, count: int, name: str, unit: str) -> np.ndarray:
-    """A fresh array of `count` finite weights, none negative."""
+    """A fresh array of `count` finite weights, none negative, and not all zero."""
+    weights = as_some_weights(values, count, name, unit)
+    if not weights.any():
+        raise ValueError(f"Expected {name} to have a positive weight, but all weights are zero.")
+    return weights
+
+
+def as_some_weights(values: Any, count: int, name: str, unit: str, first: int = 0) -> np.ndarray:
+    """As `as_weights`, for a part that starts at `first`, and may be all zeros."""
     try:
         values = np.asarray(values)
         if values.dtype.kind == "c":
@@ -137,23 +155,25 @@ def as_weights(values: Any, count: int, name: str, unit: str) -> np.ndarray:
     valid = (weights >= 0) & (weights < np.inf)
     if not valid.all():
         place = np.argmin(valid)
-        raise ValueError(f"Expected {name} to be finite and not negative, got {weights[place]} for {unit} {place}.")
+        found = f"{weights[place]} for {unit} {first + place}"
+        raise ValueError(f"Expected {name} to be finite and not negative, got {found}.")
     largest = weights.max()
     if largest > _MOST_WEIGHT and name == "sample_weight":
         raise ValueError(f"Expected {name} to be at most {_MOST_WEIGHT:g}, so that sums stay finite; got {largest:g}.")
-    if not largest:
-        raise ValueError(f"Expected {name} to have a positive weight, but all weights are zero.")
     return weights
 
 
 def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Weights for the kernels, to whom an empty array means ones."""
+    """Checked weights. To the kernels, an empty array means ones."""
     if sample_weight is None:
         return NO_VALUES
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = as_weights(sample_weight, n_rows, "sample_weight", "row")
-    return NO_VALUES if weights[0] == 1 and (weights == 1).all() else weights
+    return weights_for_kernels(as_weights(sample_weight, n_rows, "sample_weight", "row"))
+
+
+def weights_for_kernels(weights: np.ndarray) -> np.ndarray:
+    return NO_VALUES if not len(weights) or (weights[0] == 1 and (weights == 1).all()) else weights
 
 
 def as_codes(values: Any, n_rows: int, name: str) -> np.ndarray:

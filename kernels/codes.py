@@ -33,12 +33,18 @@ _WHOLE = 1.5 * 2**23
 ROUNDING_RATE = 24 * ROUNDOFF
 
 
-@subroutine
-def stage_for_levels(row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int) -> np.float32:
-    """Write the point to staged[s], and give the scale of its levels: 0 if it is too large to score."""
-    norm, peak = stage(row, frame, staged, s)
+@helper
+def scale_of_levels(norm: float, peak: float, n_levels: int) -> np.float32:
+    """For a point of that squared norm and largest magnitude. It is 0 if the point is too large to score."""
     scale = max(peak / n_levels, math.sqrt(norm) * (1 / _LONGEST)) + UNDERFLOW
     return np.float32(scale if norm < _WILD else 0.0)
+
+
+@subroutine
+def stage_for_levels(row: Row, frame: np.ndarray, n_levels: int, staged: np.ndarray, s: int) -> np.float32:
+    """Write the point to staged[s], and give the scale of its levels."""
+    norm, peak = stage(row, frame, staged, s)
+    return scale_of_levels(norm, peak, n_levels)
 
 
 @subroutine

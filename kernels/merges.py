@@ -17,17 +17,22 @@ def cheapest_merges(
     weights: np.ndarray,
     masses: np.ndarray,
     clusters: np.ndarray,
+    group: int,
     partners: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """For each of `clusters`, the partner that raises the RSS least, and by how much. Negative masses are out."""
+    """For each of `clusters`, the partner that raises the RSS least, and by how much.
+
+    Partners come from the cluster's own run of `group` centres. Negative masses are out.
+    """
     crew = fork(team)
     for task in share(crew, len(clusters)):
         a = clusters[task]
-        least, partner = np.inf, a
+        least, partner, first = np.inf, a, a // group * group
+        size = min(group, len(centers) - first)
         # A tie goes to the next in a circle. If all copies of a row had one partner, each merge would outdate them all.
-        for ahead in range(a + 1, a + len(centers)):
-            b = ahead - len(centers) if ahead >= len(centers) else ahead
+        for ahead in range(a + 1, a + size):
+            b = ahead - size if ahead >= first + size else ahead
             if masses[b] >= 0:
                 share_of_b = masses[b] / (masses[a] + masses[b]) if masses[b] else 0.0
                 rate, step = masses[a] * share_of_b, at(centers, (a, 0)) - at(centers, (b, 0))

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from fastkm import kmeans, kmeans_plusplus
-from fastkm.data import room
+from fastkm.data import dense, open_source, room
 from fastkm.data.dense import DenseSource
 from fastkm.space import Space
 
@@ -103,14 +103,17 @@ def test_a_search_holds_few_copies_of_wide_centres():
 
 
 def test_the_sample_of_a_search_is_gone_before_the_finish_on_all_rows():
-    X, held = blobs(40_000, 300, 60).astype(np.float32), {}
-    start = kmeans(X, 60, random_state=0).centers
-    for name, init in ("given", start), ("searched", "k-means++"):
+    X, held = blobs(40_000, 300, 60).astype(np.float32), []
 
-        def note(_, name=name):
-            held[name] = tracemalloc.get_traced_memory()[0]
+    def note(_):
+        copies_of_rows = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, dense.__file__)])
+        held.append(sum(trace.size for trace in copies_of_rows.traces))
+        return True
 
-        tracemalloc.start()
-        kmeans(X, 60, init=init, random_state=0, callback=note)
-        tracemalloc.stop()
-    assert held["searched"] < held["given"] + 0.1 * X.nbytes
+    tracemalloc.start()
+    sample = open_source(X).place(Space(np.ones(300))).rows(np.arange(8000))
+    note(None)
+    del sample
+    kmeans(X, 60, random_state=0, callback=note)
+    tracemalloc.stop()
+    assert held[0] > 0.15 * X.nbytes and held[1] < 0.01 * X.nbytes

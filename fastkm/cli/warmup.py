@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from ..api import kmeans, kmeans_plusplus
 from ..kernels.public import assign, reduce_centroids, weighted_distances
-from ..kernels.threads import thread_count
+from ..kernels.threads import WORK_PER_CALL, limit_threads, team_for
 from ..metrics import silhouette
 from ..seeding import METHODS
 from .terminal import write
@@ -23,7 +23,8 @@ def run(arguments: Namespace) -> None:
 
 def reach_every_kernel() -> None:
     rng = np.random.default_rng(0)
-    thread_count()  # Compiles the parallel launcher.
+    with limit_threads(2):
+        team_for(WORK_PER_CALL)  # Compiles the workers.
     narrow, wide = rng.normal(size=(3000, 2)), rng.normal(size=(3000, 80))
     for rows in (narrow, narrow.astype(np.float32)):
         weighted_distances(rows, rows[:2], np.ones(2))
@@ -32,6 +33,7 @@ def reach_every_kernel() -> None:
         kmeans(rows, k, effort="plain", max_iter=1, random_state=0)
     for rows, k in (np.tile(narrow, (7, 1)), 1000), (wide, 250):  # Much work takes boxes, or 7 bits.
         kmeans_plusplus(rows, k, random_state=0)
+    kmeans(np.tile(wide, (7, 1)), 64, effort="draft", random_state=0)  # The trainer, and drawing a sample.
     # Rows too close together for float32 take the float64 seeding.
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
     mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)

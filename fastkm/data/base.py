@@ -1,7 +1,8 @@
 """What the rest of the package may ask of the data, however it is stored."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ..assigners.totals import Assigner
 from ..lazy import lazy
 from ..moments import Moments
 from ..space import Space
+
+_Result = TypeVar("_Result")
 
 
 class Source(ABC):
@@ -61,24 +64,19 @@ class Points(ABC):
         """Rows in each cluster, those of weight 0 too."""
 
     @abstractmethod
-    def draw(self, quantiles: np.ndarray, centers: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The rows at ascending `quantiles` in [0, 1) of the running total of a mass, and their shares of it.
+    def map_blocks(self, job: "BlockJob[_Result]", labels: Any = None) -> Iterable[_Result]:
+        """The job's result for each block of rows, in order. Rows in memory are one block.
 
-        The mass is a row's weight; with `centers`, half of it follows the row's RSS instead. A share is
-        given for each unit of the row's weight.
+        `labels` are an assigner's, or any array of one for each row.
         """
+
+    @abstractmethod
+    def like(self, parts: Sequence[Any], weights: np.ndarray) -> "LocalPoints":
+        """Points in memory, in the same space, from parts that `LocalPoints.rows` gave. No weights means ones."""
 
     def settle(self, labels: Any) -> Any:
         """An assigner's labels as users see them."""
         return labels
-
-    @abstractmethod
-    def positive(self) -> tuple[np.ndarray, np.ndarray]:
-        """The places and weights of all rows of positive weight. Only asked of few rows."""
-
-    @abstractmethod
-    def subset(self, indices: np.ndarray, weights: np.ndarray) -> "LocalPoints":
-        """The rows at ascending `indices`, in memory, with new weights. No weights means ones."""
 
 
 class LocalPoints(Points):
@@ -89,6 +87,10 @@ class LocalPoints(Points):
     #: For cosine, the rows of length 0. They have weight 0, label 0 and distance 1 to every centre.
     directionless = np.zeros(0, np.intp)
     is_sparse = False
+
+    @abstractmethod
+    def rows(self, indices: np.ndarray) -> Any:
+        """A copy of some rows, as X stores them."""
 
     @abstractmethod
     def values(self, indices: np.ndarray) -> np.ndarray:
@@ -114,6 +116,13 @@ class LocalPoints(Points):
     def weights(self) -> np.ndarray:
         return self.sample_weight if len(self.sample_weight) else np.ones(self.n)
 
+    def map_blocks(self, job: "BlockJob[_Result]", labels: Any = None) -> Iterable[_Result]:
+        return [job(self, 0, labels)]
+
+    def subset(self, indices: np.ndarray, weights: np.ndarray) -> "LocalPoints":
+        """The rows at ascending `indices`, with new weights."""
+        return self.like([self.rows(indices)], weights)
+
     def part(self, indices: np.ndarray) -> "LocalPoints":
         """The rows at ascending `indices`, with their own weights."""
         return self.subset(indices, self.sample_weight[indices] if len(self.sample_weight) else self.sample_weight)
@@ -133,37 +142,29 @@ class LocalPoints(Points):
         labels[self.directionless] = 0
         return labels
 
-    def costs(self, centers: np.ndarray | None) -> np.ndarray:
-        """Each row's squared distance to its nearest centre; 0 without centres, or for a row of weight 0."""
-        if centers is None:
-            return np.zeros(self.n)
-        costs = self.own_distances(centers, self.nearest(centers))
-        return np.where(self.sample_weight > 0, costs, 0) if len(self.sample_weight) else costs
-
-    def weighted(self, values: np.ndarray) -> np.ndarray:
-        return values * self.sample_weight if len(self.sample_weight) else values
+    def costs(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each row's weight times its squared distance to the centre that its label names."""
+        costs, weights = self.own_distances(centers, labels), self.sample_weight
+        return np.where(weights > 0, costs, 0) * weights if len(weights) else costs
 
     def rss(self, centers: np.ndarray) -> float:
-        return float(self.weighted(self.costs(centers)).sum())
-
-    def rows_at(self, quantiles: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, float]:
-        """The rows at `quantiles` of the running total of the weighted masses, and that total."""
-        running = np.cumsum(self.weighted(masses))
-        targets = np.clip(quantiles * running[-1], 0, np.nextafter(running[-1], 0))
-        return np.searchsorted(running, targets, "right"), running[-1]
+        return float(self.costs(centers, self.nearest(centers)).sum())
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
         return np.bincount(labels, minlength=k)
 
     def positive(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places and weights of the rows of positive weight."""
         indices = np.flatnonzero(self.weights)
         return indices, self.weights[indices]
 
-    def draw(self, quantiles: np.ndarray, centers: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        weighted = len(self.sample_weight) > 0
-        if centers is None and not weighted:
-            return (quantiles * self.n).astype(np.intp), np.full(len(quantiles), 1 / self.n)
-        masses = self.costs(centers)
-        masses += self.weighted(masses).sum() / (self.sample_weight.sum() if weighted else self.n) or 1.0
-        indices, total = self.rows_at(quantiles, masses)
-        return indices, masses[indices] / total
+    def draw(self, quantiles: np.ndarray) -> np.ndarray:
+        """The rows at `quantiles` in [0, 1) of the running total of the weights."""
+        if not len(self.sample_weight):
+            return (quantiles * self.n).astype(np.intp)
+        running = np.cumsum(self.sample_weight)
+        return np.searchsorted(running, np.minimum(quantiles * running[-1], np.nextafter(running[-1], 0)), "right")
+
+
+#: Gets a block's points, the number of its first row, and its labels if any were given. It may run in another process.
+BlockJob = Callable[[LocalPoints, int, Any], _Result]

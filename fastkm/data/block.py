@@ -11,7 +11,8 @@ import numpy as np
 
 from ..moments import Moments
 from ..space import Space
-from ..validation import NotANumberError
+from ..validation import NotANumberError, as_some_weights
+from .base import BlockJob
 from .dense import DensePoints, DenseSource
 
 
@@ -39,7 +40,7 @@ class Block:
             raise NotANumberError(f"Counting from row {first_row}: {error}") from None
         self.source.names = names
         if weights is not None:
-            self.source.sample_weight = _checked_weights(weights, first_row)
+            self.source.sample_weight = as_some_weights(weights, len(self.source.X), "sample_weight", "row", first_row)
         self.rows = slice(first_row, first_row + self.source.shape[0])
         self._placed_as: str | None = None
 
@@ -52,18 +53,6 @@ class Block:
     def own(self, centers: np.ndarray) -> np.ndarray:
         """Centres that may have crossed a network, aligned and writable again."""
         return self.points.space.pad(centers[:, : self.points.space.d])
-
-
-def _checked_weights(values: Any, first_row: int) -> np.ndarray:
-    try:
-        weights = np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Expected sample_weight to hold numbers: {error}") from None
-    invalid = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))
-    if len(invalid):
-        place = f"{weights[invalid[0]]} for row {first_row + invalid[0]}"
-        raise ValueError(f"Expected sample_weight to be finite and not negative, got {place}.")
-    return weights
 
 
 def when_placed(placement: Placement, job: Any, block: Block) -> Any:
@@ -86,11 +75,6 @@ def n_positive(block: Block) -> int:
     return block.points.n_positive
 
 
-def positive(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    indices, weights = block.points.positive()
-    return indices + block.rows.start, weights
-
-
 def nearest(centers: np.ndarray, block: Block) -> np.ndarray:
     return block.points.nearest(block.own(centers))
 
@@ -103,16 +87,5 @@ def rss(centers: np.ndarray, block: Block) -> float:
     return block.points.rss(block.own(centers))
 
 
-def weight_and_rss(centers: np.ndarray | None, block: Block) -> tuple[float, float]:
-    return block.points.weights.sum(), 0.0 if centers is None else rss(centers, block)
-
-
-def draw(centers: np.ndarray | None, floor: float, quantiles: np.ndarray, block: Block) -> tuple[np.ndarray, ...]:
-    """The rows at `quantiles` of the block's mass, and their masses for each unit of weight."""
-    masses = block.points.costs(None if centers is None else block.own(centers)) + floor
-    indices, _ = block.points.rows_at(quantiles, masses)
-    return indices + block.rows.start, masses[indices]
-
-
-def take(indices: np.ndarray, block: Block) -> np.ndarray:
-    return block.source.X[indices - block.rows.start]
+def on_points(job: BlockJob, labels: np.ndarray | None, block: Block) -> Any:
+    return job(block.points, block.rows.start, labels)

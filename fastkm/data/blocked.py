@@ -4,7 +4,7 @@ import functools
 import numbers
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,9 +16,9 @@ from ..lazy import lazy
 from ..moments import Moments
 from ..space import Space
 from . import block
-from .base import LocalPoints, Points, Source
+from .base import BlockJob, LocalPoints, Points, Source
 from .block import Block, Placement
-from .dense import DenseSource
+from .dense import joined
 
 Job = Callable[[Block], Any]
 
@@ -111,34 +111,9 @@ class BlockPoints(Points):
     def rss(self, centers: np.ndarray) -> float:
         return self.fold(partial(block.rss, centers), operator.add)
 
-    def positive(self) -> tuple[np.ndarray, np.ndarray]:
-        if self._is_uniform:
-            return np.arange(self.n), np.ones(self.n)
-        indices, weights = zip(*self.source.run_on_all(self.placed(block.positive)), strict=True)
-        return np.concatenate(indices), np.concatenate(weights)
+    def map_blocks(self, job: BlockJob, labels: Any = None) -> Iterable[Any]:
+        parts = [None] * self.source.n_blocks if labels is None else np.split(labels, self.source.starts[1:-1])
+        return self.source.run({b: self.placed(block.on_points, job, part) for b, part in enumerate(parts)})
 
-    def draw(self, quantiles: np.ndarray, centers: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        if centers is None and self._is_uniform:
-            return (quantiles * self.n).astype(np.intp), np.full(len(quantiles), 1 / self.n)
-        weights, rss = np.array(list(self.source.run_on_all(self.placed(block.weight_and_rss, centers)))).T
-        floor = rss.sum() / weights.sum() or 1.0
-        masses = rss + floor * weights
-        ends = np.cumsum(masses)
-        targets = np.minimum(quantiles * ends[-1], np.nextafter(ends[-1], 0))
-        jobs = {
-            b: self.placed(block.draw, centers, floor, 1 - (ends[b] - within) / masses[b])
-            for b, within in _by_block(targets, ends).items()
-        }
-        indices, mass = map(np.concatenate, zip(*self.source.run(jobs), strict=True))
-        return indices, mass / ends[-1]
-
-    def subset(self, indices: np.ndarray, weights: np.ndarray) -> LocalPoints:
-        jobs = {b: partial(block.take, within) for b, within in _by_block(indices, self.source.starts[1:]).items()}
-        rows = np.concatenate(list(self.source.run(jobs)))
-        return DenseSource(rows, weights if len(weights) else None).place(self.space, self.placement.algorithm)
-
-
-def _by_block(places: np.ndarray, ends: np.ndarray) -> dict[int, np.ndarray]:
-    """Ascending places, split among the blocks that have some."""
-    parts = np.split(places, np.searchsorted(places, ends[:-1]))
-    return {b: part for b, part in enumerate(parts) if len(part)}
+    def like(self, parts: Sequence[np.ndarray], weights: np.ndarray) -> LocalPoints:
+        return joined(parts, weights).place(self.space, self.placement.algorithm)

@@ -4,7 +4,7 @@ import functools
 import operator
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -22,6 +22,7 @@ from ..assigners.totals import Totals
 from ..lazy import lazy
 from ..space import Space
 from ..validation import column_names
+from .base import BlockJob
 from .blocked import BlockPoints, BlockSource, Job
 from .dask_arrays import as_chunks
 from .resident import ResidentBlock
@@ -62,6 +63,10 @@ def _merge(merge: Callable, *results: Any) -> Any:
 
 def _do(job: Job, block: ResidentBlock | ValueError) -> Any:
     return _unless_error(block).do(job)
+
+
+def _with_labels(job: BlockJob, step: Step, block: ResidentBlock) -> Any:
+    return job(block.points, block.rows.start, block.labels_at(step))
 
 
 def _unless_error(result: Any) -> Any:
@@ -175,6 +180,11 @@ class DaskPoints(BlockPoints):
         labels = self.nearest(step.centers)
         self._step_behind[labels.name] = step
         return labels
+
+    def map_blocks(self, job: BlockJob, labels: Any = None) -> Iterable[Any]:
+        if not isinstance(labels, da.Array):
+            return super().map_blocks(job, labels)
+        return self.source.run_on_all(self.placed(_with_labels, job, self._step_behind[labels.name]))
 
     def sizes(self, labels: da.Array, k: int) -> np.ndarray:
         if labels.name not in self._step_behind:

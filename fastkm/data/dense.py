@@ -1,5 +1,6 @@
 """A dense array in memory, read where it lies."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
 from ..moments import Moments
 from ..space import Space
-from ..validation import as_matrix, as_sample_weight, check_finite, column_names
+from ..validation import as_matrix, as_sample_weight, check_finite, column_names, weights_for_kernels
 from .base import LocalPoints, Source
 from .dense_plusplus import greedy_rows
 
@@ -60,6 +61,13 @@ class DenseSource(Source):
 
     def place(self, space: Space, algorithm: str = "auto") -> "DensePoints":
         return DensePoints(self, space, algorithm)
+
+
+def joined(parts: Sequence[np.ndarray], weights: np.ndarray) -> DenseSource:
+    """Rows drawn from checked ones. Their weights stand for many rows each, so the limit on a user's does not apply."""
+    source = DenseSource(parts[0] if len(parts) == 1 else np.concatenate(parts))
+    source.sample_weight = weights_for_kernels(weights)
+    return source
 
 
 class DensePoints(LocalPoints):
@@ -111,9 +119,11 @@ class DensePoints(LocalPoints):
         out[self.directionless] = 1
         return out
 
-    def subset(self, indices: np.ndarray, weights: np.ndarray) -> "DensePoints":
-        source = DenseSource(np.ascontiguousarray(self.source.X[indices]), weights if len(weights) else None)
-        return source.place(self.space, self.algorithm)
+    def rows(self, indices: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self.source.X[indices])
+
+    def like(self, parts: Sequence[np.ndarray], weights: np.ndarray) -> "DensePoints":
+        return joined(parts, weights).place(self.space, self.algorithm)
 
     def values(self, indices: np.ndarray) -> np.ndarray:
         return self.space.pad(self.layout.values(indices))

@@ -45,6 +45,9 @@ class ResidentBlock(Block):
         self._at = step.run, step.serial
         return self._totals
 
-    def sizes_at(self, step: Step) -> np.ndarray:
+    def labels_at(self, step: Step) -> np.ndarray:
         self.totals_at(step)
-        return self.points.sizes(self.points.settle(self._assigner.labels.copy()), len(step.centers))
+        return self.points.settle(self._assigner.labels.copy())
+
+    def sizes_at(self, step: Step) -> np.ndarray:
+        return self.points.sizes(self.labels_at(step), len(step.centers))

@@ -1,5 +1,6 @@
 """A SciPy sparse matrix. A canonical CSR matrix of floats is read where it lies, and any other is converted to one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,14 @@ from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..moments import Moments
 from ..space import Space
-from ..validation import NotANumberError, TooLargeError, as_sample_weight, check_shape, not_finite_error
+from ..validation import (
+    NotANumberError,
+    TooLargeError,
+    as_sample_weight,
+    check_shape,
+    not_finite_error,
+    weights_for_kernels,
+)
 from .base import LocalPoints, Source
 from .room import fits, free_bytes
 
@@ -145,8 +153,13 @@ class SparsePoints(LocalPoints):
         out[self.directionless] = 1
         return out
 
-    def subset(self, indices: np.ndarray, weights: np.ndarray) -> "SparsePoints":
-        source = SparseSource(self.source.matrix[indices], weights if len(weights) else None)
+    def rows(self, indices: np.ndarray) -> Any:
+        return self.source.matrix[indices]
+
+    def like(self, parts: Sequence[Any], weights: np.ndarray) -> "SparsePoints":
+        (matrix,) = parts  # Sparse rows are always one block.
+        source = SparseSource(matrix)
+        source.sample_weight = weights_for_kernels(weights)
         return source.place(self.space, self.algorithm)
 
     def values(self, indices: np.ndarray) -> np.ndarray:

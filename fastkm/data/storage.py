@@ -31,15 +31,17 @@ def in_suitable_storage(points: LocalPoints) -> LocalPoints:
     is_wide = points.space.d >= _LEAST_SPARSE_WIDTH
     source: Any = None
     given: Any = points
-    weights = points.sample_weight if len(points.sample_weight) else None
     if isinstance(points, DensePoints):
         X = points.source.X
         if is_wide and _is_mostly_zeros(X):
             from .sparse import SparseSource, compress  # Most fits need not import scipy.sparse.
 
-            source = SparseSource(compress(X), weights)
+            source = SparseSource(compress(X))
     elif points.space.d <= MOST_DENSE_FEATURES:
         matrix = given.source.matrix
         if not (is_wide and np.count_nonzero(matrix.data) <= _MOST_SPARSE_DENSITY * (points.n * points.space.d)):
-            source = DenseSource(matrix.toarray(), weights)
-    return points if source is None else source.place(points.space, given.algorithm)
+            source = DenseSource(matrix.toarray())
+    if source is None:
+        return points
+    source.sample_weight = points.sample_weight
+    return source.place(points.space, given.algorithm)

@@ -1,7 +1,7 @@
 """The silhouette (Rousseeuw, 1987): how much nearer a row is to its own cluster than to the next."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..kernels.silhouette import BLOCK, cluster_distances
 from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
 from ..projection import coordinates
-from ..seeding.sample import Sample, draw_sample
+from ..sampling import Sample, gather, sample_by_cluster, sampler_around
 from ..validation import as_generator, check_count
 from .labelled import check_cluster_count, membership_matrix, place_labelled, weighty_rows
 
@@ -37,10 +37,10 @@ def silhouette(
     points, codes = place_labelled(X, labels, sample_weight, feature_weights, scale, metric)
     if sample_size is None:
         local, codes = weighty_rows(points, codes)
-        sample = Sample(local, np.arange(local.n), True)
+        sample = Sample(local, np.arange(local.n), np.ones(local.n))
     else:
         check_count("sample_size", sample_size, " or None")
-        sample = draw_sample(points, sample_size, as_generator(random_state))
+        sample = sample_by_cluster(points, codes, sample_size, as_generator(random_state))
         codes = np.unique(codes[sample.indices], return_inverse=True)[1]
         check_cluster_count(codes, sample.points.n)
     return _mean_silhouette(sample, codes, *_mean_distances(sample.points, codes))
@@ -53,15 +53,18 @@ def silhouette_samples(
     points, codes = place_labelled(X, labels, None, feature_weights, scale, metric)
     local, codes = weighty_rows(points, codes)
     result = np.zeros(points.n)
-    result[points.positive()[0]] = _silhouettes(codes, local.weights, local.weights, *_mean_distances(local, codes))
+    result[cast(LocalPoints, points).positive()[0]] = _silhouettes(
+        codes, local.weights, local.weights, *_mean_distances(local, codes)
+    )
     return result
 
 
 class SampledSilhouette:
     """The silhouette of many clusterings of the same rows, from one sample's distances."""
 
-    def __init__(self, points: Points, size: int, rng: np.random.Generator) -> None:
-        self._sample = draw_sample(points, size, rng)
+    def __init__(self, points: Points, finest: np.ndarray, size: int, rng: np.random.Generator) -> None:
+        """`finest` are the centres of the clustering with the most clusters."""
+        self._sample = gather(points, sampler_around(points, finest, size, rng))
         self._distances = np.hstack([part for _, part in _distance_blocks(self._sample.points)])
 
     def __call__(self, centers: np.ndarray) -> float:
@@ -76,7 +79,7 @@ class SampledSilhouette:
 def _mean_silhouette(sample: Sample, codes: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:
     weights = sample.points.weights
     # A row of weight 3 has two copies at distance 0. A sampled row stands for other rows, not for copies.
-    selves = np.minimum(weights, 1) if sample.is_whole else weights
+    selves = np.where(sample.probabilities == 1, np.minimum(weights, 1), weights)
     return float(np.average(_silhouettes(codes, weights, selves, own, other), weights=weights))
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from ..data.base import LocalPoints
+from ..efforts import Hartigan
 from ..kernels import sparse_hartigan
 from ..kernels.memory import aligned, round_up
 from ..kernels.sparse_hartigan import Partition
@@ -22,8 +23,6 @@ if TYPE_CHECKING:  # Most fits need not import scipy.sparse.
 
 _LEAST_SURPLUS = 12
 _SURPLUS_SHARE = 0.02
-# Cycles, and the fewest and most passes over the rows, for each effort.
-_BUDGETS = {"draft": (2e8, 3, 6), "auto": (4e8, 4, 16), "best": (2e10, 24, 60)}
 # The passes before this share of them let clusters form, and those from the other on let them settle.
 _FIRST_DISSOLVING, _LAST_DISSOLVING = 0.15, 0.6
 # float32 sums cannot tell clusters apart once the RSS is below this share of the rows' squared norms.
@@ -32,12 +31,14 @@ _RESOLUTION = 1e-3
 _SEPARATED = 0.6
 
 
-def improve_start(points: LocalPoints, centers: np.ndarray, rng: np.random.Generator, effort: str) -> np.ndarray:
+def improve_start(
+    points: LocalPoints, centers: np.ndarray, rng: np.random.Generator, plan: Hartigan | None
+) -> np.ndarray:
     """The means of the partition that Hartigan's moves reach from that of `centers`.
 
-    All weights must be positive. Dense points, and the effort "plain", keep their centres.
+    All weights must be positive. Dense points keep their centres, and so do all without a plan.
     """
-    if not points.is_sparse or effort == "plain":
+    if not points.is_sparse or plan is None:
         return centers
     points = cast("SparsePoints", points)
     k, n, layout, spherical = len(centers), points.n, points.layout, points.space.is_cosine
@@ -56,7 +57,7 @@ def improve_start(points: LocalPoints, centers: np.ndarray, rng: np.random.Gener
     sparse_hartigan.fill_partition(rows, weights, partition, spherical)
 
     work = width // WIDTH * (8 * len(rows.values) + 200 * n)
-    budget, fewest, most = _BUDGETS[effort]
+    budget, fewest, most = plan
     n_passes = int(np.clip(budget // work, fewest, most))
     first, last = max(1, round(_FIRST_DISSOLVING * n_passes)), round(_LAST_DISSOLVING * n_passes)
     batches = np.array_split(rng.permutation(n), 1 + work // WORK_PER_CALL)

@@ -16,10 +16,15 @@ def split(points: LocalPoints, run: Run, count: int, rng: np.random.Generator) -
     labels, k = run.assigner.labels, len(run.centers)
     worst = np.argsort(-run.totals.rss * (1 + _BLUR * rng.random(k)), kind="stable")[:count]
     # In each cluster, draw a row in proportion to its RSS: the largest of its RSS over an exponential.
-    keys = points.own_distances(run.centers, labels) * points.weights / rng.exponential(size=points.n)
-    highest, rows = np.zeros(k), np.zeros(k, np.intp)
-    np.maximum.at(highest, labels, keys)
-    drawn = np.flatnonzero(keys == highest[labels])
-    rows[labels[drawn]] = drawn
+    rows = highest_of_each(points.costs(run.centers, labels) / rng.exponential(size=points.n), labels, k)
     added = run.centers[worst] + _NUDGE * (points.values(rows[worst]) - run.centers[worst])
     return points.space.admissible(np.concatenate([run.centers, added]))
+
+
+def highest_of_each(keys: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    """The row with the highest key in each cluster; row 0 for an empty one. No key may be negative."""
+    highest, rows = np.zeros(k), np.zeros(k, np.intp)
+    np.maximum.at(highest, labels, keys)
+    found = np.flatnonzero(keys == highest[labels])
+    rows[labels[found]] = found
+    return rows

@@ -1,35 +1,15 @@
 """The search for a lower optimum: which moves to spend on, and how much."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..data.base import LocalPoints
 from ..data.dense import DensePoints
-from ..driver import Rules, Run, converge
+from ..driver import Rules, Run, converge, fits_exactly
+from ..efforts import Effort, Search
 from ..seeding.plusplus import plusplus_centers
 from .breathing import breathe, iteration_cycles
 from .swaps import swapped, trial_cycles
 
-
-class _Effort(NamedTuple):
-    #: Breathing may cost as much as this many plain iterations over all rows, plus cycles for each cluster.
-    iterations: int
-    cycles_per_cluster: float
-    #: Sweeps of breaths that may fail in a row.
-    patience: int
-    swaps_per_cluster: int
-    swap_cycles_per_cluster: float
-    most_swap_cycles: float
-
-    def most_swaps(self, k: int) -> int:
-        return self.swaps_per_cluster * max(k, _FEW_CLUSTERS)
-
-
-_EFFORTS = {
-    "auto": _Effort(12, 6e5, 2, 5, 2.5e5, 6e7),
-    "best": _Effort(600, 6e7, 25, 600, 1e8, 4e9),
-}
 # Fewer clusters than this have few ways to go wrong, and get less for each.
 _MANY_CLUSTERS = 30
 # Fewer clusters than this get as many swaps, or chance would decide too much.
@@ -38,14 +18,14 @@ _SWAPS_PER_START = 40
 
 
 def refine(
-    points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generator, effort: str, n_rows: int | None = None
+    points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generator, effort: Effort, n_rows: int | None = None
 ) -> Run:
     """`run` itself, or a run on `points` of lower RSS. `n_rows` is how many rows the points stand for."""
-    k, plan = len(run.centers), _EFFORTS[effort]
-    if not 1 < k < points.n_positive or not run.rss > 0:
+    k, plan = len(run.centers), effort.search
+    if plan is None or not 1 < k < points.n_positive or fits_exactly(run.rss, run.totals, points.space):
         return run
-    n_swaps = affordable_swaps(points, k, effort)
-    if not n_swaps or effort == "best":
+    n_swaps = affordable_swaps(points, k, plan)
+    if not n_swaps or effort.is_thorough:
         budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n)
         budget += plan.cycles_per_cluster * k * min(1, k / _MANY_CLUSTERS)
         run = breathe(points, run, rules, rng, budget, plan.patience)
@@ -58,19 +38,22 @@ def refine(
             if attempt:
                 seeds = points.space.admissible(plusplus_centers(points, k, rng))
                 start = converge(points.assigner(k), seeds, points.space, rules)
-            centers = swapped(points, start, plan.most_swaps(k) // n_starts, budget, rng)
+            centers = swapped(points, start, _most_swaps(plan, k) // n_starts, budget, rng)
             trial = converge(points.assigner(k), centers, points.space, rules)
             if trial.rss < run.rss * (1 - 1e-12):
                 run = trial
     return run
 
 
-def affordable_swaps(points: LocalPoints, k: int, effort: str) -> int:
-    """The swaps that the effort pays for, or 0 if they are too few to be of use."""
+def affordable_swaps(points: LocalPoints, k: int, plan: Search) -> int:
+    """The swaps that the budget pays for, or 0 if they are too few to be of use."""
     if not isinstance(points, DensePoints) or points.n_positive < points.n:
         return 0
-    plan = _EFFORTS[effort]
     cycles = min(plan.swap_cycles_per_cluster * k, plan.most_swap_cycles)
-    count = min(plan.most_swaps(k), int(cycles / trial_cycles(points, k)))
+    count = min(_most_swaps(plan, k), int(cycles / trial_cycles(points, k)))
     # A swap is blind, so among many clusters it takes several for each to do what breathing does.
     return count if count >= k * min(max(1, k / _FEW_CLUSTERS), 4) else 0
+
+
+def _most_swaps(plan: Search, k: int) -> int:
+    return plan.swaps_per_cluster * max(k, _FEW_CLUSTERS)

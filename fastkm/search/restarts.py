@@ -1,100 +1,51 @@
-"""One fit from start to end: seed, search, finish on all rows, and keep the best restart."""
+"""A fit's restarts, of which the lowest wins."""
 
-import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
 from ..assigners.local import rest
-from ..data.base import LocalPoints, Points
-from ..driver import Rules, Run, converge
+from ..driver import Run
 from ..kernels.threads import limit_threads, thread_count
 from ..progress import Reporter
-from ..seeding import METHODS
-from ..seeding.sample import Sample, importance_sample, sample_size, search_sample, thinned
-from .descent import USERS_STOPS, Descent
-from .draft import draft_run
-from .refine import affordable_swaps
-
-#: The name of a seeding method, or a function that gives centres.
-Start = str | Callable[[], np.ndarray]
-_Attempt = TypeVar("_Attempt", Run, Descent)
-
-# Rows for each cluster in the sample that is searched. With fewer, the search fits the sample's noise.
-_SEARCH_ROWS = {"auto": 128, "best": 1024}
-# A copy of more rows than one in so many would save little time, and cost much memory.
-_LEAST_REDUCTION = 4
-# Narrow rows are cheap, so the sample has at least this many cells, or so.
-_SEARCH_CELLS = {"auto": 1 << 18, "best": 1 << 21}
+from .pipeline import USERS_STOPS, Descent, Pipeline
 
 
 def best_run(
-    points: Points,
-    k: int,
-    starts: list,
-    rules: Rules,
-    effort: str,
-    rng: np.random.Generator,
-    reporter: Reporter,
-    search_each: bool = True,
+    pipeline: Pipeline, n_restarts: int, rng: np.random.Generator, reporter: Reporter, search_each: bool = True
 ) -> Run:
-    """Unless `search_each`, only the restart that descends lowest is searched from."""
-    local = None
-    if effort in _SEARCH_ROWS or (effort == "plain" and isinstance(starts[0], str)):
-        sample = _sample(points, k, starts[0], effort, rng)
-        local = sample.points
-        if sample.is_whole and local.n == points.n and isinstance(points, LocalPoints):
-            points = local  # The same rows, perhaps in the other storage.
-        del sample
+    """Unless `search_each`, only the restart that descends lowest is improved and finished."""
     # Each restart has its own stream, so more restarts never give a worse result, in whatever order they run.
-    streams = [rng, *rng.spawn(len(starts) - 1)] if len(starts) > 1 else [rng]
-
-    def seeds(restart: int) -> np.ndarray:
-        start, stream = starts[restart], streams[restart]
-        if not isinstance(start, str):
-            return start()
-        assert local is not None
-        return points.space.admissible(
-            METHODS[start](thinned(local, sample_size(k, points.space.d), stream), k, stream)
-        )
+    streams = [rng, *rng.spawn(n_restarts - 1)] if n_restarts > 1 else [rng]
 
     def descend(restart: int) -> Descent:
-        nonlocal local
-        assert local is not None
-        descent = Descent(points, local, seeds(restart), rules, effort, streams[restart], reporter.observer(restart))
-        if local is not points and restart == len(starts) - 1:
-            local = None  # So that the last finish on all rows has the sample's memory.
-        return descent
+        return pipeline.descend(streams[restart], reporter.observer(restart))
+
+    if not search_each:
+        return pipeline.improve_and_finish([_lowest(descend, n_restarts)], is_last=True)
+    is_side_by_side = n_restarts > 1 and reporter.observer(0) is None and pipeline.suits_threads_of_its_own
 
     def attempt(restart: int) -> Run:
-        if effort == "draft":
-            return draft_run(points, k, starts[restart], rules, streams[restart], reporter.observer(restart))
-        if effort == "plain":
-            return converge(points.assigner(k), seeds(restart), points.space, rules, reporter.observer(restart))
-        return descend(restart).search_and_finish()
+        return pipeline.improve_and_finish([descend(restart)], restart == n_restarts - 1 and not is_side_by_side)
 
-    if effort in _SEARCH_ROWS and not search_each:
-        return functools.reduce(Descent.or_lower, _in_turn(descend, len(starts))).search_and_finish()
-    # Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow.
-    # Ctrl-C waits for the restarts that are running, and those of "best" take seconds.
-    is_serial_work = local is points and effort == "auto" and affordable_swaps(points, k, effort) > 0
-    is_unwatched = isinstance(starts[0], str) and reporter.observer(0) is None and rules.inertia < 0
-    runs = _side_by_side if len(starts) > 1 and is_serial_work and is_unwatched else _in_turn
-    return min(runs(attempt, len(starts)), key=lambda run: run.rss)
+    return min((_side_by_side if is_side_by_side else _in_turn)(attempt, n_restarts), key=lambda run: run.rss)
 
 
-def _sample(points: Points, k: int, start: Start, effort: str, rng: np.random.Generator) -> Sample:
-    """The rows to seed and search on."""
-    d = points.space.d
-    size = max(sample_size(k, d), _SEARCH_ROWS.get(effort, 0) * k, _SEARCH_CELLS.get(effort, 0) // (d + 2))
-    if effort in _SEARCH_ROWS and points.n_positive <= _LEAST_REDUCTION * size:
-        size = points.n_positive
-    return search_sample(points, size, rng) if start == "random" else importance_sample(points, k, size, rng)
+def _lowest(descend: Callable[[int], Descent], count: int) -> Descent:
+    """If the user stops a later one, that holds for the lowest too."""
+    lowest = None
+    for restart in range(count):
+        latest = descend(restart)
+        lowest = latest if lowest is None or latest.run.rss < lowest.run.rss else lowest
+        if latest.run.stop_reason in USERS_STOPS:
+            return lowest._replace(run=lowest.run._replace(stop_reason=latest.run.stop_reason))
+        rest(latest.run.assigner)
+    assert lowest is not None
+    return lowest
 
 
-def _in_turn(attempt: Callable[[int], _Attempt], count: int) -> Iterator[_Attempt]:
+def _in_turn(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
     for restart in range(count):
         yield (run := attempt(restart))
         if run.stop_reason in USERS_STOPS:

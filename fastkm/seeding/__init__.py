@@ -13,3 +13,5 @@ METHODS = {
     "hierarchical": hierarchical_centers,
     "k-means||": oversampled_centers,
 }
+#: These aim at a low RSS, for which far rows need centres. "random" and "trimmed" are chosen to ignore such rows.
+SEEKS_FAR_ROWS = "k-means++", "hierarchical", "k-means||"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..data.base import LocalPoints
-from .sample import thinned
+from ..sampling import coreset
 from .ward import merge
 
 _MOST_ROWS = 2048
@@ -15,6 +15,6 @@ _WORK = 4e8
 
 def hierarchical_centers(points: LocalPoints, k: int, rng: np.random.Generator) -> np.ndarray:
     size = max(4 * k, min(_MOST_ROWS, math.isqrt(int(_WORK / points.space.d))))
-    sample = thinned(points, size, rng)
+    sample = coreset(points, k, size, rng).points
     rows = np.resize(np.arange(sample.n), max(sample.n, k))
     return merge(sample.values(rows), sample.weights[rows], len(rows) - k, points.space)

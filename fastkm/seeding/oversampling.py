@@ -9,7 +9,7 @@ _ROUNDS = 5
 
 
 def oversampled_centers(points: LocalPoints, k: int, rng: np.random.Generator) -> np.ndarray:
-    chosen, weights = points.draw(rng.random(1))[0], points.weights
+    chosen, weights = points.draw(rng.random(1)), points.weights
     fresh, nearest = chosen, np.full(points.n, np.inf)
     for _ in range(_ROUNDS):
         if len(fresh):

@@ -16,7 +16,7 @@ def trimmed_centers(points: LocalPoints, k: int, rng: np.random.Generator) -> np
     n_landmarks = max(1, min(max(64, 4 * k), points.n // 8))
     isolation = np.zeros(points.n)
     for _ in range(_DRAWS):
-        landmarks = points.values(points.draw(np.sort(rng.random(n_landmarks)))[0])
+        landmarks = points.values(points.draw(np.sort(rng.random(n_landmarks))))
         np.maximum(isolation, points.own_distances(landmarks, points.nearest(landmarks)), out=isolation)
     median, high = np.quantile(isolation, [0.5, 1 - _MOST_TRIMMED], weights=points.weights, method="inverted_cdf")
     kept = np.flatnonzero(isolation <= max(_OUTLYING * median, high))

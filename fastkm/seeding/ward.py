@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from ..assigners.grouping import group_centers
 from ..kernels.merges import cheapest_merges
 from ..kernels.threads import spans, team_for
 from ..space import Space
 
 _BLUR = 0.5
+# Among more centres than this, each looks for its partner in a group of nearby ones, so the time grows only with k.
+_MOST_COMPARED, _GROUP = 2048, 256
 
 
 def merge(
@@ -16,20 +19,66 @@ def merge(
 
     With `rng` the costs are blurred a little, so that repeated calls try other pairs.
     """
-    centers, masses, k = centers.copy(), masses.copy(), len(centers)
+    centers, masses = centers.copy(), masses.copy()
+    while count and len(centers) > _MOST_COMPARED:
+        kept, gone, _ = cheapest_pairs(centers, masses, min(count, len(centers) // 8), space)
+        merge_pairs(centers, masses, kept, gone)
+        centers, masses, count = np.delete(centers, gone, axis=0), np.delete(masses, gone), count - len(gone)
+    k = len(centers)
     partners, costs, outdated = np.empty(k, np.intp), np.empty(k), np.arange(k)
     blur = 1.0 if rng is None else 1 + _BLUR * rng.random(k)
     for _ in range(count):
-        work = len(outdated) * k * (space.d / 2 + 16)
-        team = team_for(work)
-        for first, end in spans(len(outdated), work, team):
-            cheapest_merges(team, centers, space.d, space.weights, masses, outdated[first:end], partners, costs)
-        kept = int((costs * blur).argmin())
-        gone = partners[kept]
-        if masses[gone]:
-            centers[kept] += (centers[gone] - centers[kept]) * (masses[gone] / (masses[kept] + masses[gone]))
-        masses[kept] += masses[gone]
-        masses[gone], costs[gone], partners[gone] = -1, np.inf, -1
+        _find_partners(centers, masses, outdated, k, space, partners, costs)
+        a = int((costs * blur).argmin())
+        b = partners[a]
+        if masses[b]:
+            centers[a] += (centers[b] - centers[a]) * (masses[b] / (masses[a] + masses[b]))
+        masses[a] += masses[b]
+        masses[b], costs[b], partners[b] = -1, np.inf, -1
         # A merged cluster is never cheaper to join than the cheaper of its parts, so only these can change.
-        outdated = np.flatnonzero((partners == gone) | (partners == kept))
+        outdated = np.flatnonzero((partners == b) | (partners == a))
     return space.admissible(centers[masses >= 0])
+
+
+def cheapest_pairs(
+    centers: np.ndarray, masses: np.ndarray, count: int, space: Space
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Up to `count` pairs that share no cluster, the cheapest first: the heavier ones, the lighter, and the costs."""
+    k, group = len(centers), len(centers)
+    order, partners, costs = np.arange(k), np.empty(k, np.intp), np.empty(k)
+    if k > _MOST_COMPARED:
+        order, group = group_centers(centers * np.sqrt(space.weights), _GROUP).astype(np.intp), _GROUP
+        centers = centers[order]
+    _find_partners(centers, masses[order], np.arange(k), group, space, partners, costs)
+    firsts: list[int] = []
+    taken: set[int] = set()
+    for a in np.argsort(costs, kind="stable").tolist():
+        if len(firsts) == count or not costs[a] < np.inf:
+            break
+        if a not in taken and partners[a] not in taken:
+            firsts.append(a)
+            taken.update((a, partners[a]))
+    first, second = order[firsts], order[partners[firsts]]
+    is_heavier = masses[first] >= masses[second]
+    return np.where(is_heavier, first, second), np.where(is_heavier, second, first), costs[firsts]
+
+
+def merge_pairs(centers: np.ndarray, masses: np.ndarray, kept: np.ndarray, gone: np.ndarray) -> None:
+    """Give each kept cluster the mean and the mass of its pair, in place."""
+    masses[kept] += masses[gone]
+    shares = np.divide(masses[gone], masses[kept], out=np.zeros(len(gone)), where=masses[gone] > 0)
+    centers[kept] += (centers[gone] - centers[kept]) * shares[:, None]
+
+
+def _find_partners(
+    centers: np.ndarray,
+    masses: np.ndarray,
+    clusters: np.ndarray,
+    group: int,
+    space: Space,
+    partners: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    team = team_for(work := len(clusters) * group * (space.d / 2 + 16))
+    for first, end in spans(len(clusters), work, team):
+        cheapest_merges(team, centers, space.d, space.weights, masses, clusters[first:end], group, partners, costs)

@@ -73,7 +73,7 @@ def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, excesses: n
     mass, d = fits[1].masses[0], np.count_nonzero(space.weights)
     n = row_count(mass, problem.points.n_positive)
     within, total = np.array([_scatter(fit, space.is_cosine) for fit in chosen]), _scatter(fits[1], space.is_cosine)
-    silhouette = SampledSilhouette(problem.points, _SILHOUETTE_ROWS, problem.rng)
+    silhouette = SampledSilhouette(problem.points, chosen[-1].centers, _SILHOUETTE_ROWS, problem.rng)
     with np.errstate(all="ignore"):
         rss = space.inertia(np.array([fit.rss for fit in chosen]))
         # Round Gaussians of one variance, each row in its own cluster, as in X-means (Pelleg and Moore, 2000).

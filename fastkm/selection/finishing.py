@@ -39,14 +39,14 @@ def finish_all(problem: Problem, ladder: Ladder) -> dict[int, Fit]:
 
 
 def _starts(problem: Problem, ladder: Ladder, k: int, below: Run | None) -> Iterator[np.ndarray]:
-    points, effort = problem.points, problem.options.effort
-    searches = effort in ("auto", "best")
+    points, effort = problem.points, problem.options.resolved_effort
+    searches = effort.search is not None
     is_sampled = isinstance(points, LocalPoints) and ladder.points.n < points.n_positive
     if searches and is_sampled and below is not None and len(below.centers) == k - 1 >= _FEW:
         assert isinstance(points, LocalPoints)
         yield _with_one_split(points, below, problem)
     is_cheap = k <= _FEW or problem.space.d <= NARROW
-    for fit in ladder.optima.pop(k)[: FINALISTS if effort == "best" or (searches and is_cheap) else 1]:
+    for fit in ladder.optima.pop(k)[: FINALISTS if effort.is_thorough or (searches and is_cheap) else 1]:
         yield fit.centers
 
 
@@ -57,7 +57,7 @@ def _finish(problem: Problem, centers: np.ndarray, rival: Run | None, observe: O
     centers, rss = coast(assigner, centers, space, rules._replace(rival=to_beat))
     if rival is not None and to_beat * (1 + 1e-4) < rss < np.inf:
         return rival
-    if problem.options.effort != "draft":
+    if not problem.options.resolved_effort.is_hasty:
         steps = min(rules.max_iter, _POLISH_STEPS * (4 if len(centers) <= _FEW else 1))
         centers, _ = coast(assigner, centers, space, Rules(steps, _POLISH_TOLERANCE * rules.shift))
     run = converge(assigner, centers, space, rules, observe)

@@ -14,8 +14,8 @@ from ..data.base import LocalPoints, Points
 from ..data.dense import DenseSource
 from ..driver import Rules
 from ..projection import coordinates, project
+from ..sampling import coreset
 from ..seeding.plusplus import plusplus_centers
-from ..seeding.sample import importance_sample
 from ..space import Space
 from .ladder import Ladder, threads_for
 
@@ -45,7 +45,7 @@ class Gaps(NamedTuple):
 class Reference:
     def __init__(self, points: Points, largest: int, rng: np.random.Generator) -> None:
         size = max(_ROWS, _ROWS_PER_CLUSTER * largest)
-        self.sample = sample = importance_sample(points, min(largest, _MOST_AXES), size, rng).points
+        self.sample = sample = coreset(points, min(largest, _MOST_AXES), size, rng).points
         self._rng, self._shares = rng, sample.weights / sample.weights.sum()
         rows, steps = coordinates(sample), _grid_steps(sample)
         #: The mean squared distance that rounding to whole numbers hides.

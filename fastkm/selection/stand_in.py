@@ -4,30 +4,28 @@ import numpy as np
 
 from ..data.base import LocalPoints, Points
 from ..data.dense import DensePoints, DenseSource
-from ..seeding.sample import importance_sample
+from ..efforts import Effort
+from ..sampling import coreset
 from ..space import Space
 
 _LEAST_ROWS = 4096
 _ROWS_PER_CLUSTER = 64
 # Up to this many columns a row costs little, and optima lie so close together that more rows pay.
-NARROW, _MORE_IF_NARROW = 4, 6
+NARROW = 4
 # With more columns than this, the mean of nearby rows is no longer like a row.
 CHEAP = 32
 _ROWS_PER_CELL = 24
 
 
-def stand_in(points: Points, largest: int, effort: str, rng: np.random.Generator) -> LocalPoints:
+def stand_in(points: Points, largest: int, effort: Effort, rng: np.random.Generator) -> LocalPoints:
     """A sample. Each of its rows becomes the mean of the rows near it, which removes most sampling noise."""
     space, size = points.space, max(_LEAST_ROWS, _ROWS_PER_CLUSTER * largest)
-    if effort == "best" or (effort == "auto" and space.d <= NARROW):
-        size *= _MORE_IF_NARROW
-    elif effort == "auto" and space.d <= CHEAP:
-        size *= 2
-    sample = importance_sample(points, largest, size, rng)
-    if sample.is_whole or space.d > CHEAP or effort == "draft":
+    size *= effort.sweep.sample_factors[(space.d > NARROW) + (space.d > CHEAP)]
+    sample = coreset(points, largest, size, rng)
+    if sample.is_whole or space.d > CHEAP or effort.is_hasty:
         return sample.points
     cells = sample.points.values(np.arange(sample.points.n))
-    totals = importance_sample(points, largest, _ROWS_PER_CELL * size, rng).points.assigner(len(cells)).step(cells)
+    totals = coreset(points, largest, _ROWS_PER_CELL * size, rng).points.assigner(len(cells)).step(cells)
     condensed = weighted_centers(totals.means(cells, space)[0], totals.weights, space)
     # Copies of a row share one cell, which can leave fewer cells than clusters.
     return condensed if condensed.n > largest else sample.points

@@ -6,6 +6,7 @@ from ..data.base import LocalPoints
 from ..data.room import fits as fits_in_memory
 from ..data.room import free_bytes
 from ..driver import Rules, converge
+from ..efforts import EFFORTS
 from ..problem import Problem
 from ..search.hartigan import improve_start
 from ..search.refine import refine
@@ -16,7 +17,6 @@ from .finishing import FINALISTS, finish_all
 from .ladder import Fit, Ladder, threads_for
 from .stand_in import CHEAP, stand_in, weighted_centers
 
-_PASSES = {"draft": 1, "plain": 1, "auto": 3, "best": 6}
 # Where rows are cheap, each k is split this many more times, along other lines.
 _RETRIES = 2
 # Runs are compared with each other, so they must be nearer their optimum than one run has to be.
@@ -35,7 +35,7 @@ def sweep(problem: Problem, rungs: Sequence[int]) -> dict[int, Fit]:
             f"The centres of all these k need about {needed / 1e9:,.1f} GB of memory, but {free_bytes() / 1e9:,.1f} GB "
             "are free. Use fewer k_values, or fewer features."
         )
-    points = stand_in(problem.points, rungs[-1], problem.options.effort, problem.rng)
+    points = stand_in(problem.points, rungs[-1], problem.options.resolved_effort, problem.rng)
     with threads_for(points, rungs[-1] // 2):
         ladder = _search(problem, points, rungs)
     with threads_for(problem.points, rungs[-1] // 2):
@@ -43,21 +43,21 @@ def sweep(problem: Problem, rungs: Sequence[int]) -> dict[int, Fit]:
 
 
 def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladder:
-    options, rng, effort = problem.options, problem.rng, problem.options.effort
-    rules = problem.rules._replace(shift=problem.rules.shift * (1 if effort == "draft" else _SEARCH_TOLERANCE))
+    options, rng, effort = problem.options, problem.rng, problem.options.resolved_effort
+    rules = problem.rules._replace(shift=problem.rules.shift * (1 if effort.is_hasty else _SEARCH_TOLERANCE))
     ladder = Ladder(points, rungs, rules, rng, FINALISTS)
     for k in rungs[1:]:
-        default = int(effort != "draft" or k == rungs[-1])
+        default = int(not effort.is_hasty or k == rungs[-1])
         for _ in range(default if isinstance(options.n_init, str) else options.n_init):
-            ladder.offer(improve_start(points, METHODS[options.init](points, k, rng), rng, effort))
+            ladder.offer(improve_start(points, METHODS[options.init](points, k, rng), rng, effort.hartigan))
     ladder.climb(1)
-    if effort in ("auto", "best"):
-        for k in rungs[1:] if effort == "best" else rungs[-1:]:
-            ladder.keep(refine(points, ladder.best(k).run_on(points), problem.rules, rng, "auto"))
+    if effort.search:
+        for k in rungs[1:] if effort.is_thorough else rungs[-1:]:
+            ladder.keep(refine(points, ladder.best(k).run_on(points), problem.rules, rng, EFFORTS["auto"]))
         if points.space.d <= _WIDEST_COARSE:
             _offer_coarse_optima(ladder)
-    ladder.climb(_PASSES[effort] - 1)
-    if effort in ("auto", "best") and points.n < problem.points.n_positive and points.space.d <= CHEAP:
+    ladder.climb(effort.sweep.passes - 1)
+    if effort.search and points.n < problem.points.n_positive and points.space.d <= CHEAP:
         for _ in range(_RETRIES):
             ladder.retry()
     return ladder

@@ -96,19 +96,6 @@ def test_fit_matches_the_naive_reference(store, blobs, dtype, d):
     assert model.inertia == pytest.approx(reference.rss(X, model.centers))
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_draws_are_those_of_memory(store, blobs, weighted):
-    X = blobs()
-    weights = patchy_weights(len(X)) if weighted else None
-    model, quantiles = kmeans(X, 3, random_state=0), np.sort(np.random.default_rng(0).random(300))
-    blocked, local = model.place(store(X), weights), model.place(X, weights)
-    for centers in None, model.space.internal(model.centers):
-        (indices, shares), expected = blocked.draw(quantiles, centers), local.draw(quantiles, centers)
-        np.testing.assert_array_equal(indices, expected[0])
-        np.testing.assert_allclose(shares, expected[1])
-    np.testing.assert_array_equal(blocked.subset(indices, shares).values(np.arange(300)), local.values(indices))
-
-
 @pytest.mark.parametrize("n", [2000, 40_000])
 def test_default_fit_finds_a_small_remote_cluster(store, blobs, n):
     X = blobs(n, spread=20)

@@ -114,13 +114,14 @@ def test_few_centres_are_left_on_a_single_row_of_wide_noise():
 
 
 def test_the_stopping_parameters_work(blobs):
-    X = blobs(100_000, spread=0.5)
+    X = blobs(100_000, 32, spread=0.5)
 
     def fit(**options):
-        return MiniBatchKMeans(10, random_state=0, **options).fit(X)
+        return MiniBatchKMeans(40, random_state=0, **options).fit(X)
 
     assert fit(max_no_improvement=0).n_steps_ < fit().n_steps_ < fit(max_no_improvement=30).n_steps_
-    assert fit(tol=1).n_steps_ < fit().n_steps_
+    assert fit(tol=100).n_steps_ < fit().n_steps_
+    assert (fit().stop_reason_, fit(max_iter=1).stop_reason_) == ("stalled", "max_iter")
     for batch_size in 1, 1024, 10**6:
         assert fit(max_iter=2, batch_size=batch_size, max_no_improvement=None).n_iter_ in (1, 2)
     converged = fit(max_no_improvement=None, max_iter=1000)

@@ -6,8 +6,8 @@ from sklearn.datasets import make_blobs
 
 import fastkm
 from fastkm.data import dense_plusplus, open_source
+from fastkm.sampling import coreset
 from fastkm.seeding import METHODS
-from fastkm.seeding.sample import importance_sample
 from fastkm.space import Space
 from tests import reference
 from tests.datasets import KINDS
@@ -19,7 +19,7 @@ def points_of(X, sample_weight=None):
 
 def seeds(method, X, k, seed=0):
     rng = np.random.default_rng(seed)
-    return METHODS[method](importance_sample(points_of(X), k, 4096, rng).points, k, rng)[:, : X.shape[1]]
+    return METHODS[method](coreset(points_of(X), k, 4096, rng).points, k, rng)[:, : X.shape[1]]
 
 
 @pytest.mark.parametrize("n, d", [(2000, 2), (2000, 30), (50_000, 5)])
@@ -135,11 +135,3 @@ def test_boxed_seeding_is_as_good_on_hard_rows(monkeypatch, kind):
         monkeypatch.setattr(dense_plusplus, "_LEAST_BOXED_WORK", least_work)
         costs.append(np.mean([reference.rss(X, seeds("k-means++", X, 100, seed)) for seed in range(5)]))
     assert costs[0] == pytest.approx(costs[1], rel=0.1)
-
-
-def test_a_sample_estimates_the_rss_of_all_rows():
-    rng = np.random.default_rng(0)
-    X, weights = rng.standard_t(3, size=(100_000, 3)), rng.random(100_000)
-    samples = [importance_sample(points_of(X, weights), 10, 4096, rng) for _ in range(30)]
-    estimates = [reference.rss(X[s.indices], X[:10], sample_weight=s.points.weights) for s in samples]
-    assert np.mean(estimates) == pytest.approx(reference.rss(X, X[:10], sample_weight=weights), rel=0.01)

@@ -1,0 +1,147 @@
+"""What each `effort` does at each step of a fit. All of these numbers change results."""
+
+import sys
+from typing import NamedTuple
+
+
+class Search(NamedTuple):
+    """The budget of the search for a lower optimum, in rough CPU cycles."""
+
+    #: Breathing may cost as much as this many plain iterations over all rows, plus cycles for each cluster.
+    iterations: int
+    cycles_per_cluster: float
+    #: Sweeps of breaths that may fail in a row.
+    patience: int
+    swaps_per_cluster: int
+    swap_cycles_per_cluster: float
+    most_swap_cycles: float
+
+
+class Hartigan(NamedTuple):
+    """The budget of Hartigan's moves on sparse rows."""
+
+    cycles: float
+    fewest_passes: int
+    most_passes: int
+
+
+class Training(NamedTuple):
+    """The work of the mini-batch trainer."""
+
+    #: With fewer clusters, or fewer rows for each, the other route ends lower or sooner.
+    least_clusters: int
+    least_rows_per_cluster: int
+    #: Its sample has up to this many rows for each cluster, or `least_rows` if that is more.
+    rows_per_cluster: int
+    least_rows: int
+    #: The centres that a row is scored against, besides those that it remembers. A multiple of 16.
+    neighbours: int
+    #: Passes once all centres exist: so many for each doubling of k beyond 16, and at least the second number.
+    passes_per_doubling: float
+    least_passes: int
+    #: If given, passes go on until more than this many batches have been in passes that gained next to nothing.
+    patience: int | None = None
+    least_batch: int = 1024
+    #: All passes together take at most this many rows.
+    most_rows: int = sys.maxsize
+
+
+class Sweep(NamedTuple):
+    """The work of `choose_k`."""
+
+    #: Times that each fit is handed on to its neighbours in k.
+    passes: int
+    #: How many times as large the sample is on narrow rows, on cheap rows, and on the others.
+    sample_factors: tuple[int, int, int]
+
+
+class Effort(NamedTuple):
+    #: The sample has this many rows for each cluster, and on narrow rows about this many cells.
+    sample_rows_per_cluster: int
+    sample_cells: int
+    #: Seeding looks at this many of its rows for each cluster, and at least at the second number.
+    seeding_rows_per_cluster: int
+    least_seeding_rows: int
+    #: Lloyd iterations on the sample, and then on all rows. None leaves it to the stopping rules.
+    sample_iterations: int | None
+    final_iterations: int | None
+    search: Search | None
+    hartigan: Hartigan | None
+    training: Training | None
+    sweep: Sweep
+    #: Float64 copies of the centres at the peak. A search holds several runs at once.
+    center_copies: int
+    #: Whether to use every move on every restart, and not only those likeliest to pay.
+    is_thorough: bool = False
+    #: Whether training and the last check may move a centre to another part of the data.
+    relocates: bool = True
+
+    @property
+    def is_hasty(self) -> bool:
+        """Whether it trades some RSS for time, and stops before the stopping rules would."""
+        return self.final_iterations is not None
+
+
+EFFORTS = {
+    "auto": Effort(
+        sample_rows_per_cluster=128,
+        sample_cells=1 << 18,
+        seeding_rows_per_cluster=32,
+        least_seeding_rows=16_384,
+        sample_iterations=None,
+        final_iterations=None,
+        search=Search(12, 6e5, 2, 5, 2.5e5, 6e7),
+        hartigan=Hartigan(4e8, 4, 16),
+        training=Training(64, 64, 1024, 1 << 16, 48, 2.4, 5),
+        sweep=Sweep(3, (6, 2, 1)),
+        center_copies=24,
+    ),
+    "draft": Effort(
+        sample_rows_per_cluster=64,
+        sample_cells=0,
+        seeding_rows_per_cluster=8,
+        least_seeding_rows=2048,
+        sample_iterations=4,
+        final_iterations=1,
+        search=None,
+        hartigan=Hartigan(2e8, 3, 6),
+        training=Training(32, 8, 256, 1 << 15, 32, 0.6, 3),
+        sweep=Sweep(1, (1, 1, 1)),
+        center_copies=8,
+    ),
+    "plain": Effort(
+        sample_rows_per_cluster=0,
+        sample_cells=0,
+        seeding_rows_per_cluster=32,
+        least_seeding_rows=16_384,
+        sample_iterations=0,
+        final_iterations=None,
+        search=None,
+        hartigan=None,
+        training=None,
+        sweep=Sweep(1, (1, 1, 1)),
+        center_copies=8,
+    ),
+    "best": Effort(
+        sample_rows_per_cluster=1024,
+        sample_cells=1 << 21,
+        seeding_rows_per_cluster=32,
+        least_seeding_rows=16_384,
+        sample_iterations=None,
+        final_iterations=None,
+        search=Search(600, 6e7, 25, 600, 1e8, 4e9),
+        hartigan=Hartigan(2e10, 24, 60),
+        training=Training(64, 64, 8192, 1 << 19, 96, 20, 60),
+        sweep=Sweep(6, (6, 6, 6)),
+        center_copies=24,
+        is_thorough=True,
+    ),
+}
+
+#: `MiniBatchKMeans.fit`, before its own parameters are filled in.
+MINI_BATCH = EFFORTS["draft"]._replace(
+    seeding_rows_per_cluster=3,
+    sample_iterations=None,
+    search=Search(0, 2e5, 1, 5, 1e5, 2e7),
+    center_copies=24,
+)

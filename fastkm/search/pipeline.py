@@ -1,0 +1,203 @@
+"""The steps of one restart: sample, seed, train or descend, improve, and finish on all rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..assigners.totals import Assigner
+from ..data.base import LocalPoints, Points
+from ..driver import Iteration, Observer, Rules, Run, converge, fits_exactly
+from ..efforts import Effort
+from ..sampling import coreset, costly_rows, seeding_size
+from ..seeding import METHODS, SEEKS_FAR_ROWS
+from ..training import train
+from .breathing import LEAST_GAIN
+from .hartigan import improve_start, is_well_separated
+from .refine import affordable_swaps, refine
+from .relocation import relocate
+
+#: The name of a seeding method, or a function that gives centres.
+Start = str | Callable[[], np.ndarray]
+#: Reasons to stop that also rule out a search and further restarts.
+USERS_STOPS = "callback", "inertia"
+
+# A copy of more rows than one in so many would save a search little time, and cost much memory.
+_LEAST_REDUCTION = 4
+_REPAIR_ITERATIONS = 3
+# With this many clusters the trainer always wins, since it compares each centre with only a few others.
+# It cannot do without a few rows for each.
+_MANY_CLUSTERS, _LEAST_TRAINED_ROWS = 8192, 8
+# Otherwise it needs rows of such a width, and this many rows times clusters times features.
+_TRAINED_WIDTHS, _LEAST_TRAINED_WORK = range(8, 1 << 15), 1e8
+# After training, an iteration on all rows is not worth its cost unless it is sure to gain this share of the RSS.
+_NEGLIGIBLE = 1e-3
+# The last check looks at this many rows, and acts on a gain of this share of the RSS.
+_CHECKED_ROWS, _NOTABLE, _MOST_CHECKS = 2048, 2e-3, 8
+
+
+class Descent(NamedTuple):
+    """A restart before its search."""
+
+    #: On all rows if `is_on_all_rows`, and else on the sample.
+    run: Run
+    is_on_all_rows: bool
+    searches: bool
+    rules: Rules
+    rng: np.random.Generator
+    observe: Observer | None
+
+
+class Pipeline:
+    """What the restarts of one fit share. All of them have the same kind of start."""
+
+    def __init__(
+        self, points: Points, k: int, start: Start, rules: Rules, effort: Effort, rng: np.random.Generator
+    ) -> None:
+        self.points, self._k, self._start, self._rules, self._effort, self._rng = points, k, start, rules, effort, rng
+        self._trains = _should_train(points, k, start, effort)
+        # Plain Lloyd iterations from centres that the user chose, or that avoid far rows, are left as they end.
+        is_left = effort.sample_iterations == 0 and not (isinstance(start, str) and start in SEEKS_FAR_ROWS)
+        self._checks = effort.relocates and not is_left
+        self.sample: LocalPoints | None = None
+        if not self._trains and (isinstance(start, str) or effort.sample_iterations != 0):
+            self._draw_sample()
+        #: Of the last restart: its steps on batches or on the sample, their rows, and whether its limit cut them short.
+        self.n_steps, self.n_rows, self.has_met_max_iter = 0, 0, False
+
+    @property
+    def suits_threads_of_its_own(self) -> bool:
+        """Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow."""
+        effort = self._effort
+        # Ctrl-C waits for the restarts that are running, and thorough ones take seconds.
+        if self.sample is None or self.sample is not self.points or effort.search is None or effort.is_thorough:
+            return False
+        is_unwatched = isinstance(self._start, str) and self._rules.inertia < 0
+        return is_unwatched and affordable_swaps(self.sample, self._k, effort.search) > 0
+
+    def _draw_sample(self) -> None:
+        points, effort, k, d = self.points, self._effort, self._k, self.points.space.d
+        size = max(seeding_size(k, d), effort.sample_rows_per_cluster * k, effort.sample_cells // (d + 2))
+        if effort.search and not effort.is_hasty and points.n_positive <= _LEAST_REDUCTION * size:
+            size = points.n_positive
+        sample = coreset(points, k, size, self._rng)
+        self.sample = sample.points
+        if sample.points.n == points.n and sample.is_whole and isinstance(points, LocalPoints):
+            self.points = sample.points  # The same rows, perhaps in the other storage.
+
+    def descend(self, rng: np.random.Generator, observe: Observer | None) -> Descent:
+        """Go from seeds to near a local optimum."""
+        effort, start = self._effort, self._start
+        if self._trains:
+            assert isinstance(start, str)
+            if trained := train(self.points, self._k, METHODS[start], effort, self._rules, rng):
+                _, self.n_steps, self.n_rows, self.has_met_max_iter = trained
+                return self._descend_on_all_rows(trained.centers, self._rules_after_training(), rng, observe)
+            self._trains = False
+            self._draw_sample()
+        seeds, sample = self._seeds(rng), self.sample
+        if sample is None or effort.sample_iterations == 0:
+            return self._descend_on_all_rows(seeds, self._rules, rng, observe)
+        seeds = improve_start(sample, seeds, rng, effort.hartigan)
+        # On rows like text, Lloyd iterations barely move the centres, and breathing would cost k * d in vain.
+        if sample.is_sparse and not effort.is_thorough and not is_well_separated(sample, seeds):
+            return self._descend_on_all_rows(seeds, self._rules, rng, observe)
+        is_whole = sample is self.points and not effort.is_hasty
+        max_iter = min(self._rules.max_iter, effort.sample_iterations or self._rules.max_iter)
+        # Runs that are compared stop by their gain in RSS.
+        rules = self._rules if is_whole else Rules(max_iter, self._rules.shift if effort.is_hasty else 0.0)
+        assigner, rules = sample.assigner(self._k), rules._replace(least_gain=LEAST_GAIN)
+        run = converge(assigner, seeds, sample.space, rules, observe if is_whole else None)
+        if not is_whole:
+            self.n_steps, self.n_rows = len(run.history), len(run.history) * sample.n
+            self.has_met_max_iter = run.stop_reason == "max_iter"
+        return Descent(run, is_whole, effort.search is not None, self._rules, rng, observe)
+
+    def improve_and_finish(self, descents: list[Descent], is_last: bool) -> Run:
+        """The result of the one descent in the list, which is emptied so that its memory can be freed."""
+        run, is_on_all_rows, searches, rules, rng, observe = descents.pop()
+        centers, history, is_searched = run.centers, run.history if is_on_all_rows else [], False
+        if not searches:
+            is_finished = is_on_all_rows
+        elif run.stop_reason in USERS_STOPS or len(run.history) == rules.max_iter:
+            # The user's own limit ended the descent, so there is no search.
+            run = run._replace(stop_reason=run.stop_reason.replace("stalled", "max_iter"))
+            is_finished = is_on_all_rows
+        else:
+            assert self.sample is not None and self._effort.search is not None
+            found = refine(self.sample, run, Rules(rules.max_iter, 0.0), rng, self._effort, self.points.n)
+            is_finished = is_on_all_rows and found is run and run.stop_reason != "stalled"
+            run, centers, is_searched = found, found.centers, self.sample is self.points
+            del found
+        if is_last:
+            self.sample = None  # So that the finish has its memory.
+        if not is_finished:
+            assigner = run.assigner if is_on_all_rows else None
+            del run
+            run = self._finish(assigner or self.points.assigner(self._k), centers, rules, observe, history)
+        return self._checked(run, rules, rng, observe) if self._checks and not is_searched else run
+
+    def _seeds(self, rng: np.random.Generator) -> np.ndarray:
+        if not isinstance(self._start, str):
+            return self._start()
+        assert self.sample is not None
+        effort, k = self._effort, self._k
+        size = min(
+            max(effort.least_seeding_rows, effort.seeding_rows_per_cluster * k), seeding_size(k, self.points.space.d)
+        )
+        rows = coreset(self.sample, k, size, rng).points
+        return rows.space.admissible(METHODS[self._start](rows, self._k, rng))
+
+    def _rules_after_training(self) -> Rules:
+        """`tol=0` asks for a fixed point, and a target for every iteration that may reach it."""
+        rules = self._rules
+        may_stall = self._effort.is_hasty or (rules.shift > 0 and rules.inertia < 0)
+        return rules._replace(least_update=_NEGLIGIBLE if may_stall else -np.inf)
+
+    def _descend_on_all_rows(
+        self, centers: np.ndarray, rules: Rules, rng: np.random.Generator, observe: Observer | None
+    ) -> Descent:
+        run = self._finish(self.points.assigner(self._k), centers, rules, observe, [])
+        return Descent(run, True, False, rules, rng, observe)
+
+    def _finish(
+        self, assigner: Assigner, centers: np.ndarray, rules: Rules, observe: Observer | None, history: list[Iteration]
+    ) -> Run:
+        """Iterate on all rows, as often as the effort allows, and a little more while a cluster is empty."""
+        allowed = min(rules.max_iter, len(history) + (self._effort.final_iterations or rules.max_iter))
+        for most in range(allowed, min(allowed + _REPAIR_ITERATIONS, rules.max_iter) + 1):
+            run = converge(assigner, centers, self.points.space, rules._replace(max_iter=most), observe, history)
+            if run.stop_reason != "max_iter" or run.totals.counts.all():
+                break
+            centers, history = run.centers, run.history
+        return run
+
+    def _checked(self, run: Run, rules: Rules, rng: np.random.Generator, observe: Observer | None) -> Run:
+        """Move centres to the costliest of all rows where that pays, so that no flaw of a sample survives."""
+        for _ in range(_MOST_CHECKS if self._k > 1 else 0):
+            if (
+                run.stop_reason in USERS_STOPS
+                or not run.rss < np.inf
+                or fits_exactly(run.rss, run.totals, self.points.space)
+            ):
+                break
+            sample = costly_rows(self.points, run, _CHECKED_ROWS, rng)
+            moved = relocate(sample, run.centers, run.totals.weights, _NOTABLE * run.rss, rng)
+            if moved is None:
+                break
+            trial = self._finish(run.assigner, moved.centers, rules, observe, run.history)
+            if trial.rss >= run.rss and trial.stop_reason not in USERS_STOPS:
+                return run._replace(totals=run.assigner.step(run.centers))
+            run = trial
+        return run
+
+
+def _should_train(points: Points, k: int, start: Start, effort: Effort) -> bool:
+    """Whether the trainer beats Lloyd iterations and the search on rows of this shape."""
+    plan, n, d = effort.training, points.n_positive, points.space.d
+    if plan is None or not isinstance(start, str) or d >= _TRAINED_WIDTHS.stop or n < _LEAST_TRAINED_ROWS * k:
+        return False
+    if not effort.is_hasty and start != "k-means++":  # The trainer seeds only a few of the centres.
+        return False
+    is_suited = k >= plan.least_clusters and n >= plan.least_rows_per_cluster * k and d in _TRAINED_WIDTHS
+    return k >= _MANY_CLUSTERS or (is_suited and n * k * d >= _LEAST_TRAINED_WORK)

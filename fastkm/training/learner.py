@@ -1,0 +1,127 @@
+"""Centres that learn from an encoded sample, with the index that finds a row's candidates among them."""
+
+import math
+
+import numpy as np
+
+from ..assigners.screen import code_width
+from ..kernels import codebook, ranking, training
+from ..kernels.codebook import Assignment, Codebook
+from ..kernels.frame import FAR
+from ..kernels.groups import MARK, NORM, Groups
+from ..kernels.memory import aligned, apart, round_up
+from ..kernels.neighbours import Round, improve_neighbours
+from ..kernels.tasks import SIZE
+from ..kernels.threads import spans, team_for
+from ..kernels.training import Batch, Schedule
+from ..kernels.vector import LANES
+from .encoding import EncodedSample
+
+# The near places in a list of neighbours. The others take turns, which come round again within so many passes.
+_N_NEAR, _MOST_TURNS = LANES, 8
+_MOST_DRAWN = 256
+# Among the farther centres, a distance is divided by this power of how isolated the other centre is.
+_ISOLATION_POWER = 0.7
+# An axis has many features to learn from few rows, so it remembers a whole pass.
+_AXIS_MEMORY = 1.0
+
+
+class Learner:
+    """It has room for `capacity` centres, of which the first `k` exist. One list of neighbours must hold the seeds."""
+
+    def __init__(
+        self,
+        sample: EncodedSample,
+        seeds: np.ndarray,
+        capacity: int,
+        n_neighbours: int,
+        spherical: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.sample, self.k, self.rng, self._spherical = sample, len(seeds), rng, spherical
+        width, k = round_up(sample.d), len(seeds)
+        self.codebook = book = Codebook(
+            means=aligned((capacity, width), np.float32),
+            axes=aligned((capacity, width), np.float32),
+            words=aligned((capacity + 3, code_width(sample.d, sample.coarse)), np.float32),  # Loads run past a row.
+            neighbours=np.full((capacity, n_neighbours), capacity, np.int32),
+            twins=np.arange(capacity + 1, dtype=np.int32),
+            statistics=aligned((capacity, codebook.N_STATISTICS), np.float64),
+        )
+        book.means[:k, : sample.d], book.statistics[:, codebook.SHARE] = seeds, 0.5
+        book.words[capacity, sample.n_words + NORM] = FAR
+        book.neighbours[:k, :k] = (np.arange(k)[:, None] + np.arange(k)) % k
+        shortlists = aligned((sample.n, codebook.SHORTLIST), np.int32, np.empty)
+        shortlists.fill(capacity)
+        # Any label will do at first, since every list holds every seed. Even groups keep all threads busy.
+        labels = (np.arange(sample.n) * k // sample.n).astype(np.int32)
+        self.assignment = Assignment(labels, shortlists, np.empty((2, sample.n), np.float32))
+        self._spreads, self._n_rounds = np.zeros(capacity), 0
+        self._work = sample.n * (n_neighbours // LANES + 4) * (2 * sample.n_words + 50)
+        self._team = team_for(self._work)
+        self._scratch = apart(int(self._team[SIZE]), (training.N_SCRATCH, width), np.float32)
+        self._groups = _groups_for(int(self._team[SIZE]), n_neighbours, sample)
+        self._batch = Batch(np.zeros(sample.n + ranking.STRIP, np.int32), np.zeros(capacity + 2, np.int32))
+
+    @property
+    def statistics(self) -> np.ndarray:
+        return self.codebook.statistics[: self.k]
+
+    def run_pass(self, n_batches: int, memory: float) -> float:
+        """Learn from every row once, and give the RSS of the rows as they came. The statistics then describe this pass.
+
+        `memory` is the share of a pass over which a row's weight in its centre falls to 1/e. With 0 and one batch,
+        the pass is a Lloyd iteration.
+        """
+        decay, axis_decay = (math.exp(-1 / (n_batches * share)) if share else 0.0 for share in (memory, _AXIS_MEMORY))
+        schedule = Schedule(n_batches, int(self.rng.integers(1 << 20)), decay, axis_decay, self._spherical)
+        self.statistics[:, codebook.RSS : codebook.COSTLIEST_ROW] = 0
+        for span in spans(n_batches, self._work, team_for(0)):
+            training.train_batches(
+                self._team, self.sample.rows, self.sample.d, self.k, self.codebook, self.assignment, schedule,
+                self._groups, self._batch, self._scratch, *span,
+            )  # fmt: skip
+        self.codebook.twins[: self.k] = np.arange(self.k)
+        return float(self.statistics[:, codebook.RSS].sum())
+
+    def update_neighbours(self) -> None:
+        """Bring each centre's near ones up to date, and give other centres their turn in the far places."""
+        k, size, spreads = self.k, self.codebook.neighbours.shape[1], self._spreads[: self.k]
+        n_near = size if k <= size else _N_NEAR
+        # A turn has more centres than places, so that the nearer ones get them.
+        n_turns = 1 << min(_MOST_TURNS, max(1, int(k / (1.5 * (size - _N_NEAR) + 1)))).bit_length() - 1
+        self._n_rounds += 1
+        turn = self._n_rounds % n_turns
+        drawn = np.arange(turn, k, n_turns, dtype=np.int32)
+        if len(drawn) > _MOST_DRAWN:
+            drawn = self.rng.choice(drawn, _MOST_DRAWN, replace=False)
+        np.maximum(spreads, spreads[self.codebook.twins[:k]], out=spreads)
+        factors = (spreads / (spreads.mean() or 1) + 1e-9) ** -_ISOLATION_POWER
+        visits = np.array([0, 1, self.rng.integers(2, _N_NEAR)])
+        this_round = Round(n_near, visits, turn, n_turns - 1, drawn, factors)
+        team = team_for(work := k * (3 * size + len(drawn)) * (self.sample.d / 4 + 20))
+        seen, improved = np.full((team[SIZE], 2, k), -1, np.int32), np.empty((k, size), np.int32)
+        for span in spans(k, work, team):
+            improve_neighbours(team, self.codebook, k, this_round, seen, improved, spreads, *span)
+        self.codebook.neighbours[:k] = improved
+
+
+def _groups_for(n_threads: int, size: int, sample: EncodedSample) -> Groups:
+    """One group for each thread, which it fills with one centre's neighbours at a time."""
+    terms, unused = aligned((3, n_threads * size), np.float32), np.zeros((0, 0), np.float32)
+    terms[MARK].view(np.int32)[:] = np.tile(np.arange(size), n_threads)
+    places = np.zeros(n_threads * size, np.int32)
+    return Groups(
+        panels=aligned((n_threads * size // LANES, sample.n_words, LANES), np.float32),
+        straight=unused,
+        terms=terms,
+        members=places,
+        group_of=places,
+        drift=unused.ravel(),
+        figures=unused,
+        points=unused,
+        size=size,
+        mark_mask=(1 << (size - 1).bit_length()) - 1,
+        coarse=sample.coarse,
+        way=ranking.address_of_way(ranking.way_for(2 * LANES, sample.n_words)),
+    )
