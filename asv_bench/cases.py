@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from . import workloads
+from . import embeddings, workloads
 from .cache import cached
 
 
@@ -42,3 +42,19 @@ def _iris() -> np.ndarray:
 
 WORKLOADS = {name: Case(name, k, _workload, (name,)) for name, (_, k) in workloads.WORKLOADS.items()}
 IRIS = Case("iris", 3, cached, ("iris", _iris))
+
+
+def embedding(name: str, k: int, make: Callable[[], np.ndarray]) -> Case:
+    return Case(name, k, cached, (make.__name__, make))
+
+
+EMBEDDINGS = {
+    case.name: case
+    for case in (
+        *(WORKLOADS[name] for name in ("patches", "fashion256", "tokens")),
+        embedding("states64", 64, embeddings.states),
+        embedding("states", 2048, embeddings.states),
+        embedding("sift", 4096, embeddings.sift),
+        embedding("gpt2", 512, embeddings.gpt2),
+    )
+}

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from . import workloads
+
 POSTS = Path(__file__).resolve().parents[2] / "shared" / "data" / "text" / "20newsgroups.jsonl.gz"
 STATES_MODEL = "Xenova/all-MiniLM-L6-v2"
 STATES_ROWS, STATES_TOKENS = 500_000, 48
@@ -50,3 +52,19 @@ def sift() -> np.ndarray:
             for size in 2, 3, 4, 6:
                 parts.append(cv2.SIFT_create().compute(image, [cv2.KeyPoint(x, y, size) for x, y in grid])[1])
     return np.concatenate(parts)
+
+
+def gpt2() -> np.ndarray:
+    """GPT-2's token embeddings. Nothing was tuned on them."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download("openai-community/gpt2", "model.safetensors"), framework="numpy") as model:
+        return model.get_tensor("wte.weight").astype(np.float32)
+
+
+def words() -> np.ndarray:
+    """The rows of the workload tokens on their 50 principal axes."""
+    X = workloads.load("tokens")[0]
+    X = X - X.mean(axis=0)
+    return X @ np.linalg.eigh(X.T @ X)[1][:, -50:]

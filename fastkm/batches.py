@@ -41,17 +41,16 @@ def fit_in_batches(problem: Problem, k: int, options: BatchOptions) -> BatchFit:
     n, patience = problem.points.n, options.max_no_improvement
     assert MINI_BATCH.training is not None
     training = MINI_BATCH.training._replace(
-        patience=patience or 0, least_batch=options.batch_size, most_rows=problem.rules.max_iter * n
+        patience=patience or 0, stops_by_tol=True, least_batch=options.batch_size, most_rows=problem.rules.max_iter * n
     )
     effort = MINI_BATCH._replace(
         least_seeding_rows=options.init_size,
-        final_iterations=None if patience is None else MINI_BATCH.final_iterations,
+        least_update=0 if patience is None else MINI_BATCH.least_update,
         training=training,
         relocates=options.reassignment_ratio > 0,
     )
+    problem.rules = problem.rules._replace(least_update=effort.least_update)  # Here it holds with tol=0 too.
     run, pipeline = problem.best_run(k, effort, search_each=False)
-    if run.stop_reason == "max_iter" and patience is not None and not pipeline.has_met_max_iter:
-        run = run._replace(stop_reason="stalled")
     model = problem.model(run)
     model.labels = model.labels if options.compute_labels else None
     n_passes = len(run.history) if patience is None else max(1, math.ceil(pipeline.n_rows / n))

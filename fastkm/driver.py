@@ -15,6 +15,8 @@ _CANDIDATES_PER_REPAIR = 16
 _HOPELESS = 12
 # Centres are subtracted this many at a time, to spare a copy of them all.
 _PART = 1024
+# In standard deviations of a column: how far centres that are not moved may lie from the means, in root mean square.
+_MOST_OFFSET = 0.15
 
 
 class Rules(NamedTuple):
@@ -29,6 +31,8 @@ class Rules(NamedTuple):
     rival: float = np.inf
     #: A run is also "stalled", and keeps its centres, once the means would gain less than this share of the RSS.
     least_update: float = -np.inf
+    #: Of the columns. Centres must then be near the means in each, also in one that hardly counts in the RSS.
+    variances: np.ndarray = NO_VALUES
 
     def has_stalled(self, rss: float, gain: float) -> bool:
         return gain < self.least_gain * rss or rss - self.rival > _HOPELESS * gain
@@ -82,12 +86,8 @@ def converge(
         if repaired:
             means = _repair(assigner, totals, means, space)
             shift = float(space.squared_norms(means - centers).sum())
-        is_negligible = (
-            rules.least_update > 0
-            and shift > 0
-            and not repaired
-            and _gain_of_update(totals, centers, means, space) < rules.least_update * rss
-        )
+        may_stall = rules.least_update > 0 and shift > 0 and not repaired
+        is_negligible = may_stall and _is_negligible(totals, centers, means, space, rules)
         if is_negligible or (is_exact and rss > 0):
             means, shift = centers, 0.0
         history.append(Iteration(space.inertia(rss), int(moved), space.inertia(shift)))
@@ -119,11 +119,15 @@ def fits_exactly(rss: float, totals: Totals, space: Space) -> bool:
     return rss <= ((2 * float(np.finfo(space.dtype).eps)) ** 2 * totals.weights.sum() if space.is_cosine else 0)
 
 
-def _gain_of_update(totals: Totals, centers: np.ndarray, means: np.ndarray, space: Space) -> float:
-    """What the RSS falls by when the centres move to the means, before any row changes cluster. For cosine, at most."""
-    parts = (slice(first, first + _PART) for first in range(0, len(centers), _PART))
-    weights = totals.weights
-    return sum(float(weights[part] @ space.squared_norms(means[part] - centers[part])) for part in parts)
+def _is_negligible(totals: Totals, centers: np.ndarray, means: np.ndarray, space: Space, rules: Rules) -> bool:
+    """Whether moving the centres to the means would change next to nothing, before any row changes cluster."""
+    weights, offsets = totals.weights, np.zeros(centers.shape[1])
+    for first in range(0, len(centers), _PART):
+        moves = means[first : first + _PART] - centers[first : first + _PART]
+        offsets += np.einsum("i,ij,ij->j", weights[first : first + _PART], moves, moves)
+    is_far = offsets[: space.d] > _MOST_OFFSET**2 * weights.sum() * rules.variances
+    is_far &= rules.variances > 0
+    return bool((offsets * space.weights).sum() < rules.least_update * totals.rss.sum() and not is_far.any())
 
 
 def _repair(assigner: Assigner, totals: Totals, means: np.ndarray, space: Space) -> np.ndarray:

@@ -39,8 +39,10 @@ class Training(NamedTuple):
     #: Passes once all centres exist: so many for each doubling of k beyond 16, and at least the second number.
     passes_per_doubling: float
     least_passes: int
-    #: If given, passes go on until more than this many batches have been in passes that gained next to nothing.
-    patience: int | None = None
+    #: Passes go on until this many batches have been in passes that gained next to nothing,
+    patience: int = 0
+    #: or, if this is set, until one moves the centres by at most `tol`.
+    stops_by_tol: bool = False
     least_batch: int = 1024
     #: All passes together take at most this many rows.
     most_rows: int = sys.maxsize
@@ -62,9 +64,10 @@ class Effort(NamedTuple):
     #: Seeding looks at this many of its rows for each cluster, and at least at the second number.
     seeding_rows_per_cluster: int
     least_seeding_rows: int
-    #: Lloyd iterations on the sample, and then on all rows. None leaves it to the stopping rules.
+    #: Lloyd iterations on the sample. None leaves it to the stopping rules.
     sample_iterations: int | None
-    final_iterations: int | None
+    #: After training, an iteration on all rows is made only if it is sure to gain this share of the RSS.
+    least_update: float
     search: Search | None
     hartigan: Hartigan | None
     training: Training | None
@@ -75,11 +78,8 @@ class Effort(NamedTuple):
     is_thorough: bool = False
     #: Whether training and the last check may move a centre to another part of the data.
     relocates: bool = True
-
-    @property
-    def is_hasty(self) -> bool:
-        """Whether it trades some RSS for time, and stops before the stopping rules would."""
-        return self.final_iterations is not None
+    #: Whether it trades some RSS for time: `least_update` then holds without training too.
+    is_hasty: bool = False
 
 
 EFFORTS = {
@@ -89,7 +89,7 @@ EFFORTS = {
         seeding_rows_per_cluster=32,
         least_seeding_rows=16_384,
         sample_iterations=None,
-        final_iterations=None,
+        least_update=1e-3,
         search=Search(12, 6e5, 2, 5, 2.5e5, 6e7),
         hartigan=Hartigan(4e8, 4, 16),
         training=Training(64, 64, 1024, 1 << 16, 48, 2.4, 5),
@@ -102,12 +102,13 @@ EFFORTS = {
         seeding_rows_per_cluster=8,
         least_seeding_rows=2048,
         sample_iterations=4,
-        final_iterations=1,
+        least_update=5e-3,
         search=None,
         hartigan=Hartigan(2e8, 3, 6),
         training=Training(32, 8, 256, 1 << 15, 32, 0.6, 3),
         sweep=Sweep(1, (1, 1, 1)),
         center_copies=8,
+        is_hasty=True,
     ),
     "plain": Effort(
         sample_rows_per_cluster=0,
@@ -115,7 +116,7 @@ EFFORTS = {
         seeding_rows_per_cluster=32,
         least_seeding_rows=16_384,
         sample_iterations=0,
-        final_iterations=None,
+        least_update=0,
         search=None,
         hartigan=None,
         training=None,
@@ -128,7 +129,7 @@ EFFORTS = {
         seeding_rows_per_cluster=32,
         least_seeding_rows=16_384,
         sample_iterations=None,
-        final_iterations=None,
+        least_update=1e-6,
         search=Search(600, 6e7, 25, 600, 1e8, 4e9),
         hartigan=Hartigan(2e10, 24, 60),
         training=Training(64, 64, 8192, 1 << 19, 96, 20, 60),

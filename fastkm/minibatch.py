@@ -19,7 +19,7 @@ _OPTIONS = ("init", "max_iter", "tol", "feature_weights", "scale", "metric", "n_
 class MiniBatchKMeans(ModelFace):
     """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
 
-    `fit` learns from batches of a weighted sample, and ends with one pass over all rows, so its labels are exact.
+    `fit` learns from batches of a weighted sample, and ends on all rows, so its labels are exact.
     Narrow, sparse or few rows make a single batch. `partial_fit` keeps running means, as scikit-learn's does.
 
     Parameters

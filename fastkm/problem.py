@@ -47,7 +47,7 @@ class Problem:
             raise ValueError("Expected a row with a direction, but every row of positive weight is all zeros.")
         shift = options.tol and options.tol * _mean_variance(self.points, self.moments)
         target = -np.inf if options.target_inertia is None else options.target_inertia
-        self.rules = Rules(options.max_iter, shift, target)
+        self.rules = Rules(options.max_iter, shift, target, variances=_column_variances(self.space, self.moments))
 
     @lazy
     def rng(self) -> np.random.Generator:
@@ -163,3 +163,12 @@ def _mean_variance(points: Points, moments: Moments) -> float:
     totals = points.assigner(1).step(space.pad(np.zeros((1, 1))))
     mean = space.pad(totals.sums.sum(axis=1)[:, : space.d] / totals.weights[0])
     return max(0.0, 1 - float(space.squared_norms(mean)[0])) / space.d
+
+
+def _column_variances(space: Space, moments: Moments) -> np.ndarray:
+    """In internal units. For cosine, as if all rows had the same length."""
+    variances = moments.variance
+    if space.is_cosine:
+        with np.errstate(all="ignore"):
+            return variances / (space.weights[: space.d] * (variances + moments.mean**2)).sum()
+    return variances

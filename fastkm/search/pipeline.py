@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..assigners.totals import Assigner
 from ..data.base import LocalPoints, Points
-from ..driver import Iteration, Observer, Rules, Run, converge, fits_exactly
+from ..driver import Observer, Rules, Run, converge, fits_exactly
 from ..efforts import Effort
 from ..sampling import coreset, costly_rows, seeding_size
 from ..seeding import METHODS, SEEKS_FAR_ROWS
@@ -24,14 +23,11 @@ USERS_STOPS = "callback", "inertia"
 
 # A copy of more rows than one in so many would save a search little time, and cost much memory.
 _LEAST_REDUCTION = 4
-_REPAIR_ITERATIONS = 3
 # With this many clusters the trainer always wins, since it compares each centre with only a few others.
 # It cannot do without a few rows for each.
 _MANY_CLUSTERS, _LEAST_TRAINED_ROWS = 8192, 8
 # Otherwise it needs rows of such a width, and this many rows times clusters times features.
 _TRAINED_WIDTHS, _LEAST_TRAINED_WORK = range(8, 1 << 15), 1e8
-# After training, an iteration on all rows is not worth its cost unless it is sure to gain this share of the RSS.
-_NEGLIGIBLE = 1e-3
 # The last check looks at this many rows, and acts on a gain of this share of the RSS.
 _CHECKED_ROWS, _NOTABLE, _MOST_CHECKS = 2048, 2e-3, 8
 
@@ -55,6 +51,8 @@ class Pipeline:
         self, points: Points, k: int, start: Start, rules: Rules, effort: Effort, rng: np.random.Generator
     ) -> None:
         self.points, self._k, self._start, self._rules, self._effort, self._rng = points, k, start, rules, effort, rng
+        if effort.is_hasty:
+            self._rules = self._stalling(rules)
         self._trains = _should_train(points, k, start, effort)
         # Plain Lloyd iterations from centres that the user chose, or that avoid far rows, are left as they end.
         is_left = effort.sample_iterations == 0 and not (isinstance(start, str) and start in SEEKS_FAR_ROWS)
@@ -62,8 +60,8 @@ class Pipeline:
         self.sample: LocalPoints | None = None
         if not self._trains and (isinstance(start, str) or effort.sample_iterations != 0):
             self._draw_sample()
-        #: Of the last restart: its steps on batches or on the sample, their rows, and whether its limit cut them short.
-        self.n_steps, self.n_rows, self.has_met_max_iter = 0, 0, False
+        #: Of the last restart: its steps on batches or on the sample, and their rows in all.
+        self.n_steps = self.n_rows = 0
 
     @property
     def suits_threads_of_its_own(self) -> bool:
@@ -91,8 +89,8 @@ class Pipeline:
         if self._trains:
             assert isinstance(start, str)
             if trained := train(self.points, self._k, METHODS[start], effort, self._rules, rng):
-                _, self.n_steps, self.n_rows, self.has_met_max_iter = trained
-                return self._descend_on_all_rows(trained.centers, self._rules_after_training(), rng, observe)
+                _, self.n_steps, self.n_rows = trained
+                return self._descend_on_all_rows(trained.centers, self._stalling(self._rules), rng, observe)
             self._trains = False
             self._draw_sample()
         seeds, sample = self._seeds(rng), self.sample
@@ -110,7 +108,6 @@ class Pipeline:
         run = converge(assigner, seeds, sample.space, rules, observe if is_whole else None)
         if not is_whole:
             self.n_steps, self.n_rows = len(run.history), len(run.history) * sample.n
-            self.has_met_max_iter = run.stop_reason == "max_iter"
         return Descent(run, is_whole, effort.search is not None, self._rules, rng, observe)
 
     def improve_and_finish(self, descents: list[Descent], is_last: bool) -> Run:
@@ -134,7 +131,9 @@ class Pipeline:
         if not is_finished:
             assigner = run.assigner if is_on_all_rows else None
             del run
-            run = self._finish(assigner or self.points.assigner(self._k), centers, rules, observe, history)
+            run = converge(
+                assigner or self.points.assigner(self._k), centers, self.points.space, rules, observe, history
+            )
         return self._checked(run, rules, rng, observe) if self._checks and not is_searched else run
 
     def _seeds(self, rng: np.random.Generator) -> np.ndarray:
@@ -148,29 +147,15 @@ class Pipeline:
         rows = coreset(self.sample, k, size, rng).points
         return rows.space.admissible(METHODS[self._start](rows, self._k, rng))
 
-    def _rules_after_training(self) -> Rules:
+    def _stalling(self, rules: Rules) -> Rules:
         """`tol=0` asks for a fixed point, and a target for every iteration that may reach it."""
-        rules = self._rules
-        may_stall = self._effort.is_hasty or (rules.shift > 0 and rules.inertia < 0)
-        return rules._replace(least_update=_NEGLIGIBLE if may_stall else -np.inf)
+        return rules._replace(least_update=self._effort.least_update) if rules.shift > 0 > rules.inertia else rules
 
     def _descend_on_all_rows(
         self, centers: np.ndarray, rules: Rules, rng: np.random.Generator, observe: Observer | None
     ) -> Descent:
-        run = self._finish(self.points.assigner(self._k), centers, rules, observe, [])
+        run = converge(self.points.assigner(self._k), centers, self.points.space, rules, observe)
         return Descent(run, True, False, rules, rng, observe)
-
-    def _finish(
-        self, assigner: Assigner, centers: np.ndarray, rules: Rules, observe: Observer | None, history: list[Iteration]
-    ) -> Run:
-        """Iterate on all rows, as often as the effort allows, and a little more while a cluster is empty."""
-        allowed = min(rules.max_iter, len(history) + (self._effort.final_iterations or rules.max_iter))
-        for most in range(allowed, min(allowed + _REPAIR_ITERATIONS, rules.max_iter) + 1):
-            run = converge(assigner, centers, self.points.space, rules._replace(max_iter=most), observe, history)
-            if run.stop_reason != "max_iter" or run.totals.counts.all():
-                break
-            centers, history = run.centers, run.history
-        return run
 
     def _checked(self, run: Run, rules: Rules, rng: np.random.Generator, observe: Observer | None) -> Run:
         """Move centres to the costliest of all rows where that pays, so that no flaw of a sample survives."""
@@ -185,7 +170,7 @@ class Pipeline:
             moved = relocate(sample, run.centers, run.totals.weights, _NOTABLE * run.rss, rng)
             if moved is None:
                 break
-            trial = self._finish(run.assigner, moved.centers, rules, observe, run.history)
+            trial = converge(run.assigner, moved.centers, self.points.space, rules, observe, run.history)
             if trial.rss >= run.rss and trial.stop_reason not in USERS_STOPS:
                 return run._replace(totals=run.assigner.step(run.centers))
             run = trial

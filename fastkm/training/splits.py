@@ -13,8 +13,8 @@ _OPTIMISM, _ADAPTING_ROWS = 0.5, 200
 _RESTARTED_SHARE = 0.85
 
 
-def split_clusters(learner: Learner, n_new: int, relocates: bool) -> int:
-    """Add `n_new` centres, and move others where that pays, by the last pass's statistics. Counts those that moved."""
+def split_clusters(learner: Learner, n_new: int, relocates: bool) -> float:
+    """Add `n_new` centres, and move others where that pays, by the last pass's statistics. Gives the moves' gain."""
     k, statistics = learner.k, learner.statistics
     by_axis, by_row = _gains_across_axes(statistics), statistics[:, HIGHEST_COST]
     gains = np.maximum(by_axis, by_row)
@@ -25,12 +25,13 @@ def split_clusters(learner: Learner, n_new: int, relocates: bool) -> int:
     removed = removed[: len(donors) - n_new]
     removed = removed[statistics[removed, REMOVAL_COST] < optimism * gains[donors[n_new : n_new + len(removed)]]]
     donors = donors[: n_new + len(removed)]
+    gain = float(gains[donors[n_new:]].sum() - statistics[removed, REMOVAL_COST].sum())
     _hand_over_rows(learner, removed)
     _split(learner, donors, np.concatenate([np.arange(k, k + n_new), removed]), by_row[donors] > by_axis[donors])
     if not n_new:
         _restart_axes(learner, np.argsort(by_axis, kind="stable")[: int(_RESTARTED_SHARE * k)])
     learner.k += n_new
-    return len(removed)
+    return gain
 
 
 def _gains_across_axes(statistics: np.ndarray) -> np.ndarray:

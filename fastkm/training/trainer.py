@@ -42,6 +42,8 @@ _BATCH_ROWS_PER_CLUSTER, _MOST_BATCHES = 24, 16
 _GROWING_MEMORY, _SHORT_MEMORY, _LONG_MEMORY = 0.15, 0.07, 0.8
 # A pass that lowers the RSS by less than this share uses up patience.
 _STALLED = 2e-3
+# A pass is repeated if the relocations after it promise this share of the RSS.
+_UNSETTLED, _MOST_REPEATS = 0.02, 40
 
 
 class Trained(NamedTuple):
@@ -49,8 +51,6 @@ class Trained(NamedTuple):
     #: The batches that it learned from, and their rows in all.
     n_steps: int
     n_rows: int
-    #: Whether the limit on those rows cut it short.
-    is_cut_short: bool
 
 
 def train(
@@ -64,19 +64,19 @@ def train(
         return None
     frame = bulk.layout.frame_with(1.0 if space.is_cosine else None)
     frame[ORIGIN] *= not space.is_cosine
-    least_shift = 0.0 if plan.patience is None else rules.shift * _zoom(frame, space) ** 2
+    least_shift = rules.shift * _zoom(frame, space) ** 2 if plan.stops_by_tol else 0.0
     for coarse in (True, False) if space.d in _COARSE_WIDTHS else (False,):
         size = _sample_size(points, k, plan, coarse)
         sample = encode_sample(points, coreset_sampler(points, k, size, rng), frame, coarse)
         course = _Course(sample, k, plan, effort.relocates, least_shift)
         means = course.run(seeding, space.is_cosine, rng) if sample.n >= k and course.is_affordable else None
-        n_steps, n_rows, is_cut_short = course.n_steps, course.n_rows, course.passes_left < 1
+        n_steps, n_rows = course.n_steps, course.n_rows
         del sample, course
         if means is not None:
-            # A column of weight 0 has left no trace in the levels. The first iteration on all rows sets it.
+            # A column of little weight has left no trace in the levels. An iteration on all rows then sets it.
             offsets = np.divide(means, frame[GAIN], out=np.zeros(means.shape), where=frame[GAIN] > 0)
             offsets += frame[ORIGIN]
-            return Trained(space.admissible(offsets), n_steps, n_rows, is_cut_short)
+            return Trained(space.admissible(offsets), n_steps, n_rows)
     return None
 
 
@@ -106,12 +106,12 @@ class _Course:
         self.n_steps = self.n_rows = 0
 
     @property
-    def passes_left(self) -> int:
+    def _passes_left(self) -> int:
         return (self._plan.most_rows - self.n_rows) // self.sample.n
 
     @property
     def is_affordable(self) -> bool:
-        return self.passes_left > self._n_doublings
+        return self._passes_left > self._n_doublings
 
     def run(self, seeding: Seeding, spherical: bool, rng: np.random.Generator) -> np.ndarray | None:
         """The centres in the frame, or None as soon as the levels turn out too coarse for them."""
@@ -123,20 +123,21 @@ class _Course:
             goal = round(self._n_seeds * (self._k / self._n_seeds) ** (doubling / self._n_doublings))
             split_clusters(learner, min(goal - learner.k, learner.k), self._relocates)
         n_passes = max(plan.least_passes, round(plan.passes_per_doubling * math.log2(self._k / 16)))
-        memories = np.geomspace(_SHORT_MEMORY, _LONG_MEMORY, min(n_passes, self.passes_left - 1)).tolist()
-        previous, n_stalled = np.inf, 0
-        while memories:
+        memories = np.geomspace(_SHORT_MEMORY, _LONG_MEMORY, n_passes)
+        place, previous, n_stalled, n_repeats = 0, np.inf, 0, 0
+        while self._passes_left > 1:
             before, first_step = learner.codebook.means.copy() if self._least_shift else None, self.n_steps
-            rss = self._pass(learner, memories.pop(0))
+            rss = self._pass(learner, memories[min(place, n_passes - 1)])
             if not self._resolves(rss):
                 return None
+            n_stalled, previous = n_stalled + (self.n_steps - first_step) * (rss > previous * (1 - _STALLED)), rss
+            if place + 1 >= n_passes and n_stalled >= plan.patience:
+                break
             if before is not None and np.square(learner.codebook.means - before).sum() <= self._least_shift:
                 break
-            n_stalled, previous = n_stalled + (self.n_steps - first_step) * (rss > previous * (1 - _STALLED)), rss
-            if memories:
-                split_clusters(learner, 0, self._relocates)
-            elif plan.patience is not None and n_stalled < plan.patience and self.passes_left > 1:
-                memories = [_LONG_MEMORY]
+            # A cluster is split once in a pass, so one that holds many groups of rows needs more passes.
+            is_unsettled = split_clusters(learner, 0, self._relocates) > _UNSETTLED * rss and n_repeats < _MOST_REPEATS
+            place, n_repeats = place + (not is_unsettled), n_repeats + is_unsettled
         return learner.codebook.means if self._resolves(self._pass(learner, 0.0)) else None
 
     def _pass(self, learner: Learner, memory: float) -> float:

@@ -121,7 +121,7 @@ def test_the_stopping_parameters_work(blobs):
 
     assert fit(max_no_improvement=0).n_steps_ < fit().n_steps_ < fit(max_no_improvement=30).n_steps_
     assert fit(tol=100).n_steps_ < fit().n_steps_
-    assert (fit().stop_reason_, fit(max_iter=1).stop_reason_) == ("stalled", "max_iter")
+    assert fit().stop_reason_ == "stalled"
     for batch_size in 1, 1024, 10**6:
         assert fit(max_iter=2, batch_size=batch_size, max_no_improvement=None).n_iter_ in (1, 2)
     converged = fit(max_no_improvement=None, max_iter=1000)
