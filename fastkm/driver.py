@@ -7,6 +7,7 @@ import numpy as np
 
 from .assigners.totals import Assigner, Totals
 from .kernels.rows import NO_VALUES
+from .momentum import Momentum
 from .space import Space
 
 # Far rows are often copies of each other, so repair looks at more than it needs.
@@ -74,13 +75,19 @@ def converge(
     rules: Rules,
     observe: Observer | None = None,
     earlier: Sequence[Iteration] = (),
+    with_momentum: bool = False,
 ) -> Run:
     """Iterate from `centers`. With the `earlier` iterations of a run, carry that run on."""
     history, previous = list(earlier), np.inf
-    totals = assigner.step(centers)
+    totals, momentum = assigner.step(centers), Momentum(space) if with_momentum else None
     reason = None
     while not reason and len(history) < rules.max_iter:
         means, (rss, moved, n_empty, shift) = totals.means(centers, space)
+        if momentum:  # Its centres are no means, so runs are judged by the RSS of the clusters about theirs.
+            rss -= 0 if space.is_cosine else float(totals.weights @ space.squared_norms(means - centers))
+            if momentum.has_overshot(rss, n_empty > 0):
+                centers, totals = momentum.means, assigner.step(momentum.means)
+                continue
         is_exact = fits_exactly(rss, totals, space)
         repaired = n_empty > 0 and not is_exact
         if repaired:
@@ -105,6 +112,8 @@ def converge(
         elif not repaired and rules.has_stalled(rss, previous - rss):
             reason = "stalled"
         previous = rss
+        if momentum and not reason and len(history) < rules.max_iter:
+            means = momentum.ahead(means, rss)
 
         if shift > 0 or (means is not centers and (means != centers).any()):
             centers, totals = means, assigner.step(means)

@@ -64,7 +64,7 @@ def test_stops_after_max_iter(max_iter):
 def test_every_search_keeps_the_stopping_rules(options, rows):
     options = options | {"random_state": 0, "n_init": 1}
     model = kmeans(rows, K, max_iter=2, tol=0, **options)
-    assert (model.stop_reason, model.n_iter) == ("max_iter", 1 if options.get("effort") == "draft" else 2)
+    assert (model.stop_reason, model.n_iter) == ("max_iter", 2)
     assert_describes_its_centres(model, rows)
     model = kmeans(rows, K, target_inertia=1e9, **options)
     assert (model.stop_reason, model.n_iter) == ("inertia", 1)

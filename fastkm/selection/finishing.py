@@ -10,7 +10,6 @@ from ..driver import Observer, Rules, Run, converge
 from ..problem import Problem
 from ..progress import Reporter
 from ..search.moves import split
-from .coasting import coast
 from .ladder import Fit, Ladder
 from .stand_in import NARROW
 
@@ -54,13 +53,13 @@ def _finish(problem: Problem, centers: np.ndarray, rival: Run | None, observe: O
     """The run from `centers`, or `rival` if that is lower."""
     assigner, space, rules = problem.points.assigner(len(centers)), problem.space, problem.rules
     to_beat = np.inf if rival is None else rival.rss
-    centers, rss = coast(assigner, centers, space, rules._replace(rival=to_beat))
-    if rival is not None and to_beat * (1 + 1e-4) < rss < np.inf:
+    run = converge(assigner, centers, space, rules._replace(rival=to_beat), with_momentum=True)
+    if rival is not None and to_beat * (1 + 1e-4) < run.rss:
         return rival
     if not problem.options.resolved_effort.is_hasty:
         steps = min(rules.max_iter, _POLISH_STEPS * (4 if len(centers) <= _FEW else 1))
-        centers, _ = coast(assigner, centers, space, Rules(steps, _POLISH_TOLERANCE * rules.shift))
-    run = converge(assigner, centers, space, rules, observe)
+        run = converge(assigner, run.centers, space, Rules(steps, _POLISH_TOLERANCE * rules.shift), with_momentum=True)
+    run = converge(assigner, run.centers, space, rules, observe)
     return run if rival is None or run.rss < to_beat else rival
 
 
@@ -73,7 +72,8 @@ def _with_one_split(points: LocalPoints, run: Run, problem: Problem) -> np.ndarr
     rows = np.flatnonzero(np.isin(np.arange(len(counts)), order[is_near])[run.assigner.labels])
     if counts[order[is_near]].any():
         part, near = points.part(rows), [*order[is_near], -1]
-        centers[near], _ = coast(part.assigner(len(near)), centers[near], points.space, problem.rules)
+        refit = converge(part.assigner(len(near)), centers[near], points.space, problem.rules, with_momentum=True)
+        centers[near] = refit.centers
     return centers
 
 

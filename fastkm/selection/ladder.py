@@ -12,7 +12,6 @@ from ..driver import Iteration, Rules, Run, converge
 from ..kernels.threads import limit_threads
 from ..search.moves import split
 from ..seeding.ward import merge
-from .coasting import coast
 
 # A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
 _NEWS = 1e-3
@@ -105,5 +104,4 @@ class Ladder:
         assigner, space = self.points.assigner(len(centers)), self.points.space
         rivals = self.optima.get(len(centers))
         rules = self.rules._replace(rival=rivals[0].rss) if rivals else self.rules
-        centers, rss = coast(assigner, centers, space, rules)
-        return converge(assigner, centers, space, rules._replace(max_iter=1) if rules.rival < rss < np.inf else rules)
+        return converge(assigner, centers, space, rules, with_momentum=True)
