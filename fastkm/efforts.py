@@ -36,7 +36,7 @@ class Training(NamedTuple):
     least_rows: int
     #: The centres that a row is scored against, besides those that it remembers. A multiple of 16.
     neighbours: int
-    #: Passes once all centres exist: so many for each doubling of k beyond 16, and at least the second number.
+    #: Passes once all centres exist: so many for each doubling of k beyond 64, and at least the second number.
     passes_per_doubling: float
     least_passes: int
     #: Passes go on until this many batches have been in passes that gained next to nothing,
@@ -92,7 +92,7 @@ EFFORTS = {
         least_update=1e-3,
         search=Search(12, 6e5, 2, 5, 2.5e5, 6e7),
         hartigan=Hartigan(4e8, 4, 16),
-        training=Training(64, 64, 1024, 1 << 16, 48, 2.4, 5),
+        training=Training(64, 64, 1024, 1 << 16, 48, 3, 6),
         sweep=Sweep(3, (6, 2, 1)),
         center_copies=24,
     ),
@@ -105,7 +105,7 @@ EFFORTS = {
         least_update=5e-3,
         search=None,
         hartigan=Hartigan(2e8, 3, 6),
-        training=Training(32, 8, 256, 1 << 15, 32, 0.6, 3),
+        training=Training(32, 8, 256, 1 << 15, 32, 0.8, 3),
         sweep=Sweep(1, (1, 1, 1)),
         center_copies=8,
         is_hasty=True,
@@ -132,7 +132,7 @@ EFFORTS = {
         least_update=1e-6,
         search=Search(600, 6e7, 25, 600, 1e8, 4e9),
         hartigan=Hartigan(2e10, 24, 60),
-        training=Training(64, 64, 8192, 1 << 19, 96, 20, 60),
+        training=Training(64, 64, 8192, 1 << 19, 96, 25, 60),
         sweep=Sweep(6, (6, 6, 6)),
         center_copies=24,
         is_thorough=True,

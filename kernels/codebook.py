@@ -10,8 +10,8 @@ MASS, AXIS_MASS, SHARE = range(3)
 # Each side of the axis has a weight, and a weighted sum of positions along it.
 RSS, REMOVAL_COST, SIDE_WEIGHT, SIDE_SUM, HIGHEST_COST, COSTLIEST_ROW, N_STATISTICS = 3, 4, 5, 7, 9, 10, 16
 
-#: The centres that a row remembers.
-SHORTLIST = 8
+#: The centres that a row remembers, and the places in a list of neighbours that hold the nearest.
+SHORTLIST, N_NEAR = 8, 16
 
 
 class EncodedRows(NamedTuple):

@@ -37,11 +37,12 @@ class Round(NamedTuple):
 
 @helper
 def _squared_distance(means: np.ndarray, a: int, b: int) -> float:
-    squares = zeros(np.float32, LANES)
+    """In two running sums, so that neither waits for its last addition."""
+    squares = others = zeros(np.float32, LANES)
     for j in range(0, means.shape[1], LANES):
         difference = load(means, (a, j)) - load(means, (b, j))
-        squares = fma(difference, difference, squares)
-    return total(squares)
+        squares, others = others, fma(difference, difference, squares)
+    return total(squares + others)
 
 
 @subroutine

@@ -27,7 +27,7 @@ class Codes(NamedTuple):
 
 
 @helper
-def _encode_row(
+def encode_staged(
     staged: np.ndarray, s: int, d: int, scale: np.float32, coarse: bool, words: np.ndarray, r: int, n_words: int
 ) -> tuple[float, float, float]:
     """Write the levels and the terms of staged[s] to words[r], and give its error, excess and slack."""
@@ -64,7 +64,7 @@ def encode_rows(
             next_scale = stage_for_levels(row, frame, n_levels, scratch, place & 1)
         if place:
             r = int64(at(listed, place - 1))
-            error, excess, slack = _encode_row(scratch, ~place & 1, rows.d, scale, coarse, words, r, n_words)
+            error, excess, slack = encode_staged(scratch, ~place & 1, rows.d, scale, coarse, words, r, n_words)
             put(allowances, (SLACK, base + r), slack)
             put(allowances, (ROW_ERROR, base + r), error)
             put(allowances, (EXCESS, base + r), excess)
@@ -89,7 +89,7 @@ def encode_listed(
         for place in range(task * _ROWS_PER_TASK, min(len(indices), (task + 1) * _ROWS_PER_TASK)):
             later = at(indices, min(place + rows_ahead(rows.d), len(indices) - 1))
             scale = stage_for_levels(locate(rows, at(indices, place), later), frame, n_levels, scratch, int64(0))
-            error, _, _ = _encode_row(scratch, int64(0), rows.d, scale, coarse, words, place, n_words)
+            error, _, _ = encode_staged(scratch, int64(0), rows.d, scale, coarse, words, place, n_words)
             put(errors, place, error)
 
 

@@ -1,11 +1,13 @@
 """Which labeller suits a shape. All of them give the same labels."""
 
+import functools
 from typing import Protocol
 
 import numpy as np
 
 from .layout import CACHED_CELLS, Layout
 from .narrow import NarrowLabeller, scan_cycles
+from .projected import ProjectedLabeller, may_pay
 from .wide import LEAST_BOUND_BYTES, WideLabeller
 
 ALGORITHMS = ("auto", "lloyd", "elkan")
@@ -49,6 +51,25 @@ def least_budget(d: int) -> int:
     return _sorted_bytes(d) if d <= BOX_WIDTH else 0
 
 
+class SettledLabeller:
+    """For centres that are unlikely to move: the first call keeps nothing, and only a second one prepares for more."""
+
+    def __init__(self, layout: Layout, k: int, algorithm: str) -> None:
+        self._labeller, self._n_calls = choose_labeller(layout, k, algorithm, once=True), 0
+        self._for_many_calls = functools.partial(choose_labeller, layout, k, algorithm)
+        self.labels = self._labeller.labels
+
+    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
+        self._n_calls += 1
+        if self._n_calls == 2:
+            self._labeller = self._for_many_calls()
+            self.labels = self._labeller.labels
+        return self._labeller.label(centers, previous)
+
+    def rest(self) -> None:
+        self._labeller.rest()
+
+
 def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) -> Labeller:
     """`once` promises a single call, so that nothing is worth keeping."""
     n, d = layout.n, layout.d
@@ -69,4 +90,5 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         pace = scan if n * d <= CACHED_CELLS else max(scan, d)
         margins_pay = pace > _MARGINS_PAY_A_ROW and n * pace > _MARGINS_PAY
         return NarrowLabeller(layout, k, keep=not once, margins=prune and (eager or margins_pay))
-    return WideLabeller(layout, k, keep=not once, prune=prune and layout.budget >= LEAST_BOUND_BYTES * n)
+    wide = WideLabeller(layout, k, keep=not once, prune=prune and layout.budget >= LEAST_BOUND_BYTES * n)
+    return ProjectedLabeller(layout, k, wide) if once and algorithm != "lloyd" and may_pay(layout, k) else wide

@@ -2,6 +2,33 @@
 
 import numpy as np
 
+from ..kernels import ranking
+from ..kernels.groups import Groups
+from ..kernels.memory import aligned, round_up
+from ..kernels.vector import LANES
+from .screen import word_count
+
+
+def new_groups(order: np.ndarray, size: int, d: int, coarse: bool) -> Groups:
+    """Room for the encoded centres. Each run of `size` in their `order` is a group."""
+    k, n_words = len(order), word_count(d, coarse)
+    members, group_of, way = np.full(round_up(k), -1, np.int32), np.empty(k, np.int32), ranking.way_for(k, n_words)
+    members[:k], group_of[order] = order, np.arange(k) // size
+    return Groups(
+        panels=aligned((-(-k // LANES), n_words, LANES), np.float32),
+        straight=aligned((round_up(k, 2) * (way is ranking.along_rows), round_up(n_words)), np.float32),
+        terms=aligned((3, len(members)), np.float32),
+        members=members,
+        group_of=group_of,
+        drift=np.zeros(len(members), np.float32),
+        figures=np.zeros((3, round_up(-(-k // size))), np.float32),
+        points=aligned((k, round_up(d)), np.float32, np.empty),
+        size=size,
+        mark_mask=(1 << (size - 1).bit_length()) - 1,
+        coarse=coarse,
+        way=ranking.address_of_way(way),
+    )
+
 
 def group_centers(points: np.ndarray, size: int) -> np.ndarray:
     """An order of `points` in which each run of `size` lies close together."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels import frame, ranking, wide
+from ..kernels import frame, wide
 from ..kernels.bounds import Bounds
 from ..kernels.contenders import CONTENDER_SLOTS, MAX_BLOCK, N_COUNTS, NOT_FINITE
 from ..kernels.groups import Groups
@@ -11,7 +11,7 @@ from ..kernels.row_codes import Codes
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
 from ..kernels.vector import LANES
-from .grouping import group_centers
+from .grouping import group_centers, new_groups
 from .layout import Layout
 from .screen import coarse_loss, code_width, starts_coarse, word_count
 
@@ -73,36 +73,13 @@ class WideLabeller:
             spare = layout.budget - self._code_bytes(min(n_groups, _GROUPS_BEFORE_CODES), self.coarse)
             n_groups = max(1, min(n_groups, spare // (4 * layout.n) - 1))
         size = round_up(-(-k // n_groups))
-        members = np.full(round_up(k), -1, np.int32)
-        members[:k] = np.arange(k)
+        order = np.arange(k, dtype=np.int32)
         rows_per_center = _GROUPING_PAYS if self._prune else _GROUPING_PAYS_IN_A_SCAN
         if size < k and layout.n > max(rows_per_center * k, _LEAST_GROUPED_ROWS):
             with np.errstate(all="ignore"):
                 points = ((centers - layout.frame[frame.ORIGIN]) * layout.frame[frame.GAIN]).astype(np.float32)
-                members[:k] = group_centers(points, size)
-        group_of = np.empty(k, np.int32)
-        group_of[members[:k]] = np.arange(k) // size
-        return Groups(
-            terms=aligned((3, len(members)), np.float32),
-            members=members,
-            group_of=group_of,
-            drift=np.zeros(len(members), np.float32),
-            figures=np.zeros((3, round_up(-(-k // size))), np.float32),
-            points=aligned(centers.shape, np.float32, np.empty),
-            size=size,
-            mark_mask=(1 << (size - 1).bit_length()) - 1,
-            **self._fields_of_precision(),
-        )
-
-    def _fields_of_precision(self) -> dict:
-        k, n_words = self._k, word_count(self._layout.d, self.coarse)
-        way = ranking.way_for(k, n_words)
-        return {
-            "panels": aligned((-(-k // LANES), n_words, LANES), np.float32),
-            "straight": aligned((round_up(k, 2) * (way is ranking.along_rows), round_up(n_words)), np.float32),
-            "coarse": self.coarse,
-            "way": ranking.address_of_way(way),
-        }
+                order = group_centers(points, size)
+        return new_groups(order, size, layout.d, self.coarse)
 
     def _make_codes(self) -> None:
         """Reuse the encoded rows of an earlier restart, or make room for the kernel to fill."""
@@ -154,7 +131,7 @@ class WideLabeller:
     def _refine(self) -> None:
         """The bounds and the groups stay as they are."""
         self.coarse, self._layout.too_coarse_at = False, max(self._k, self._layout.too_coarse_at)
-        self.groups = self.groups._replace(**self._fields_of_precision())
+        self.groups = new_groups(self.groups.members[: self._k], self.groups.size, self._layout.d, self.coarse)
         self._make_codes()
 
     def rest(self) -> None:

@@ -45,7 +45,8 @@ class Points(ABC):
     row_cost: float
 
     @abstractmethod
-    def assigner(self, k: int) -> Assigner: ...
+    def assigner(self, k: int, settled: bool = False) -> Assigner:
+        """`settled` says that the centres are unlikely to move. It changes speed, never results."""
 
     @abstractmethod
     def nearest(self, centers: np.ndarray) -> Any:

@@ -99,7 +99,7 @@ class BlockPoints(Points):
     def n_positive(self) -> int:  # type: ignore[override]
         return self.n if self._is_uniform else self.fold(block.n_positive, operator.add)
 
-    def assigner(self, k: int) -> BlockAssigner:
+    def assigner(self, k: int, settled: bool = False) -> BlockAssigner:
         return BlockAssigner(partial(self.fold, result_bytes=16 * k * (self.space.d + 4)), self.tracker(k))
 
     def nearest(self, centers: np.ndarray) -> Any:

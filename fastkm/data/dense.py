@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..assigners.choice import choose_labeller
+from ..assigners.choice import SettledLabeller, choose_labeller
 from ..assigners.layout import Layout
-from ..assigners.local import LocalAssigner, distances_to
+from ..assigners.local import LocalAssigner, distances_to, new_ledger
+from ..assigners.totals import Totals
 from ..kernels import moments, pairwise
 from ..kernels.distance import label_directly
 from ..kernels.memory import aligned, round_up
+from ..kernels.reduce import update_ledger
 from ..kernels.rows import view_rows
 from ..kernels.tasks import SIZE
 from ..kernels.threads import spans, team_for
@@ -87,8 +89,18 @@ class DensePoints(LocalPoints):
         parts = np.array_split(indices, 1 + len(indices) * self.space.d // _SLAB_CELLS)
         return np.concatenate([np.hypot.reduce(self.layout.values(part) * gains, 1, initial=0) for part in parts])
 
-    def assigner(self, k: int) -> LocalAssigner:
-        return LocalAssigner(self.layout, self.sample_weight, choose_labeller(self.layout, k, self.algorithm), k)
+    def assigner(self, k: int, settled: bool = False) -> LocalAssigner:
+        labeller = (SettledLabeller if settled else choose_labeller)(self.layout, k, self.algorithm)
+        return LocalAssigner(self.layout, self.sample_weight, labeller, k)
+
+    def totals_of(self, indices: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> Totals:
+        """Of the rows at `indices`, with these labels."""
+        ledger = new_ledger(self.n, self.space.d, len(centers))
+        all_labels = ledger.counted.copy()
+        all_labels[indices] = labels
+        team = team_for(len(indices) * self.space.d)
+        update_ledger(team, self.layout.rows, self.sample_weight, centers, self.space.weights, all_labels, ledger)
+        return Totals(ledger.sums[0], ledger.figures[0])
 
     def nearest(self, centers: np.ndarray) -> np.ndarray:
         if self.n <= 4 or self.n * len(centers) * (self.space.d / 2 + 16) < _DIRECT_WORK:

@@ -138,7 +138,7 @@ class SparsePoints(LocalPoints):
         np.hypot.at(lengths, part.row, part.data * np.sqrt(self.space.feature_weights[part.col]))
         return lengths
 
-    def assigner(self, k: int) -> SparseAssigner:
+    def assigner(self, k: int, settled: bool = False) -> SparseAssigner:
         return SparseAssigner(self.layout, self.sample_weight, k)
 
     def nearest(self, centers: np.ndarray) -> np.ndarray:

@@ -154,7 +154,8 @@ class Pipeline:
     def _descend_on_all_rows(
         self, centers: np.ndarray, rules: Rules, rng: np.random.Generator, observe: Observer | None
     ) -> Descent:
-        run = converge(self.points.assigner(self._k), centers, self.points.space, rules, observe)
+        assigner = self.points.assigner(self._k, settled=self._trains and rules.least_update > 0)
+        run = converge(assigner, centers, self.points.space, rules, observe)
         return Descent(run, True, False, rules, rng, observe)
 
     def _checked(self, run: Run, rules: Rules, rng: np.random.Generator, observe: Observer | None) -> Run:

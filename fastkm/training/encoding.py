@@ -23,6 +23,8 @@ _EXPANDED_CELLS = 1 << 20
 
 class EncodedSample(NamedTuple):
     rows: EncodedRows
+    #: Where each row is in the data.
+    indices: np.ndarray
     d: int
     #: Whether levels have 8 bits, not 16.
     coarse: bool
@@ -51,7 +53,7 @@ class EncodedSample(NamedTuple):
 def encode_sample(points: Points, sampler: Sampler, frame: np.ndarray, coarse: bool) -> EncodedSample:
     """The sampler's rows. Each block encodes its own, so only the levels travel."""
     job = functools.partial(_encode_block, sampler, frame, coarse)
-    parts, weights, noises = map(list, zip(*points.map_blocks(job), strict=True))
+    parts, indices, weights, noises = map(list, zip(*points.map_blocks(job), strict=True))
     all_weights = np.concatenate(weights)
     if len(parts) == 1 and isinstance(points, LocalPoints):
         words = parts[0]
@@ -62,7 +64,7 @@ def encode_sample(points: Points, sampler: Sampler, frame: np.ndarray, coarse: b
             words[end - len(part) : end], end = part, end - len(part)
     heaviest = all_weights.max()
     rows = EncodedRows(words, (all_weights / heaviest).astype(np.float32))
-    return EncodedSample(rows, points.space.d, coarse, sum(noises) / heaviest)
+    return EncodedSample(rows, np.concatenate(indices), points.space.d, coarse, sum(noises) / heaviest)
 
 
 def _new_words(n_rows: int, width: int) -> np.ndarray:
@@ -72,7 +74,7 @@ def _new_words(n_rows: int, width: int) -> np.ndarray:
 
 def _encode_block(
     sampler: Sampler, frame: np.ndarray, coarse: bool, points: LocalPoints, first_row: int, labels: Any
-) -> tuple[np.ndarray, np.ndarray, float]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     indices, weights, _ = sampler(points, first_row, labels)
     d, frame = points.space.d, frame.copy()  # What came over a network may be read-only.
     words, errors = _new_words(len(indices), code_width(d, coarse)), np.empty(len(indices))
@@ -84,7 +86,7 @@ def _encode_block(
             dense = DenseSource(points.rows(indices[part]).toarray()).place(points.space)
             _encode(dense, np.arange(dense.n), frame, coarse, words[part], errors[part])
     noise = np.square(errors) + ROUNDOFF * words[:, word_count(d, coarse) + NORM]
-    return words, weights, float(np.einsum("i,i", weights, noise))
+    return words, indices + first_row, weights, float(np.einsum("i,i", weights, noise))
 
 
 def _encode(

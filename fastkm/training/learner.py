@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from ..assigners.grouping import new_groups
 from ..assigners.screen import code_width
 from ..kernels import codebook, ranking, training
-from ..kernels.codebook import Assignment, Codebook
+from ..kernels.codebook import N_NEAR, Assignment, Codebook
 from ..kernels.frame import FAR
 from ..kernels.groups import MARK, NORM, Groups
 from ..kernels.memory import aligned, apart, round_up
@@ -17,8 +18,8 @@ from ..kernels.training import Batch, Schedule
 from ..kernels.vector import LANES
 from .encoding import EncodedSample
 
-# The near places in a list of neighbours. The others take turns, which come round again within so many passes.
-_N_NEAR, _MOST_TURNS = LANES, 8
+# The farther centres take turns in the lists of neighbours, which come round again within so many passes.
+_MOST_TURNS = 8
 _MOST_DRAWN = 256
 # Among the farther centres, a distance is divided by this power of how isolated the other centre is.
 _ISOLATION_POWER = 0.7
@@ -87,9 +88,9 @@ class Learner:
     def update_neighbours(self) -> None:
         """Bring each centre's near ones up to date, and give other centres their turn in the far places."""
         k, size, spreads = self.k, self.codebook.neighbours.shape[1], self._spreads[: self.k]
-        n_near = size if k <= size else _N_NEAR
+        n_near = size if k <= size else N_NEAR
         # A turn has more centres than places, so that the nearer ones get them.
-        n_turns = 1 << min(_MOST_TURNS, max(1, int(k / (1.5 * (size - _N_NEAR) + 1)))).bit_length() - 1
+        n_turns = 1 << min(_MOST_TURNS, max(1, int(k / (1.5 * (size - N_NEAR) + 1)))).bit_length() - 1
         self._n_rounds += 1
         turn = self._n_rounds % n_turns
         drawn = np.arange(turn, k, n_turns, dtype=np.int32)
@@ -97,7 +98,7 @@ class Learner:
             drawn = self.rng.choice(drawn, _MOST_DRAWN, replace=False)
         np.maximum(spreads, spreads[self.codebook.twins[:k]], out=spreads)
         factors = (spreads / (spreads.mean() or 1) + 1e-9) ** -_ISOLATION_POWER
-        visits = np.array([0, 1, self.rng.integers(2, _N_NEAR)])
+        visits = np.array([0, 1, self.rng.integers(2, N_NEAR)])
         this_round = Round(n_near, visits, turn, n_turns - 1, drawn, factors)
         team = team_for(work := k * (3 * size + len(drawn)) * (self.sample.d / 4 + 20))
         seen, improved = np.full((team[SIZE], 2, k), -1, np.int32), np.empty((k, size), np.int32)
@@ -108,20 +109,6 @@ class Learner:
 
 def _groups_for(n_threads: int, size: int, sample: EncodedSample) -> Groups:
     """One group for each thread, which it fills with one centre's neighbours at a time."""
-    terms, unused = aligned((3, n_threads * size), np.float32), np.zeros((0, 0), np.float32)
-    terms[MARK].view(np.int32)[:] = np.tile(np.arange(size), n_threads)
-    places = np.zeros(n_threads * size, np.int32)
-    return Groups(
-        panels=aligned((n_threads * size // LANES, sample.n_words, LANES), np.float32),
-        straight=unused,
-        terms=terms,
-        members=places,
-        group_of=places,
-        drift=unused.ravel(),
-        figures=unused,
-        points=unused,
-        size=size,
-        mark_mask=(1 << (size - 1).bit_length()) - 1,
-        coarse=sample.coarse,
-        way=ranking.address_of_way(ranking.way_for(2 * LANES, sample.n_words)),
-    )
+    groups = new_groups(np.arange(max(n_threads, 2) * size, dtype=np.int32), size, sample.d, sample.coarse)
+    groups.terms[MARK].view(np.int32)[:] = groups.members % size
+    return groups

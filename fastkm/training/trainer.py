@@ -32,6 +32,8 @@ _PILOT_ROWS = 256
 _COARSE_WIDTHS = range(24, 1 << 15)
 # Levels resolve the clusters if the RSS is this many times what their rounding accounts for.
 _RESOLUTION = 100
+# They lose a column whose variance is below this many times that of the rounding.
+_FAINT = 25
 # Beside its levels, a sampled row takes this much. Any sample may take the fixed bytes.
 _BYTES_PER_ROW, _FIXED_BYTES = 64, 48 << 20
 # However little memory that leaves, the sample has this many rows for each cluster.
@@ -69,15 +71,28 @@ def train(
         size = _sample_size(points, k, plan, coarse)
         sample = encode_sample(points, coreset_sampler(points, k, size, rng), frame, coarse)
         course = _Course(sample, k, plan, effort.relocates, least_shift)
-        means = course.run(seeding, space.is_cosine, rng) if sample.n >= k and course.is_affordable else None
-        n_steps, n_rows = course.n_steps, course.n_rows
+        learner = course.run(seeding, space.is_cosine, rng) if sample.n >= k and course.is_affordable else None
+        if learner is not None:
+            return Trained(_centers_of(learner, points, frame, rules.variances), course.n_steps, course.n_rows)
         del sample, course
-        if means is not None:
-            # A column of little weight has left no trace in the levels. An iteration on all rows then sets it.
-            offsets = np.divide(means, frame[GAIN], out=np.zeros(means.shape), where=frame[GAIN] > 0)
-            offsets += frame[ORIGIN]
-            return Trained(space.admissible(offsets), n_steps, n_rows)
     return None
+
+
+def _centers_of(learner: Learner, points: Points, frame: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Its means, back from the frame. A column that hardly counts has left no trace in the levels.
+
+    In memory, such columns get their means from the rows themselves, which spares an iteration on all rows.
+    """
+    space, sample, gains = points.space, learner.sample, frame[GAIN]
+    centers = np.divide(learner.codebook.means, gains, out=np.zeros(learner.codebook.means.shape), where=gains > 0)
+    centers += frame[ORIGIN]
+    rounding = sample.noise / (sample.rows.weights.sum(dtype=np.float64) * space.d)
+    faint = np.flatnonzero((variances > 0) & (variances * gains[: len(variances)] ** 2 < _FAINT * rounding))
+    if len(faint) and isinstance(points, DensePoints):
+        totals = points.totals_of(sample.indices, learner.assignment.labels, centers)
+        filled = np.flatnonzero(totals.counts)
+        centers[np.ix_(filled, faint)] = totals.sums[..., faint].sum(axis=1)[filled] / totals.weights[filled, None]
+    return space.admissible(centers)
 
 
 def _zoom(frame: np.ndarray, space: Space) -> float:
@@ -113,8 +128,8 @@ class _Course:
     def is_affordable(self) -> bool:
         return self._passes_left > self._n_doublings
 
-    def run(self, seeding: Seeding, spherical: bool, rng: np.random.Generator) -> np.ndarray | None:
-        """The centres in the frame, or None as soon as the levels turn out too coarse for them."""
+    def run(self, seeding: Seeding, spherical: bool, rng: np.random.Generator) -> Learner | None:
+        """The trained centres, or None as soon as the levels turn out too coarse for them."""
         plan, seeds = self._plan, self._seeds(seeding, rng)
         learner = Learner(self.sample, seeds, self._k, self._n_neighbours, spherical, rng)
         for doubling in range(1, self._n_doublings + 1):
@@ -122,7 +137,7 @@ class _Course:
                 return None
             goal = round(self._n_seeds * (self._k / self._n_seeds) ** (doubling / self._n_doublings))
             split_clusters(learner, min(goal - learner.k, learner.k), self._relocates)
-        n_passes = max(plan.least_passes, round(plan.passes_per_doubling * math.log2(self._k / 16)))
+        n_passes = max(plan.least_passes, round(plan.passes_per_doubling * math.log2(self._k / 64)))
         memories = np.geomspace(_SHORT_MEMORY, _LONG_MEMORY, n_passes)
         place, previous, n_stalled, n_repeats = 0, np.inf, 0, 0
         while self._passes_left > 1:
@@ -138,7 +153,7 @@ class _Course:
             # A cluster is split once in a pass, so one that holds many groups of rows needs more passes.
             is_unsettled = split_clusters(learner, 0, self._relocates) > _UNSETTLED * rss and n_repeats < _MOST_REPEATS
             place, n_repeats = place + (not is_unsettled), n_repeats + is_unsettled
-        return learner.codebook.means if self._resolves(self._pass(learner, 0.0)) else None
+        return learner if self._resolves(self._pass(learner, 0.0)) else None
 
     def _pass(self, learner: Learner, memory: float) -> float:
         batch_rows = max(_BATCH_ROWS_PER_CLUSTER * learner.k, self._plan.least_batch)
