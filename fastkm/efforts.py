@@ -92,7 +92,7 @@ EFFORTS = {
         least_update=1e-3,
         search=Search(12, 6e5, 2, 5, 2.5e5, 6e7),
         hartigan=Hartigan(4e8, 4, 16),
-        training=Training(64, 64, 1024, 1 << 16, 48, 3, 6),
+        training=Training(64, 64, 1024, 1 << 16, 48, 3.3, 7),
         sweep=Sweep(3, (6, 2, 1)),
         center_copies=24,
     ),

@@ -35,7 +35,7 @@ from .vector import BATCH, LANES, Lanes, lane_numbers, maximum, reinterpret, spl
 _FIRST_REMEMBERED, _FIRST_TWIN, _ROOM = 2, SHORTLIST + 1, 3 * LANES
 # A centre that scores this many times the best is unlikely to win the row later, and is forgotten.
 _FORGOTTEN = 1.4
-_ROWS_AHEAD = 4
+_ROWS_AHEAD = 8
 
 
 @helper
@@ -120,7 +120,13 @@ def relabel(
     candidates, scores = on_stack(np.int32, _ROOM), on_stack(np.float32, _ROOM)
     n_words, none = groups.panels.shape[1], len(codebook.means)
     for place in range(count):
-        i, coming = int64(at(listed, place)), at(listed, place + _ROWS_AHEAD)
+        # The next centre's rows are scattered in memory, so they are asked for while these are sorted out.
+        i, coming = int64(at(listed, place)), at(listed, min(count + place, len(listed) - 1))
+        for w in range(0, n_words + N_TERMS + LANES - 1, LANES):
+            prefetch(address_of(row_words, (coming, 0)) + 4 * w)
+        prefetch(address_of(assignment.scores, (0, coming)))
+        prefetch(address_of(assignment.scores, (1, coming)))
+        coming = at(listed, place + _ROWS_AHEAD)
         prefetch(address_of(assignment.shortlists, (coming, 0)))
         prefetch(address_of(assignment.labels, coming))
         for rank in range(_FIRST_REMEMBERED):

@@ -38,7 +38,7 @@ from .vector import LANES, absolute, fma, maximum, splat, unpack, zeros
 _OFFSET, _SIDE, N_SCRATCH = 0, 1, 3
 
 _CENTERS_PER_TASK = 4
-_ROWS_AHEAD = 6
+_ROWS_AHEAD = 8
 # A new axis points along a row's offset. It is so short that the first batch replaces it.
 _NEW_AXIS = 2.0**-10
 _TINY_MASS = 1e-30
@@ -130,6 +130,8 @@ def _sum_sides(
         for w in range(0, n_words + N_TERMS + LANES - 1, LANES):
             prefetch(address_of(rows.words, (coming, 0)) + 4 * w)
         prefetch(address_of(rows.weights, coming))
+        prefetch(address_of(scores, (0, coming)))
+        prefetch(address_of(scores, (1, coming)))
         weight, scale = at(rows.weights, i), at(rows.words, (i, n_words + SCALE))
         squares = products = zeros(np.float32, LANES)
         for j in range(0, width, LANES):
