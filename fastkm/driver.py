@@ -32,7 +32,7 @@ class Rules(NamedTuple):
     rival: float = np.inf
     #: A run is also "stalled", and keeps its centres, once the means would gain less than this share of the RSS.
     least_update: float = -np.inf
-    #: Of the columns. Centres must then be near the means in each, also in one that hardly counts in the RSS.
+    #: Of the columns. Starting centres must also be near the means in each, even in one that hardly counts in the RSS.
     variances: np.ndarray = NO_VALUES
 
     def has_stalled(self, rss: float, gain: float) -> bool:
@@ -94,7 +94,7 @@ def converge(
             means = _repair(assigner, totals, means, space)
             shift = float(space.squared_norms(means - centers).sum())
         may_stall = rules.least_update > 0 and shift > 0 and not repaired
-        is_negligible = may_stall and _is_negligible(totals, centers, means, space, rules)
+        is_negligible = may_stall and _is_negligible(totals, centers, means, space, rules, is_first=not history)
         if is_negligible or (is_exact and rss > 0):
             means, shift = centers, 0.0
         history.append(Iteration(space.inertia(rss), int(moved), space.inertia(shift)))
@@ -128,14 +128,16 @@ def fits_exactly(rss: float, totals: Totals, space: Space) -> bool:
     return rss <= ((2 * float(np.finfo(space.dtype).eps)) ** 2 * totals.weights.sum() if space.is_cosine else 0)
 
 
-def _is_negligible(totals: Totals, centers: np.ndarray, means: np.ndarray, space: Space, rules: Rules) -> bool:
+def _is_negligible(
+    totals: Totals, centers: np.ndarray, means: np.ndarray, space: Space, rules: Rules, is_first: bool
+) -> bool:
     """Whether moving the centres to the means would change next to nothing, before any row changes cluster."""
     weights, offsets = totals.weights, np.zeros(centers.shape[1])
     for first in range(0, len(centers), _PART):
         moves = means[first : first + _PART] - centers[first : first + _PART]
         offsets += np.einsum("i,ij,ij->j", weights[first : first + _PART], moves, moves)
     is_far = offsets[: space.d] > _MOST_OFFSET**2 * weights.sum() * rules.variances
-    is_far &= rules.variances > 0
+    is_far &= (rules.variances > 0) & is_first
     return bool((offsets * space.weights).sum() < rules.least_update * totals.rss.sum() and not is_far.any())
 
 

@@ -143,6 +143,6 @@ EFFORTS = {
 MINI_BATCH = EFFORTS["draft"]._replace(
     seeding_rows_per_cluster=3,
     sample_iterations=None,
-    search=Search(0, 2e5, 1, 5, 1e5, 2e7),
+    search=EFFORTS["auto"].search,
     center_copies=24,
 )

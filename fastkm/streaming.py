@@ -18,8 +18,10 @@ from .space import Space
 _ROWS_BETWEEN_REASSIGNMENTS = 10
 # By chance, the offset of a mean costs about as much as one row does. This many times that means a new group.
 _SURPRISE = 20
+# A few stray rows are no reason to move a centre, unless the batch is too small to hold more.
+_LEAST_GROUP = 5
 # Centres are opened on a sample of this many rows, for a gain of this share of the batch's RSS.
-_SAMPLE_ROWS, _NOTABLE = 4096, 0.1
+_SAMPLE_ROWS, _NOTABLE = 4096, 0.25
 _SEED_COUNTS = 8
 
 
@@ -106,10 +108,14 @@ class Stream(NamedTuple):
 
 
 def _is_surprising(centers: np.ndarray, means: np.ndarray, totals: Totals, space: Space) -> bool:
-    """Whether the mean of a cluster's new rows lies farther from its centre than chance would put it."""
-    offsets = totals.weights * space.squared_norms(means - centers)
-    n_free = totals.counts.sum() - np.count_nonzero(totals.counts)
-    return bool(offsets.max() * max(n_free, 1) > _SURPRISE * (totals.rss.sum() - offsets.sum()))
+    """Whether much of the batch's RSS comes from groups of rows that lie farther from their centres than by chance."""
+    counts, rss = totals.counts, totals.rss
+    groups = np.flatnonzero(counts >= min(_LEAST_GROUP, counts.max()))
+    offsets = totals.weights[groups] * space.squared_norms(means[groups] - centers[groups])
+    if offsets.sum() <= _NOTABLE * rss.sum():
+        return False
+    by_chance = (rss[groups].sum() - offsets.sum()) / max(counts[groups].sum() - len(groups), 1)
+    return bool(offsets[offsets > _SURPRISE * by_chance].sum() > _NOTABLE * rss.sum())
 
 
 def _running_means(

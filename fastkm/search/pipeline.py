@@ -28,6 +28,10 @@ _LEAST_REDUCTION = 4
 _MANY_CLUSTERS, _LEAST_TRAINED_ROWS = 8192, 8
 # Otherwise it needs rows of such a width, and this many rows times clusters times features.
 _TRAINED_WIDTHS, _LEAST_TRAINED_WORK = range(8, 1 << 15), 1e8
+# On fewer rows a cluster than this, a search would fit their noise, unless they are so few that it costs nothing.
+_SEARCH_ROWS_PER_CLUSTER, _FEW_ROWS, _SEARCH_ITERATIONS = 16, 500, 100
+# A hasty descent ends once an iteration gains less than this share of the RSS.
+_HASTY_GAIN = 2e-3
 # The last check looks at this many rows, and acts on a gain of this share of the RSS.
 _CHECKED_ROWS, _NOTABLE, _MOST_CHECKS = 2048, 2e-3, 8
 
@@ -68,7 +72,13 @@ class Pipeline:
         """Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow."""
         effort = self._effort
         # Ctrl-C waits for the restarts that are running, and thorough ones take seconds.
-        if self.sample is None or self.sample is not self.points or effort.search is None or effort.is_thorough:
+        if (
+            self.sample is None
+            or self.sample is not self.points
+            or effort.search is None
+            or effort.is_thorough
+            or effort.is_hasty
+        ):
             return False
         is_unwatched = isinstance(self._start, str) and self._rules.inertia < 0
         return is_unwatched and affordable_swaps(self.sample, self._k, effort.search) > 0
@@ -93,7 +103,7 @@ class Pipeline:
                 return self._descend_on_all_rows(trained.centers, self._stalling(self._rules), rng, observe)
             self._trains = False
             self._draw_sample()
-        seeds, sample = self._seeds(rng), self.sample
+        seeds, sample = self.seeds(rng), self.sample
         if sample is None or effort.sample_iterations == 0:
             return self._descend_on_all_rows(seeds, self._rules, rng, observe)
         seeds = improve_start(sample, seeds, rng, effort.hartigan)
@@ -104,11 +114,14 @@ class Pipeline:
         max_iter = min(self._rules.max_iter, effort.sample_iterations or self._rules.max_iter)
         # Runs that are compared stop by their gain in RSS.
         rules = self._rules if is_whole else Rules(max_iter, self._rules.shift if effort.is_hasty else 0.0)
-        assigner, rules = sample.assigner(self._k), rules._replace(least_gain=LEAST_GAIN)
+        assigner, rules = (
+            sample.assigner(self._k),
+            rules._replace(least_gain=_HASTY_GAIN if effort.is_hasty else LEAST_GAIN),
+        )
         run = converge(assigner, seeds, sample.space, rules, observe if is_whole else None)
         if not is_whole:
             self.n_steps, self.n_rows = len(run.history), len(run.history) * sample.n
-        return Descent(run, is_whole, effort.search is not None, self._rules, rng, observe)
+        return Descent(run, is_whole, effort.search is not None and not effort.is_hasty, self._rules, rng, observe)
 
     def improve_and_finish(self, descents: list[Descent], is_last: bool) -> Run:
         """The result of the one descent in the list, which is emptied so that its memory can be freed."""
@@ -136,7 +149,8 @@ class Pipeline:
             )
         return self._checked(run, rules, rng, observe) if self._checks and not is_searched else run
 
-    def _seeds(self, rng: np.random.Generator) -> np.ndarray:
+    def seeds(self, rng: np.random.Generator) -> np.ndarray:
+        """A hasty effort has its search here, on the few rows that it seeds from."""
         if not isinstance(self._start, str):
             return self._start()
         assert self.sample is not None
@@ -145,7 +159,16 @@ class Pipeline:
             max(effort.least_seeding_rows, effort.seeding_rows_per_cluster * k), seeding_size(k, self.points.space.d)
         )
         rows = coreset(self.sample, k, size, rng).points
-        return rows.space.admissible(METHODS[self._start](rows, self._k, rng))
+        seeds = rows.space.admissible(METHODS[self._start](rows, k, rng))
+        if (
+            effort.search
+            and effort.is_hasty
+            and not rows.is_sparse
+            and (rows.n >= _SEARCH_ROWS_PER_CLUSTER * k or rows.n <= _FEW_ROWS)
+        ):
+            rules = Rules(_SEARCH_ITERATIONS, 0.0, least_gain=LEAST_GAIN)
+            return refine(rows, converge(rows.assigner(k), seeds, rows.space, rules), rules, rng, effort).centers
+        return seeds
 
     def _stalling(self, rules: Rules) -> Rules:
         """`tol=0` asks for a fixed point, and a target for every iteration that may reach it."""

@@ -34,6 +34,18 @@ def split_clusters(learner: Learner, n_new: int, relocates: bool) -> float:
     return gain
 
 
+def fill_empty_clusters(learner: Learner) -> None:
+    """Put the centres that won no row in the last pass on the costliest rows, which spares an exact iteration."""
+    statistics = learner.statistics
+    empty = np.flatnonzero(statistics[:, SIDE_WEIGHT : SIDE_WEIGHT + 2].sum(axis=1) == 0)
+    donors = np.argsort(-statistics[:, HIGHEST_COST], kind="stable")[: len(empty)]
+    rows = statistics[donors, COSTLIEST_ROW].astype(np.intp)
+    learner.codebook.means[empty, : learner.sample.d], learner.assignment.labels[rows] = (
+        learner.sample.values(rows),
+        empty,
+    )
+
+
 def _gains_across_axes(statistics: np.ndarray) -> np.ndarray:
     """What each cluster's RSS would fall by if it were cut in two across its axis."""
     weights, sums = statistics[:, SIDE_WEIGHT : SIDE_WEIGHT + 2], statistics[:, SIDE_SUM : SIDE_SUM + 2]

@@ -22,12 +22,14 @@ from ..space import Space
 from ..validation import weights_for_kernels
 from .encoding import EncodedSample, encode_sample
 from .learner import Learner
-from .splits import split_clusters
+from .splits import fill_empty_clusters, split_clusters
 
 #: Chooses k centres among points in memory.
 Seeding = Callable[[LocalPoints, int, np.random.Generator], np.ndarray]
 
 _PILOT_ROWS = 256
+# The sample is so large that a few rough centres are enough to draw it.
+_ROUGH_CENTERS = 16
 # Narrower rows have too few features to average out the rounding to 8 bits, and wider ones could overflow the sums.
 _COARSE_WIDTHS = range(24, 1 << 15)
 # Levels resolve the clusters if the RSS is this many times what their rounding accounts for.
@@ -69,7 +71,7 @@ def train(
     least_shift = rules.shift * _zoom(frame, space) ** 2 if plan.stops_by_tol else 0.0
     for coarse in (True, False) if space.d in _COARSE_WIDTHS else (False,):
         size = _sample_size(points, k, plan, coarse)
-        sample = encode_sample(points, coreset_sampler(points, k, size, rng), frame, coarse)
+        sample = encode_sample(points, coreset_sampler(points, _ROUGH_CENTERS, size, rng), frame, coarse)
         course = _Course(sample, k, plan, effort.relocates, least_shift)
         learner = course.run(seeding, space.is_cosine, rng) if sample.n >= k and course.is_affordable else None
         if learner is not None:
@@ -153,7 +155,10 @@ class _Course:
             # A cluster is split once in a pass, so one that holds many groups of rows needs more passes.
             is_unsettled = split_clusters(learner, 0, self._relocates) > _UNSETTLED * rss and n_repeats < _MOST_REPEATS
             place, n_repeats = place + (not is_unsettled), n_repeats + is_unsettled
-        return learner if self._resolves(self._pass(learner, 0.0)) else None
+        if not self._resolves(self._pass(learner, 0.0)):
+            return None
+        fill_empty_clusters(learner)
+        return learner
 
     def _pass(self, learner: Learner, memory: float) -> float:
         batch_rows = max(_BATCH_ROWS_PER_CLUSTER * learner.k, self._plan.least_batch)
