@@ -11,6 +11,7 @@ from ..api import kmeans, kmeans_plusplus
 from ..kernels.public import assign, reduce_centroids, weighted_distances
 from ..kernels.threads import WORK_PER_CALL, limit_threads, team_for
 from ..metrics import silhouette
+from ..model import Model
 from ..seeding import METHODS
 from .terminal import write
 
@@ -34,6 +35,8 @@ def reach_every_kernel() -> None:
     for rows, k in (np.tile(narrow, (7, 1)), 1000), (wide, 250):  # Much work takes boxes, or 7 bits.
         kmeans_plusplus(rows, k, random_state=0)
     kmeans(np.tile(wide, (7, 1)), 64, effort="draft", random_state=0)  # The trainer, and drawing a sample.
+    flat = (rng.normal(size=(60_000, 4)) @ rng.normal(size=(4, 64))).astype(np.float32)
+    Model.from_centers(flat[:1024]).predict(flat)  # Principal axes pay on such rows.
     # Rows too close together for float32 take the float64 seeding.
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
     mostly_zeros = np.where(rng.random((600, 2000)) < 0.01, rng.random((600, 2000)), 0)
