@@ -10,14 +10,9 @@ from .model import Model
 from .problem import Problem
 from .progress import Reporter
 from .sampling import coreset
-from .search.pipeline import Pipeline
+from .search.pipeline import SEARCH_ITERATIONS, Pipeline, is_worth_a_search
 from .search.restarts import best_run
 from .streaming import Stream
-
-_SEARCH_ITERATIONS = 100
-# On fewer rows a cluster than this, a search would fit the sample's noise.
-_SEARCH_ROWS_PER_CLUSTER = 16
-_FEW_ROWS = 500  # Unless they are so few that it costs next to nothing.
 
 
 class BatchOptions(NamedTuple):
@@ -63,8 +58,8 @@ def empty_stream(problem: Problem, k: int, init_size: int) -> Stream:
     (start, n_restarts), space, zeros = problem.start(k), problem.space, np.zeros(k)
     if isinstance(problem.options.init, str) or callable(problem.options.init):
         sample = coreset(problem.points, k, init_size, problem.rng).points
-        searches = sample.n >= _SEARCH_ROWS_PER_CLUSTER * k or sample.n <= _FEW_ROWS
-        rules = problem.rules._replace(max_iter=_SEARCH_ITERATIONS if searches else 1)
+        searches = is_worth_a_search(sample, k)
+        rules = problem.rules._replace(max_iter=SEARCH_ITERATIONS if searches else 1)
         effort = EFFORTS["auto"] if searches else EFFORTS["plain"]._replace(relocates=False)
         pipeline = Pipeline(sample, k, start, rules, effort, problem.rng)
         centers = best_run(pipeline, n_restarts, problem.rng, Reporter(space, None, 0, n_restarts), False).centers

@@ -224,6 +224,7 @@ class KMeans(ModelFace):
     max_iter, tol, target_inertia
         A run ends when no label changes, the centres move by at most `tol` (relative to the
         data's variance), the inertia is at most `target_inertia`, or after `max_iter` iterations.
+        With many clusters and `tol` > 0, it may also end once an iteration would gain next to nothing.
     feature_weights : None, "std", "var", "cv", "mad", array or {column: weight}
         Multiply each column's squared difference.
     scale : None, "minmax" or "standard"
@@ -293,7 +294,8 @@ class KMeans(ModelFace):
         """Learn from one batch of a stream. `labels_` and `inertia_` are then those of the batch.
 
         The first batch is fitted in full, and fixes the scaling and the feature weights. After that,
-        or after `fit`, each centre is the running mean of the rows that it has won.
+        or after `fit`, each centre is the running mean of the rows that it has won. If a batch brings a
+        new group of rows, the two clusters that are cheapest to merge become one, which frees a centre for it.
         """
         if "model_" not in vars(self):
             return self.fit(X, sample_weight=sample_weight)

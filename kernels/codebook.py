@@ -15,7 +15,7 @@ SHORTLIST, N_NEAR = 8, 16
 
 
 class EncodedRows(NamedTuple):
-    words: np.ndarray  # [row, word], and then the terms of `row_codes.Codes`.
+    words: np.ndarray  # [row, word], and then the terms of `row_codes.Codes`. Spare rows follow.
     weights: np.ndarray  # [row]
 
 

@@ -1,10 +1,11 @@
 """Large k.
 
-Draft on the rows of sift against one exact `predict` with its centres, and its memory beyond the allowance for the
-rows. Then the default call against scikit-learn's, for k from a tenth of the rows to all of them.
+Draft on the rows of sift against one plain scan of as many centres, which is `predict` without principal axes, and
+its memory beyond the allowance for the rows. Then the default call against scikit-learn's, for k from a tenth of the rows to all of them.
 """
 
 from collections.abc import Callable
+from unittest.mock import patch
 
 import numpy as np
 
@@ -16,10 +17,14 @@ from .memory import peak
 FEW_ROWS = 6000
 
 
-def predict(name: str, X: np.ndarray, k: int) -> Callable[[], np.ndarray]:
+def plain_scan(name: str, X: np.ndarray, k: int) -> Callable[[], np.ndarray]:
     from fastkm import Model
 
-    return lambda: Model.from_centers(X[:: len(X) // k][:k]).predict(X)
+    def call() -> np.ndarray:
+        with patch("fastkm.assigners.choice.may_pay", return_value=False):
+            return Model.from_centers(X[:: len(X) // k][:k]).predict(X)
+
+    return call
 
 
 def few_rows(case: Case) -> np.ndarray:
@@ -39,12 +44,12 @@ def run(arena: Arena) -> None:
     for case in (case for case in drafts if case in chosen):
         X = rows(case)
         seconds, used = arena.time("fastkm-draft", case, peak, repeat=1, inner=jobs.default_fit)
-        labelling = arena.time("fastkm", case, predict, repeat=1).seconds
+        labelling = arena.time("fastkm", case, plain_scan, repeat=1).seconds
         beyond = (used - 0.6 * X.nbytes - 40 * len(X) - 64e6) / (case.k * X.shape[1])
         ratios.append(seconds / labelling)
         lines.append([case.k, *map(report.duration, (seconds, labelling)), f"{used / 1e6:.0f} MB", f"{beyond:.0f}"])
-    report.table(["k", "Draft", "`predict`", "Memory", "Bytes a cluster and feature"], lines)
-    report.limit_verdict("draft over predict", ratios, 1, report.times)
+    report.table(["k", "Draft", "Plain scan", "Memory", "Bytes a cluster and feature"], lines)
+    report.limit_verdict("draft over a plain scan", ratios, 1, report.times)
     names = arena.contestants("fastkm", "scikit-learn")
     results = {
         case.name: {name: arena.fit(name, case, jobs.default_fit) for name in names} for case in dense if case in chosen

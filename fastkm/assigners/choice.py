@@ -1,6 +1,7 @@
 """Which labeller suits a shape. All of them give the same labels."""
 
 import functools
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -52,19 +53,20 @@ def least_budget(d: int) -> int:
 
 
 class SettledLabeller:
-    """For centres that are unlikely to move: the first call keeps nothing, and only a second one prepares for more."""
+    """For centres that are unlikely to move: it keeps nothing, until its scans have cost as much as a plain one."""
 
     def __init__(self, layout: Layout, k: int, algorithm: str) -> None:
-        self._labeller, self._n_calls = choose_labeller(layout, k, algorithm, once=True), 0
-        self._for_many_calls = functools.partial(choose_labeller, layout, k, algorithm)
+        self._labeller, self._n_scans = choose_labeller(layout, k, algorithm, once=True), 0.0
+        self._for_many_calls: Callable[[], Labeller] | None = functools.partial(choose_labeller, layout, k, algorithm)
         self.labels = self._labeller.labels
 
     def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
-        self._n_calls += 1
-        if self._n_calls == 2:
-            self._labeller = self._for_many_calls()
+        if self._n_scans >= 1 and self._for_many_calls is not None:
+            self._labeller, self._for_many_calls = self._for_many_calls(), None
             self.labels = self._labeller.labels
-        return self._labeller.label(centers, previous)
+        is_finite = self._labeller.label(centers, previous)
+        self._n_scans += self._labeller.cost if isinstance(self._labeller, ProjectedLabeller) else 1
+        return is_finite
 
     def rest(self) -> None:
         self._labeller.rest()

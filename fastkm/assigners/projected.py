@@ -49,6 +49,8 @@ class ProjectedLabeller:
 
     def __init__(self, layout: Layout, k: int, plain: WideLabeller) -> None:
         self._layout, self._k, self._plain, self.labels = layout, k, plain, plain.labels
+        #: Of the last call, as a share of a plain scan.
+        self.cost = 1.0
         self.coarse = starts_coarse(layout, k, keep=False)
         self._n_words = word_count(layout.d, self.coarse)
         self._group_size = round_up(
@@ -59,6 +61,7 @@ class ProjectedLabeller:
         self._plain.rest()
 
     def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
+        self.cost = 1.0
         plan = self._plan(centers)
         return self._plain.label(centers, previous) if plan is None else self.scan(centers, *plan)
 
@@ -76,7 +79,10 @@ class ProjectedLabeller:
         order = group_centers(_projections(points, axes[:, : widths[len(widths) // 2] - 1]).astype(np.float32), size)
         costs = {width: self._cost(rows, points, axes[:, : width - 1], order) for width in widths}
         width = min(widths, key=costs.__getitem__)
-        return (projection_of(points, axes[:, : width - 1]), order) if costs[width] < _MOST_COST else None
+        if costs[width] >= _MOST_COST:
+            return None
+        self.cost = costs[width]
+        return projection_of(points, axes[:, : width - 1]), order
 
     def _cost(self, rows: np.ndarray, points: np.ndarray, axes: np.ndarray, order: np.ndarray) -> float:
         """The words that would be scored for these rows, over those of a plain scan."""

@@ -29,7 +29,9 @@ _MANY_CLUSTERS, _LEAST_TRAINED_ROWS = 8192, 8
 # Otherwise it needs rows of such a width, and this many rows times clusters times features.
 _TRAINED_WIDTHS, _LEAST_TRAINED_WORK = range(8, 1 << 15), 1e8
 # On fewer rows a cluster than this, a search would fit their noise, unless they are so few that it costs nothing.
-_SEARCH_ROWS_PER_CLUSTER, _FEW_ROWS, _SEARCH_ITERATIONS = 16, 500, 100
+_SEARCH_ROWS_PER_CLUSTER, _FEW_ROWS = 16, 500
+#: The limit on each descent of a search on so few rows.
+SEARCH_ITERATIONS = 100
 # A hasty descent ends once an iteration gains less than this share of the RSS.
 _HASTY_GAIN = 2e-3
 # The last check looks at this many rows, and acts on a gain of this share of the RSS.
@@ -70,18 +72,12 @@ class Pipeline:
     @property
     def suits_threads_of_its_own(self) -> bool:
         """Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow."""
-        effort = self._effort
+        effort, sample = self._effort, self.sample
         # Ctrl-C waits for the restarts that are running, and thorough ones take seconds.
-        if (
-            self.sample is None
-            or self.sample is not self.points
-            or effort.search is None
-            or effort.is_thorough
-            or effort.is_hasty
-        ):
+        if sample is not self.points or not effort.search or effort.is_thorough or effort.is_hasty:
             return False
         is_unwatched = isinstance(self._start, str) and self._rules.inertia < 0
-        return is_unwatched and affordable_swaps(self.sample, self._k, effort.search) > 0
+        return is_unwatched and sample is not None and affordable_swaps(sample, self._k, effort.search) > 0
 
     def _draw_sample(self) -> None:
         points, effort, k, d = self.points, self._effort, self._k, self.points.space.d
@@ -103,7 +99,7 @@ class Pipeline:
                 return self._descend_on_all_rows(trained.centers, self._stalling(self._rules), rng, observe)
             self._trains = False
             self._draw_sample()
-        seeds, sample = self.seeds(rng), self.sample
+        seeds, sample = self._seeds(rng), self.sample
         if sample is None or effort.sample_iterations == 0:
             return self._descend_on_all_rows(seeds, self._rules, rng, observe)
         seeds = improve_start(sample, seeds, rng, effort.hartigan)
@@ -114,11 +110,8 @@ class Pipeline:
         max_iter = min(self._rules.max_iter, effort.sample_iterations or self._rules.max_iter)
         # Runs that are compared stop by their gain in RSS.
         rules = self._rules if is_whole else Rules(max_iter, self._rules.shift if effort.is_hasty else 0.0)
-        assigner, rules = (
-            sample.assigner(self._k),
-            rules._replace(least_gain=_HASTY_GAIN if effort.is_hasty else LEAST_GAIN),
-        )
-        run = converge(assigner, seeds, sample.space, rules, observe if is_whole else None)
+        rules = rules._replace(least_gain=_HASTY_GAIN if effort.is_hasty else LEAST_GAIN)
+        run = converge(sample.assigner(self._k), seeds, sample.space, rules, observe if is_whole else None)
         if not is_whole:
             self.n_steps, self.n_rows = len(run.history), len(run.history) * sample.n
         return Descent(run, is_whole, effort.search is not None and not effort.is_hasty, self._rules, rng, observe)
@@ -142,31 +135,22 @@ class Pipeline:
         if is_last:
             self.sample = None  # So that the finish has its memory.
         if not is_finished:
-            assigner = run.assigner if is_on_all_rows else None
+            kept = run.assigner if is_on_all_rows else None
             del run
-            run = converge(
-                assigner or self.points.assigner(self._k), centers, self.points.space, rules, observe, history
-            )
+            run = converge(kept or self.points.assigner(self._k), centers, self.points.space, rules, observe, history)
         return self._checked(run, rules, rng, observe) if self._checks and not is_searched else run
 
-    def seeds(self, rng: np.random.Generator) -> np.ndarray:
+    def _seeds(self, rng: np.random.Generator) -> np.ndarray:
         """A hasty effort has its search here, on the few rows that it seeds from."""
         if not isinstance(self._start, str):
             return self._start()
         assert self.sample is not None
         effort, k = self._effort, self._k
-        size = min(
-            max(effort.least_seeding_rows, effort.seeding_rows_per_cluster * k), seeding_size(k, self.points.space.d)
-        )
-        rows = coreset(self.sample, k, size, rng).points
+        wanted = max(effort.least_seeding_rows, effort.seeding_rows_per_cluster * k)
+        rows = coreset(self.sample, k, min(wanted, seeding_size(k, self.points.space.d)), rng).points
         seeds = rows.space.admissible(METHODS[self._start](rows, k, rng))
-        if (
-            effort.search
-            and effort.is_hasty
-            and not rows.is_sparse
-            and (rows.n >= _SEARCH_ROWS_PER_CLUSTER * k or rows.n <= _FEW_ROWS)
-        ):
-            rules = Rules(_SEARCH_ITERATIONS, 0.0, least_gain=LEAST_GAIN)
+        if effort.search and effort.is_hasty and not rows.is_sparse and is_worth_a_search(rows, k):
+            rules = Rules(SEARCH_ITERATIONS, 0.0, least_gain=LEAST_GAIN)
             return refine(rows, converge(rows.assigner(k), seeds, rows.space, rules), rules, rng, effort).centers
         return seeds
 
@@ -183,22 +167,24 @@ class Pipeline:
 
     def _checked(self, run: Run, rules: Rules, rng: np.random.Generator, observe: Observer | None) -> Run:
         """Move centres to the costliest of all rows where that pays, so that no flaw of a sample survives."""
+        space = self.points.space
         for _ in range(_MOST_CHECKS if self._k > 1 else 0):
-            if (
-                run.stop_reason in USERS_STOPS
-                or not run.rss < np.inf
-                or fits_exactly(run.rss, run.totals, self.points.space)
-            ):
+            if run.stop_reason in USERS_STOPS or run.rss == np.inf or fits_exactly(run.rss, run.totals, space):
                 break
             sample = costly_rows(self.points, run, _CHECKED_ROWS, rng)
             moved = relocate(sample, run.centers, run.totals.weights, _NOTABLE * run.rss, rng)
             if moved is None:
                 break
-            trial = converge(run.assigner, moved.centers, self.points.space, rules, observe, run.history)
+            trial = converge(run.assigner, moved.centers, space, rules, observe, run.history)
             if trial.rss >= run.rss and trial.stop_reason not in USERS_STOPS:
                 return run._replace(totals=run.assigner.step(run.centers))
             run = trial
         return run
+
+
+def is_worth_a_search(rows: LocalPoints, k: int) -> bool:
+    """Whether the few rows that a hasty fit seeds from can tell a lower optimum from chance."""
+    return rows.n >= _SEARCH_ROWS_PER_CLUSTER * k or rows.n <= _FEW_ROWS
 
 
 def _should_train(points: Points, k: int, start: Start, effort: Effort) -> bool:

@@ -19,6 +19,8 @@ from ..sampling import Sampler, draw_by_cost
 
 # Sparse rows are made dense about this many values at a time.
 _EXPANDED_CELLS = 1 << 20
+# A vector load may run past the end of the last row.
+_SPARE_ROWS = 2
 
 
 class EncodedSample(NamedTuple):
@@ -33,7 +35,7 @@ class EncodedSample(NamedTuple):
 
     @property
     def n(self) -> int:
-        return len(self.rows.words)
+        return len(self.indices)
 
     @property
     def n_words(self) -> int:
@@ -42,7 +44,7 @@ class EncodedSample(NamedTuple):
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The places and new weights of about `size` rows, with the frame's origin as the rough centre."""
         weights = self.rows.weights.astype(np.float64)
-        return draw_by_cost(weights, weights * self.rows.words[:, self.n_words + NORM], size, rng)[:2]
+        return draw_by_cost(weights, weights * self.rows.words[: self.n, self.n_words + NORM], size, rng)[:2]
 
     def values(self, indices: np.ndarray) -> np.ndarray:
         """Some rows in the frame."""
@@ -60,7 +62,7 @@ def encode_sample(points: Points, sampler: Sampler, frame: np.ndarray, coarse: b
     else:
         words, end = _new_words(len(all_weights), parts[0].shape[1]), len(all_weights)
         while parts:  # Each part is freed as soon as it is copied.
-            part = parts.pop()
+            part = parts.pop()[:-_SPARE_ROWS]
             words[end - len(part) : end], end = part, end - len(part)
     heaviest = all_weights.max()
     rows = EncodedRows(words, (all_weights / heaviest).astype(np.float32))
@@ -68,8 +70,7 @@ def encode_sample(points: Points, sampler: Sampler, frame: np.ndarray, coarse: b
 
 
 def _new_words(n_rows: int, width: int) -> np.ndarray:
-    """With spare rows behind it, because a vector load may run past the end of a row."""
-    return aligned((n_rows + 2, width), np.float32, np.empty)[:n_rows]
+    return aligned((n_rows + _SPARE_ROWS, width), np.float32, np.empty)
 
 
 def _encode_block(
@@ -85,7 +86,7 @@ def _encode_block(
             part = slice(first, first + step)
             dense = DenseSource(points.rows(indices[part]).toarray()).place(points.space)
             _encode(dense, np.arange(dense.n), frame, coarse, words[part], errors[part])
-    noise = np.square(errors) + ROUNDOFF * words[:, word_count(d, coarse) + NORM]
+    noise = np.square(errors) + ROUNDOFF * words[: len(indices), word_count(d, coarse) + NORM]
     return words, indices + first_row, weights, float(np.einsum("i,i", weights, noise))
 
 

@@ -27,6 +27,7 @@ def fingerprint(**options):
     """Equal only for bit-identical fits."""
     options |= {"random_state": 0, "max_iter": 12}
     models = [fastkm.kmeans(rows(n, d, k), k, effort="auto" if k < 10 else "plain", **options) for n, d, k in SHAPES]
+    models.append(fastkm.kmeans(rows(12_000, 88, 300), 100, effort="draft", **options))  # It goes through the trainer.
     return [digest(model.labels, model.centers, model.inertia, model.history) for model in models]
 
 
