@@ -1,7 +1,8 @@
 """Large k.
 
 Draft on the rows of sift against one plain scan of as many centres, which is `predict` without principal axes, and
-its memory beyond the allowance for the rows. Then the default call against scikit-learn's, for k from a tenth of the rows to all of them.
+its memory beyond the allowance for the rows. Then the default call against scikit-learn's,
+for k from a tenth of the rows to all of them.
 """
 
 from collections.abc import Callable

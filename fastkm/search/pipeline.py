@@ -146,6 +146,8 @@ class Pipeline:
             return self._start()
         assert self.sample is not None
         effort, k = self._effort, self._k
+        if self.sample.n == k:  # Every row needs a centre, so there is nothing to choose.
+            return self.sample.space.admissible(self.sample.values(rng.permutation(k)))
         wanted = max(effort.least_seeding_rows, effort.seeding_rows_per_cluster * k)
         rows = coreset(self.sample, k, min(wanted, seeding_size(k, self.points.space.d)), rng).points
         seeds = rows.space.admissible(METHODS[self._start](rows, k, rng))

@@ -15,6 +15,8 @@ _MANY_CLUSTERS = 30
 # Fewer clusters than this get as many swaps, or chance would decide too much.
 _FEW_CLUSTERS = 9
 _SWAPS_PER_START = 40
+# As k nears the number of rows, the search would outlast the rest of the fit, so only some clusters add to its budget.
+_ALWAYS_PAID, _ROWS_PER_PAID = 200, 30
 
 
 def refine(
@@ -27,7 +29,8 @@ def refine(
     n_swaps = affordable_swaps(points, k, plan)
     if not n_swaps or effort.is_thorough:
         budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n)
-        budget += plan.cycles_per_cluster * k * min(1, k / _MANY_CLUSTERS)
+        n_paid = k if effort.is_thorough else min(k, max(_ALWAYS_PAID, points.n // _ROWS_PER_PAID))
+        budget += plan.cycles_per_cluster * n_paid * min(1, k / _MANY_CLUSTERS)
         run = breathe(points, run, rules, rng, budget, plan.patience)
     if n_swaps and isinstance(points, DensePoints):
         # Swaps end in an optimum of their own, so a large budget is better spent on several starts.
