@@ -35,7 +35,7 @@ def reach_every_kernel() -> None:
     for rows, k in (np.tile(narrow, (7, 1)), 1000), (wide, 250):  # Much work takes boxes, or 7 bits.
         kmeans_plusplus(rows, k, random_state=0)
     kmeans(np.tile(wide, (7, 1)), 64, effort="draft", random_state=0)  # The trainer, and drawing a sample.
-    flat = (rng.normal(size=(60_000, 4)) @ rng.normal(size=(4, 64))).astype(np.float32)
+    flat = (rng.normal(size=(200_000, 4)) @ rng.normal(size=(4, 64))).astype(np.float32)
     Model.from_centers(flat[:1024]).predict(flat)  # Principal axes pay on such rows.
     # Rows too close together for float32 take the float64 seeding.
     tight = np.repeat(narrow[:4], 50, axis=0) + 1e-9 * narrow[:200]
