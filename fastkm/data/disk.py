@@ -17,6 +17,7 @@ from ..kernels.threads import team_for, thread_count
 from ..space import Space
 from ..validation import as_matrix, check_shape, column_names
 from . import room
+from .base import BlockJob
 from .block import Block
 from .blocked import BlockPoints, BlockSource, Job, as_sliceable_weights
 from .room import disk_reads, file_behind, fits, release, roomy_array, write_rows
@@ -119,6 +120,11 @@ class DiskPoints(BlockPoints):
         if source.is_mapped and spare >= least_budget(d):
             return AssignerTracker(source, spare)
         return LedgerTracker(source, k)
+
+    def map_blocks(self, job: BlockJob, labels: Any = None) -> Iterator[Any]:
+        # Labels may be a memmap too, whose pages would otherwise add up in this process.
+        parts = [None] * self.source.n_blocks if labels is None else self.source.parts(labels)
+        return (result for _, result in zip(parts, super().map_blocks(job, labels), strict=True))
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
         return np.sum([np.bincount(part, minlength=k) for part in self.source.parts(labels)], axis=0)
