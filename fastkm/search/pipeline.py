@@ -147,7 +147,9 @@ class Pipeline:
         assert self.sample is not None
         effort, k = self._effort, self._k
         if self.sample.n == k:  # Every row needs a centre, so there is nothing to choose.
-            return self.sample.space.admissible(self.sample.values(rng.permutation(k)))
+            seeds = self.sample.space.admissible(self.sample.values(np.arange(k)))
+            # Copies of a row come last, so that the clusters in use are the first ones, as in scikit-learn.
+            return seeds[np.argsort(self.sample.nearest(seeds) != np.arange(k), kind="stable")]
         wanted = max(effort.least_seeding_rows, effort.seeding_rows_per_cluster * k)
         rows = coreset(self.sample, k, min(wanted, seeding_size(k, self.points.space.d)), rng).points
         seeds = rows.space.admissible(METHODS[self._start](rows, k, rng))
