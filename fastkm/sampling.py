@@ -78,7 +78,7 @@ def coreset(points: Points, k: int, size: int, rng: np.random.Generator) -> Samp
 
 def coreset_sampler(points: Points, k: int, size: int, rng: np.random.Generator) -> Sampler:
     """What draws the rows of `coreset`, for a caller that wants them in another form."""
-    if is_small(points, size):
+    if _is_small(points, size):
         return draw_all
     rows = pilot(points, _PILOT_ROWS, rng)
     return sampler_around(points, _rough_centers(rows, min(k, _MOST_ROUGH_CENTERS), rng), size, rng)
@@ -86,7 +86,7 @@ def coreset_sampler(points: Points, k: int, size: int, rng: np.random.Generator)
 
 def sampler_around(points: Points, centers: np.ndarray, size: int, rng: np.random.Generator) -> Sampler:
     """Draws about `size` rows, with `centers` as the rough centres."""
-    if is_small(points, size):
+    if _is_small(points, size):
         return draw_all
     measure: _Measure = functools.partial(_measure, centers)
     if isinstance(points, LocalPoints):
@@ -107,7 +107,7 @@ def draw_by_cost(weights: np.ndarray, costs: np.ndarray, size: int, rng: np.rand
 
 def costly_rows(points: Points, run: Run, size: int, rng: np.random.Generator) -> Sample:
     """About `size` rows, drawn by their RSS in a run on all rows, whose assigner must not have stepped since."""
-    if is_small(points, size):
+    if _is_small(points, size):
         return gather(points, draw_all)
     rates = _rates(run.rss / size, run.totals.weights, 1, size, rng)
     return gather(
@@ -117,7 +117,7 @@ def costly_rows(points: Points, run: Run, size: int, rng: np.random.Generator) -
 
 def sample_by_cluster(points: Points, labels: np.ndarray, size: int, rng: np.random.Generator) -> Sample:
     """About `size` rows, among them one of every cluster, for clusters that have no centres."""
-    if is_small(points, size):
+    if _is_small(points, size):
         return gather(points, draw_all)
     labels, k = labels.astype(np.int32), labels.max() + 1
     cluster_weights = sum(points.map_blocks(functools.partial(_weigh_clusters, k), labels), np.zeros(k))
@@ -127,7 +127,7 @@ def sample_by_cluster(points: Points, labels: np.ndarray, size: int, rng: np.ran
     return gather(points, functools.partial(_draw, _measure_firsts, rates), labels)
 
 
-def is_small(points: Points, size: int) -> bool:
+def _is_small(points: Points, size: int) -> bool:
     """Whether a sample of that size would be all rows."""
     return _LARGEST_SHARE * points.n_positive <= size
 
@@ -178,7 +178,7 @@ def _cost_per_draw(highest: np.ndarray, others: float, n_draws: int) -> float:
 
 
 def _measure(centers: np.ndarray, points: LocalPoints, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    centers = points.space.pad(centers[:, : points.space.d])  # They may have crossed a network.
+    centers = points.space.aligned_copy(centers)
     labels = points.nearest(centers) if labels is None else labels
     return labels, points.costs(centers, labels)
 

@@ -75,6 +75,10 @@ class Space:
         padded[:, : self.d], padded[:, self.d :] = values, 0
         return padded
 
+    def aligned_copy(self, centers: np.ndarray) -> np.ndarray:
+        """Internal centres, aligned and writable again after they may have crossed a network."""
+        return self.pad(centers[:, : self.d])
+
     def internal(self, centers: np.ndarray) -> np.ndarray:
         """Centres in X's units, exactly as they are, for the kernels."""
         padded = self.pad(centers)

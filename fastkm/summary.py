@@ -125,7 +125,7 @@ def _typical_rows(points: Points, labels: Any, centers: np.ndarray, count: int) 
 def _nearest_in_block(
     centers: np.ndarray, count: int, points: LocalPoints, first_row: int, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    distances = points.own_distances(points.space.pad(centers[:, : points.space.d]), labels)
+    distances = points.own_distances(points.space.aligned_copy(centers), labels)
     distances[points.weights == 0] = np.inf
     places = _nearest_of_each(labels, distances.copy(), len(centers), count)
     rows = np.sort(places[places >= 0])

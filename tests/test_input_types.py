@@ -1,7 +1,5 @@
 """Small float types, pandas' own column types, and unusual column names."""
 
-import tracemalloc
-
 import ml_dtypes
 import numpy as np
 import pandas as pd
@@ -10,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastkm import KMeans, MiniBatchKMeans, kmeans, load
+from tests import memory
 
 X = np.random.default_rng(0).integers(0, 8, (300, 3)).astype(float)
 X[:, 0] %= 2
@@ -17,12 +16,7 @@ X[:, 0] %= 2
 
 def peak_bytes(call):
     call()  # Compiles.
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    return memory.peak_bytes(call)
 
 
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "int4"])

@@ -51,8 +51,8 @@ class Block:
             self.points, self._placed_as = self.source.place(space, placement.algorithm), placement.key
 
     def own(self, centers: np.ndarray) -> np.ndarray:
-        """Centres that may have crossed a network, aligned and writable again."""
-        return self.points.space.pad(centers[:, : self.points.space.d])
+        """This block's own copy of the centres."""
+        return self.points.space.aligned_copy(centers)
 
 
 def when_placed(placement: Placement, job: Any, block: Block) -> Any:

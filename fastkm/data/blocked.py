@@ -84,7 +84,6 @@ class BlockPoints(Points):
     def __init__(self, source: BlockSource, space: Space, algorithm: str) -> None:
         self.source, self.space, self.placement = source, space, Placement.new(space, algorithm)
         self.n, self.row_cost = source.shape[0], space.d / LANES
-        self._is_uniform = not (source.is_weighted or space.is_cosine)
 
     @abstractmethod
     def tracker(self, k: int) -> Tracker: ...
@@ -97,7 +96,8 @@ class BlockPoints(Points):
 
     @lazy
     def n_positive(self) -> int:  # type: ignore[override]
-        return self.n if self._is_uniform else self.fold(block.n_positive, operator.add)
+        may_have_zeros = self.source.is_weighted or self.space.is_cosine
+        return self.fold(block.n_positive, operator.add) if may_have_zeros else self.n
 
     def assigner(self, k: int, settled: bool = False) -> BlockAssigner:
         return BlockAssigner(partial(self.fold, result_bytes=16 * k * (self.space.d + 4)), self.tracker(k))

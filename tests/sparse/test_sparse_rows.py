@@ -1,7 +1,6 @@
 """Sparse input against the naive reference, and against the dense form of the same matrix."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from fastkm import KMeans, kmeans
 from fastkm.problem import Options, Problem
 
 from .. import reference
+from ..memory import peak_bytes
 from .matrices import topics, unit_rows
 
 FORMATS = "csr", "csc", "coo", "lil", "dok", "bsr", "dia"
@@ -266,15 +266,6 @@ def test_bad_matrices_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             kmeans(X, 2)
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(("d", "k"), [(2**40, 2), (5_000_000, 100_000)])
