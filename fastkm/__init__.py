@@ -3,38 +3,41 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import cores as cores  # threadpoolctl must know of fastkm before a limit is set.
+from .kernels.threads import cores as _cores  # noqa: F401  # threadpoolctl must know of fastkm before a limit is set.
+from .models.migration import register_old_modules as _register_old_modules
 
 if TYPE_CHECKING:
+    from .analysis.compare import compare_weightings as compare_weightings
+    from .analysis.summary import summarize as summarize
     from .api import dispersion_weights as dispersion_weights
     from .api import kmeans as kmeans
     from .api import kmeans_plusplus as kmeans_plusplus
-    from .compare import compare_weightings as compare_weightings
-    from .estimator import KMeans as KMeans
+    from .estimators.kmeans import KMeans as KMeans
+    from .estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from .loading import load as load
-    from .minibatch import MiniBatchKMeans as MiniBatchKMeans
-    from .model import Model as Model
+    from .models.model import Model as Model
     from .selection import choose_k as choose_k
-    from .summary import summarize as summarize
 
 __version__ = "0.1.0"
 
 # Imported at first use, so that `import fastkm` pays for neither Numba nor scikit-learn.
 _HOMES = {
-    "KMeans": "estimator",
-    "MiniBatchKMeans": "minibatch",
-    "Model": "model",
+    "KMeans": "estimators.kmeans",
+    "MiniBatchKMeans": "estimators.minibatch",
+    "Model": "models.model",
     "choose_k": "selection",
-    "compare_weightings": "compare",
+    "compare_weightings": "analysis.compare",
     "dispersion_weights": "api",
     "kmeans": "api",
     "kmeans_plusplus": "api",
     "load": "loading",
-    "summarize": "summary",
+    "summarize": "analysis.summary",
 }
 _MODULES = ("kernels", "metrics", "plot", "text")
 
 __all__ = list(_HOMES)
+
+_register_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from .data import open_source
-from .kernels.threads import limit_threads
-from .model import Model
-from .moments import settled_moments
-from .options import Options
-from .problem import Problem
-from .sampling import coreset, seeding_size
-from .seeding.plusplus import plusplus_rows
-from .validation import check_choice, check_count
-from .weighting import DISPERSIONS, SCALES, dispersion
+from fastkm.backends import open_source
+from fastkm.core.moments import settled_moments
+from fastkm.core.validation import check_choice, check_count
+from fastkm.core.weighting import DISPERSIONS, SCALES, dispersion
+from fastkm.fitting.sampling import coreset, seeding_size
+from fastkm.fitting.seeding.plusplus import plusplus_rows
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.models.model import Model
+from fastkm.options import Options
+from fastkm.problem import Problem
 
 
 def kmeans(X: Any, n_clusters: int | str = 8, *, sample_weight: Any = None, **options: Any) -> Model:
@@ -22,7 +22,7 @@ def kmeans(X: Any, n_clusters: int | str = 8, *, sample_weight: Any = None, **op
     with limit_threads(settings.n_threads):
         problem = Problem(X, sample_weight, settings, n_clusters)
         if isinstance(n_clusters, str):
-            from .selection import choose  # Most fits know k, and need not import this.
+            from fastkm.selection import choose  # Most fits know k, and need not import this.
 
             check_choice("n_clusters", n_clusters, ["auto"], " or an integer of at least 1")
             return choose(problem).model()

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from .model import Model
-from .saving import read_fields
-from .schema import checked, faults_reported_as
+from fastkm.models.file import read_fields
+from fastkm.models.model import Model
+from fastkm.models.schema import checked, faults_reported_as
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -30,7 +30,7 @@ def _predictor(contents: dict[str, Any]) -> Any:
     model = Model(**contents["model"])
     if "documents" not in contents:
         return model
-    from .text import DocumentClusters
+    from fastkm.text.documents import DocumentClusters
 
     return DocumentClusters(model, *contents["documents"])
 

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from .assigners.choice import ALGORITHMS
-from .efforts import EFFORTS, Effort
-from .seeding import METHODS
-from .space import METRICS
-from .validation import check_amount, check_choice, check_count, check_random_state
-from .weighting import SCALES
+from fastkm.backends.dense.choice import ALGORITHMS
+from fastkm.core.space import METRICS
+from fastkm.core.validation import check_amount, check_choice, check_count, check_random_state
+from fastkm.core.weighting import SCALES
+from fastkm.fitting.efforts import EFFORTS, Effort
+from fastkm.fitting.seeding import METHODS
 
 
 @dataclasses.dataclass

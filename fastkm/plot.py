@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .data import open_source
-from .display import printable
-from .kernels.threads import limit_threads
-from .model import Model
-from .projection import coordinates, project
-from .sampling import Sample, gather, sampler_around
-from .summary import as_model, names_of, summarize
+from fastkm.analysis.projection import coordinates, project
+from fastkm.analysis.summary import as_model, names_of, summarize
+from fastkm.backends import open_source
+from fastkm.core.display import printable
+from fastkm.fitting.sampling import Sample, gather, sampler_around
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.models.model import Model
 
 try:
     from matplotlib import colormaps, font_manager, patheffects, rcParams, ticker
@@ -57,7 +57,7 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
     """
     model, source = as_model(model), open_source(X)
     with limit_threads(model.n_threads):
-        points, names = model.place(source), names_of(model, source, feature_names)
+        points, names = model.bind(source), names_of(model, source, feature_names)
         centers = model.space.internal(model.centers)
         sample = gather(points, sampler_around(points, centers, _MOST_DOTS, np.random.default_rng(0)))
         labels = sample.points.nearest(centers)

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .data import Points, open_source
-from .driver import Rules, Run
-from .efforts import Effort
-from .lazy import lazy
-from .limits import check_fit, check_size, trim_budget
-from .model import Model
-from .moments import Moments, settled_moments
-from .options import Options
-from .progress import Reporter
-from .sampling import draw_all, gather
-from .search.pipeline import Pipeline, Start
-from .search.restarts import best_run
-from .space import Space
-from .validation import as_generator, as_matrix, check_count, check_finite, column_names, matching_columns
+from fastkm.backends import Points, open_source
+from fastkm.core.lazy import lazy
+from fastkm.core.moments import Moments, settled_moments
+from fastkm.core.space import Space
+from fastkm.core.validation import as_generator, as_matrix, check_count, check_finite, column_names, matching_columns
+from fastkm.fitting.driver import Rules, Run
+from fastkm.fitting.efforts import Effort
+from fastkm.fitting.limits import check_fit, check_size, trim_budget
+from fastkm.fitting.pipeline import Pipeline, Start
+from fastkm.fitting.progress import Reporter
+from fastkm.fitting.restarts import best_run
+from fastkm.fitting.sampling import draw_all, gather
+from fastkm.models.model import Model
+from fastkm.options import Options
 
 _RANDOM_RESTARTS = 10
 _FARTHEST_START = 1e140
@@ -42,7 +42,7 @@ class Problem:
         request = options.feature_weights
         self.moments = settled_moments(source.moments, about_mean=isinstance(request, str) and request == "mad")
         self.space = Space.fit(self.moments, source.dtype, source.names, request, options.scale, options.metric)
-        self.points = source.place(self.space, options.algorithm)
+        self.points = source.bind(self.space, options.algorithm)
         if not self.points.n_positive:
             raise ValueError("Expected a row with a direction, but every row of positive weight is all zeros.")
         shift = options.tol and options.tol * _mean_variance(self.points, self.moments)
@@ -93,7 +93,7 @@ class Problem:
 
     def model(self, run: Run) -> Model:
         """The result of a run on all rows."""
-        space, labels = self.space, self.points.settle(run.assigner.labels)
+        space, labels = self.space, self.points.final_labels(run.assigner.labels)
         with np.errstate(over="ignore"):
             cluster_inertia = space.inertia(run.totals.rss)
         all_counted = self.points.n_positive == self.points.n
@@ -145,7 +145,7 @@ class Problem:
                 )
         space = self.space
         with np.errstate(all="ignore"):
-            start = space.admissible(centers if space.unit == 1 else space.internal(centers))
+            start = space.project_centers(centers if space.unit == 1 else space.internal(centers))
             reach = max(start.max(), -start.min())
             if reach > _FARTHEST_START:  # The rows may lie as far out.
                 reach = (np.abs(start[:, : space.d]) - np.abs(self.moments.origin)).max()

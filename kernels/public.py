@@ -8,17 +8,18 @@ from numba import njit, objmode, types
 from numba.core.errors import TypingError
 from numba.np.numpy_support import as_dtype
 
-from . import reduce
-from .frame import GAIN, ORIGIN
-from .jit import cached, int64
-from .margins import Margins
-from .narrow import Tiled, label_tiles
-from .pairwise import BLOCK, all_distances
-from .rows import EXACT_LANES, KINDS, STRIDED, Rows
-from .tasks import SIZE, ceil_div, new_team
-from .threads import limit_threads, team_for
-from .tiles import BUNDLE_ROWS, TILE
-from .vector import LANES, instruction
+from fastkm.kernels.dense.frame import GAIN, ORIGIN
+from fastkm.kernels.dense.pairwise import BLOCK, all_distances
+from fastkm.kernels.dense.rows import EXACT_LANES, KINDS, STRIDED, Rows
+from fastkm.kernels.narrow.margins import Margins
+from fastkm.kernels.narrow.scan import Tiled, label_tiles
+from fastkm.kernels.narrow.tiles import BUNDLE_ROWS, TILE
+from fastkm.kernels.runtime.jit import cached, int64
+from fastkm.kernels.simd.vector import LANES, instruction
+from fastkm.kernels.threads.limits import limit_threads, pool_for
+from fastkm.kernels.threads.parallel import SIZE, ceil_div, new_pool
+
+from .dense import reduce
 
 # Not a literal, for which Numba would compile the kernels again.
 _NO: Any = np.False_
@@ -31,19 +32,19 @@ def _kind(X: Any) -> Any:
     return types.int64, lambda context, *_: context.get_constant(types.int64, KINDS[as_dtype(X.dtype)])
 
 
-def _python_team(work: float, n_threads: int) -> np.ndarray:
+def _python_pool(work: float, n_threads: int) -> np.ndarray:
     with limit_threads(n_threads):
-        return team_for(work)
+        return pool_for(work)
 
 
 @njit
-def _team(work: float, n_threads: int) -> np.ndarray:
+def _pool(work: float, n_threads: int) -> np.ndarray:
     if n_threads < 0:
         raise ValueError("Expected n_threads to be positive, or 0 for all cores.")
     if n_threads == 1:
-        return new_team(1)
+        return new_pool(1)
     with objmode(shared="int64[::1]"):  # Only Python knows the limits on threads, and can start them.
-        shared = _python_team(work, n_threads)
+        shared = _python_pool(work, n_threads)
     return shared
 
 
@@ -85,12 +86,12 @@ def weighted_distances(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, 
     """out[i, c] = sum over j of weights[j] * (X[i, j] - centers[c, j]) ** 2, in float64."""
     rows, k = _view(X), len(centers)
     padded, padded_weights, frame = _prepare(rows.d, centers, weights)
-    team, n_panels = _team(rows.n * k * (rows.d + 16) / 8, n_threads), ceil_div(k, LANES)
+    pool, n_panels = _pool(rows.n * k * (rows.d + 16) / 8, n_threads), ceil_div(k, LANES)
     panels, norms = np.zeros((n_panels, rows.d, LANES)), np.zeros(n_panels * LANES)
-    staged, out = np.zeros((team[SIZE] * BLOCK, len(padded_weights))), np.empty((rows.n, k))
+    staged, out = np.zeros((pool[SIZE] * BLOCK, len(padded_weights))), np.empty((rows.n, k))
     not_finite = np.zeros(1, np.int64)
     all_distances(
-        team, rows, padded, padded_weights, frame, panels, norms, staged,
+        pool, rows, padded, padded_weights, frame, panels, norms, staged,
         _NO, 1.0, out, not_finite, int64(0), ceil_div(rows.n, BLOCK),
     )  # fmt: skip
     if not_finite[0]:
@@ -103,14 +104,14 @@ def assign(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: i
     """Each row's nearest centre in the weighted distance, as int32: exact, and the lowest index on a tie."""
     rows, k = _view(X), len(centers)
     padded, padded_weights, frame = _prepare(rows.d, centers, weights)
-    team = _team(rows.n * k * (rows.d + 2) / LANES, n_threads)
-    size, nothing = team[SIZE], np.zeros((0, 0, 0), np.float32)
+    pool = _pool(rows.n * k * (rows.d + 2) / LANES, n_threads)
+    size, nothing = pool[SIZE], np.zeros((0, 0, 0), np.float32)
     spare_tiles = np.zeros((size, 2, rows.d, TILE), np.float32)
     tiled, margins = Tiled(nothing, np.zeros(0, np.int32), nothing), Margins(np.zeros(0, np.float32), int64(0))
     points, names = np.zeros((size, 2, rows.d, k + LANES), np.float32), np.zeros((size, 2, k + LANES), np.int32)
     labels, not_finite = np.zeros(ceil_div(rows.n, TILE) * TILE, np.int32), np.zeros(1, np.int64)
     label_tiles(
-        team, rows, padded, padded, padded_weights, frame, tiled, margins, points, names, spare_tiles,
+        pool, rows, padded, padded, padded_weights, frame, tiled, margins, points, names, spare_tiles,
         labels, labels, not_finite, int64(0), ceil_div(rows.n, BUNDLE_ROWS),
     )  # fmt: skip
     if not_finite[0]:
@@ -131,14 +132,14 @@ def reduce_centroids(
         if not 0 <= labels[i] < k or labels[i] != int(labels[i]):
             raise ValueError("Expected whole labels from 0 to n_clusters - 1.")
         padded_labels[i] = labels[i]
-    team, width = _team(rows.n * (rows.d + 20.0), n_threads), ceil_div(rows.d, EXACT_LANES) * EXACT_LANES
+    pool, width = _pool(rows.n * (rows.d + 20.0), n_threads), ceil_div(rows.d, EXACT_LANES) * EXACT_LANES
     n_slabs, origin, unweighted = reduce.slab_count(rows.n, rows.d, k), np.zeros((k, width)), np.zeros(width)
-    sums, figures = np.zeros((n_slabs, k, 2, width)), np.zeros((n_slabs, k, reduce.N_FIGURES))
+    sums, statistics = np.zeros((n_slabs, k, 2, width)), np.zeros((n_slabs, k, reduce.N_STATISTICS))
     counted = np.full(len(padded_labels), -1, np.int32)
-    ledger = reduce.Ledger(sums, figures, np.zeros((k, width)), counted, np.zeros(k + 1, np.int32))
-    reduce.update_ledger(team, rows, np.zeros(0), origin, unweighted, padded_labels, ledger)
+    running = reduce.RunningTotals(sums, statistics, np.zeros((k, width)), counted, np.zeros(k + 1, np.int32))
+    reduce.update_totals(pool, rows, np.zeros(0), origin, unweighted, padded_labels, running)
     means, summary = np.zeros((k, width)), np.zeros(reduce.SHIFTS + k)
-    reduce.move_centers(team, sums[0], figures[0], origin, unweighted, _NO, _NO, means, summary)
+    reduce.move_centers(pool, sums[0], statistics[0], origin, unweighted, _NO, _NO, means, summary)
     if not np.isfinite(summary[0]):
         raise ValueError("X holds NaN or infinity.")
-    return means[:, : rows.d].copy(), figures[0, :, reduce.COUNT].astype(np.int64)
+    return means[:, : rows.d].copy(), statistics[0, :, reduce.COUNT].astype(np.int64)

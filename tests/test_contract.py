@@ -85,7 +85,7 @@ def test_football_from_the_tutorials_centres(football):
 
 def test_football_from_three_teams(football):
     teams, X = football
-    model = kmeans(X, 3, init=X[[list(teams).index(team) for team in ("Japan", "Bahrain", "Thailand")]])
+    model = kmeans(X, 3, init=X[[list(teams).index(pool) for pool in ("Japan", "Bahrain", "Thailand")]])
     assert_tiers(teams, model.labels, EAST, GULF | MIDDLE)
     assert model.inertia == pytest.approx(1.145318, abs=1e-6)
 

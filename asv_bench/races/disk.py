@@ -26,7 +26,7 @@ ROUNDS = 3
 def iteration_times(case: Case) -> tuple[list[float], bool]:
     """Seconds in memory, in memory without a copy, and on disk; and whether the labels agree."""
     from fastkm import kmeans
-    from fastkm.data.disk import DiskSource
+    from fastkm.backends.blocks.disk import DiskSource
 
     X, found = rows(case), []
     options = {"init": start_rows(X, case.k), "max_iter": ITERATIONS, "tol": 0}
@@ -44,7 +44,7 @@ def iteration_times(case: Case) -> tuple[list[float], bool]:
             return timed(X, "lloyd")
 
     def on_disk(path: Path) -> float:
-        with patch("fastkm.data.room.free_bytes", lambda: X.nbytes // 4):
+        with patch("fastkm.core.memory.free_bytes", lambda: X.nbytes // 4):
             return timed(DiskSource(np.load(path, mmap_mode="r")), "auto")  # Or a small file would count as an array.
 
     with tempfile.TemporaryDirectory() as folder:

@@ -22,7 +22,7 @@ def plain_scan(name: str, X: np.ndarray, k: int) -> Callable[[], np.ndarray]:
     from fastkm import Model
 
     def call() -> np.ndarray:
-        with patch("fastkm.assigners.choice.may_pay", return_value=False):
+        with patch("fastkm.backends.dense.choice.may_pay", return_value=False):
             return Model.from_centers(X[:: len(X) // k][:k]).predict(X)
 
     return call

@@ -35,7 +35,7 @@ def serial_share(call: Callable[[], Any]) -> float:
     with ExitStack() as stack:
         for module in [module for name, module in sys.modules.items() if name.startswith("fastkm.")]:
             for name, value in list(vars(module).items()):
-                if isinstance(value, Dispatcher) and value.py_func.__code__.co_varnames[0] == "team":
+                if isinstance(value, Dispatcher) and value.py_func.__code__.co_varnames[0] == "pool":
                     stack.enter_context(patch.object(module, name, timed(value)))
         start = time.perf_counter()
         call()

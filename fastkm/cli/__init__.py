@@ -9,7 +9,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ..files import STANDARD_OUTPUT
+from fastkm.core.files import STANDARD_OUTPUT
+
 from .arguments import build_parser
 from .terminal import tell
 

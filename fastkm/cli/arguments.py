@@ -5,7 +5,8 @@ import csv
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .. import __version__
+from fastkm import __version__
+
 from .terminal import tell
 
 _FILE = "CSV or TSV (also .gz), Parquet, JSON Lines, xlsx or .npy; - for standard input"

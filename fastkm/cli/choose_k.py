@@ -3,11 +3,12 @@
 from argparse import Namespace
 from pathlib import Path
 
-from ..files import atomic_write
-from ..kernels.threads import limit_threads
-from ..overview import Grid, Overview, counted
-from ..report import render_image
-from ..selection import choose
+from fastkm.core.files import atomic_write
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.reports.html import render_image
+from fastkm.reports.overview import Grid, Overview, counted
+from fastkm.selection import choose
+
 from .findings import verdict
 from .inputs import fit_options, k_values, read_rows
 from .outputs import announce, check_outputs
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> None:
     options = fit_options(arguments)
     check_outputs(arguments, None, {"--plot": arguments.plot}, arguments.file)
     if arguments.plot:
-        from ..plot import rss_curve
+        from fastkm.plot import rss_curve
 
         image_format = Path(arguments.plot).suffix.lower().removeprefix(".")
         if image_format not in ("png", "svg", "pdf"):

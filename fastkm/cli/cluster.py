@@ -5,8 +5,9 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from ..kernels.threads import limit_threads
-from ..report import render_page
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.reports.html import render_page
+
 from .inputs import fit_options
 from .numbers import cluster_numbers
 from .outputs import announce, check_outputs, write_outputs

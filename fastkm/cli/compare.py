@@ -3,8 +3,9 @@
 import sys
 from argparse import Namespace
 
-from ..compare import compare_weightings
-from ..overview import Overview, counted
+from fastkm.analysis.compare import compare_weightings
+from fastkm.reports.overview import Overview, counted
+
 from .inputs import check_k, fit_options, read_rows
 from .terminal import show, show_json, write
 

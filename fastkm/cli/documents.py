@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..options import Options
-from ..overview import Grid, Overview, counted
-from ..problem import Problem
-from ..tables import Features, Table, known_classes, read_documents
-from ..text import DocumentClusters, vectorize_documents
+from fastkm.options import Options
+from fastkm.problem import Problem
+from fastkm.reports.overview import Grid, Overview, counted
+from fastkm.tables import Features, Table, known_classes, read_documents
+from fastkm.text.documents import DocumentClusters, vectorize_documents
+
 from .findings import Findings, fit_rows, headline, size_cells
 from .inputs import Rows, reading_options
 

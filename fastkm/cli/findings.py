@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..metrics import accuracy
-from ..model import Model
-from ..overview import Overview, Share, counted, number, some_of
-from ..problem import Problem
-from ..selection import Choice, choose
-from ..tables import Table
+from fastkm.metrics import accuracy
+from fastkm.models.model import Model
+from fastkm.problem import Problem
+from fastkm.reports.overview import Overview, Share, counted, number, some_of
+from fastkm.selection import Choice, choose
+from fastkm.tables import Table
+
 from .inputs import Rows, check_k, k_values
 from .labelling import Labelling, numbered_by_size
 
@@ -48,7 +49,7 @@ class Findings:
 
     def drawings(self) -> dict[str, Callable[[Any], Any]]:
         """The report's plots, by their captions."""
-        from .. import plot
+        from fastkm import plot
 
         def drawing(function: Callable) -> Callable[[Any], Any]:
             return partial(function, self.model, self.rows.features.matrix, feature_names=self.feature_names)

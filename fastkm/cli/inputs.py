@@ -5,11 +5,11 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from ..data import Source, open_source
-from ..options import Options
-from ..overview import some_of
-from ..problem import Problem
-from ..tables import Features, Table, read_table, select_features
+from fastkm.backends import Source, open_source
+from fastkm.options import Options
+from fastkm.problem import Problem
+from fastkm.reports.overview import some_of
+from fastkm.tables import Features, Table, read_table, select_features
 
 _PARAMETERS = {name: name for name in ("scale", "metric", "effort", "init", "n_init", "max_iter")} | {
     "seed": "random_state",

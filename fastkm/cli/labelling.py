@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.base import LocalPoints
-from ..data.room import release, roomy_array, write_rows
-from ..model import Model
+from fastkm.backends.base import LocalPoints
+from fastkm.core.memory import release, spillable_array, write_rows
+from fastkm.models.model import Model
 
 _BLOCK_CELLS = 1 << 21
 
@@ -23,12 +23,14 @@ class Labelling:
 def label_rows(model: Model, X: Any) -> Labelling:
     """X is an array, which may be on disk, or a sparse matrix. Distances are those of `transform`."""
     (n, d), k, space = X.shape, model.n_clusters, model.space
-    result = Labelling(roomy_array((n,), np.int32), roomy_array((n,), np.float64), np.zeros(k, np.int64), np.zeros(k))
+    result = Labelling(
+        spillable_array((n,), np.int32), spillable_array((n,), np.float64), np.zeros(k, np.int64), np.zeros(k)
+    )
     centers, is_dense = space.internal(model.centers), isinstance(X, np.ndarray)
     step = max(1, _BLOCK_CELLS // d) if is_dense else n
     for start in range(0, n, step):
         part = slice(start, start + step)
-        points = model.place(np.array(X[part]) if is_dense else X)
+        points = model.bind(np.array(X[part]) if is_dense else X)
         assert isinstance(points, LocalPoints)
         labels = points.nearest(centers)
         squares = points.own_distances(centers, labels)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..model import Model
-from ..overview import Grid, Overview
-from ..summary import summarize
+from fastkm.analysis.summary import summarize
+from fastkm.models.model import Model
+from fastkm.reports.overview import Grid, Overview
+
 from .findings import Findings, fit_rows, headline, size_cells
 from .inputs import Rows, read_rows
 from .labelling import Labelling

@@ -8,9 +8,10 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
-from ..files import atomic_write
-from ..overview import Overview
-from ..tables import Table, check_destination, check_output, write_table
+from fastkm.core.files import atomic_write
+from fastkm.reports.overview import Overview
+from fastkm.tables import Table, check_destination, check_output, write_table
+
 from .labelling import Labelling
 from .terminal import show, show_json
 

@@ -2,11 +2,12 @@
 
 from argparse import Namespace
 
-from ..kernels.threads import limit_threads
-from ..loading import load_predictor
-from ..model import Model
-from ..overview import Grid, Overview, number, some_of
-from ..tables import select_features, select_model_features
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.loading import load_predictor
+from fastkm.models.model import Model
+from fastkm.reports.overview import Grid, Overview, number, some_of
+from fastkm.tables import select_features, select_model_features
+
 from .findings import headline, size_cells, size_fields
 from .inputs import Rows, open_table
 from .labelling import label_rows

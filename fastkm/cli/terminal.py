@@ -6,9 +6,9 @@ import math
 import sys
 from typing import Any, TextIO
 
-from ..display import format_table, printable
-from ..files import STANDARD_OUTPUT, errors_naming
-from ..overview import Grid, Overview
+from fastkm.core.display import format_table, printable
+from fastkm.core.files import STANDARD_OUTPUT, errors_naming
+from fastkm.reports.overview import Grid, Overview
 
 _MOST_ROWS, _MOST_COLUMNS, _WIDEST_CELL = 50, 12, 120
 

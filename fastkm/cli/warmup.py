@@ -7,12 +7,13 @@ from argparse import Namespace
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..api import kmeans, kmeans_plusplus
-from ..kernels.public import assign, reduce_centroids, weighted_distances
-from ..kernels.threads import WORK_PER_CALL, limit_threads, team_for
-from ..metrics import silhouette
-from ..model import Model
-from ..seeding import METHODS
+from fastkm.api import kmeans, kmeans_plusplus
+from fastkm.fitting.seeding import METHODS
+from fastkm.kernels.public import assign, reduce_centroids, weighted_distances
+from fastkm.kernels.threads.limits import WORK_PER_CALL, limit_threads, pool_for
+from fastkm.metrics import silhouette
+from fastkm.models.model import Model
+
 from .terminal import write
 
 
@@ -25,7 +26,7 @@ def run(arguments: Namespace) -> None:
 def reach_every_kernel() -> None:
     rng = np.random.default_rng(0)
     with limit_threads(2):
-        team_for(WORK_PER_CALL)  # Compiles the workers.
+        pool_for(WORK_PER_CALL)  # Compiles the workers.
     narrow, wide = rng.normal(size=(3000, 2)), rng.normal(size=(3000, 80))
     for rows in (narrow, narrow.astype(np.float32)):
         weighted_distances(rows, rows[:2], np.ones(2))

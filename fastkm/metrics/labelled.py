@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data.base import LocalPoints, Points
-from ..options import Options
-from ..problem import Problem
-from ..validation import as_codes
+from fastkm.backends.base import LocalPoints, Points
+from fastkm.core.validation import as_codes
+from fastkm.options import Options
+from fastkm.problem import Problem
 
 
 def place_labelled(

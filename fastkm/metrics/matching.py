@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..validation import as_codes
+from fastkm.core.validation import as_codes
 
 
 def accuracy(y_true: Any, labels: Any) -> float:

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..assigners.local import LocalAssigner
-from ..data.base import LocalPoints
-from ..data.dense import DensePoints, DenseSource
-from ..kernels.memory import round_up
-from ..projection import coordinates
-from ..space import Space
+from fastkm.analysis.projection import coordinates
+from fastkm.backends.base import LocalPoints
+from fastkm.backends.dense.assigner import LocalAssigner
+from fastkm.backends.dense.points import DensePoints, DenseSource
+from fastkm.core.space import Space
+from fastkm.kernels.simd.memory import round_up
+
 from .labelled import membership_matrix, place_labelled, row_count, weighty_rows
 
 _BLOCK_CELLS = 1 << 22
@@ -25,7 +26,7 @@ class _GivenLabels:
     def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
         return True
 
-    def rest(self) -> None:
+    def release_buffers(self) -> None:
         """It keeps nothing."""
 
 
@@ -81,6 +82,6 @@ def davies_bouldin(
     k, d = len(means), points.space.d
     internal, worst = Space(points.space.weights[:d]), np.empty(k)
     for block in np.array_split(np.arange(k), 1 + k * k // _BLOCK_CELLS):
-        apart = DenseSource(means[block, :d]).place(internal).distances(internal.internal(means[:, :d]), np.float64)
+        apart = DenseSource(means[block, :d]).bind(internal).distances(internal.internal(means[:, :d]), np.float64)
         worst[block] = ((radii[block, None] + radii) / np.where(apart > 0, apart, np.inf)).max(axis=1)
     return float(worst.mean())

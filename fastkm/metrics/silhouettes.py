@@ -5,15 +5,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..data.base import LocalPoints, Points
-from ..data.dense import DensePoints
-from ..kernels.memory import aligned
-from ..kernels.silhouette import BLOCK, cluster_distances
-from ..kernels.threads import spans, team_for
-from ..kernels.vector import LANES
-from ..projection import coordinates
-from ..sampling import Sample, gather, sample_by_cluster, sampler_around
-from ..validation import as_generator, check_count
+from fastkm.analysis.projection import coordinates
+from fastkm.backends.base import LocalPoints, Points
+from fastkm.backends.dense.points import DensePoints
+from fastkm.core.validation import as_generator, check_count
+from fastkm.fitting.sampling import Sample, gather, sample_by_cluster, sampler_around
+from fastkm.kernels.dense.silhouette import BLOCK, cluster_distances
+from fastkm.kernels.simd.memory import aligned
+from fastkm.kernels.simd.vector import LANES
+from fastkm.kernels.threads.limits import pool_for, spans
+
 from .labelled import check_cluster_count, membership_matrix, place_labelled, weighty_rows
 
 _BLOCK_CELLS = 1 << 22
@@ -140,7 +141,7 @@ def _dense_mean_distances(points: LocalPoints, codes: np.ndarray) -> tuple[np.nd
     rows, shares[panel, lane] = np.c_[rows, squares, np.ones(n)], weights / np.bincount(codes, weights)[codes]
     own, other = np.empty(n), np.full(n, np.inf)
     work = n * shares.size * (d + 16) / 8
-    team, root = team_for(work), not points.space.is_cosine
-    for span in spans(-(-n // BLOCK), work, team):
-        cluster_distances(team, rows, codes, panels, shares, starts, root, own, other, *span)
+    pool, root = pool_for(work), not points.space.is_cosine
+    for span in spans(-(-n // BLOCK), work, pool):
+        cluster_distances(pool, rows, codes, panels, shares, starts, root, own, other, *span)
     return own, other

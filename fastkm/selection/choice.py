@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..display import format_table
-from ..kernels.threads import limit_threads
-from ..metrics.labelled import row_count
-from ..metrics.scatter import variance_ratio
-from ..metrics.silhouettes import SampledSilhouette
-from ..model import Model
-from ..problem import Problem
+from fastkm.core.display import format_table
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.metrics.labelled import row_count
+from fastkm.metrics.scatter import variance_ratio
+from fastkm.metrics.silhouettes import SampledSilhouette
+from fastkm.models.model import Model
+from fastkm.problem import Problem
+
 from .ladder import Fit
 
 _SILHOUETTE_ROWS = 1000
@@ -49,7 +50,7 @@ class Choice:
 
     def plot(self, ax: Any = None) -> Any:
         """The RSS curve with its candidates. Returns the matplotlib axes."""
-        from ..plot import rss_curve
+        from fastkm.plot import rss_curve
 
         return rss_curve(self, ax)
 

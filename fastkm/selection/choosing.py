@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.threads import limit_threads
-from ..options import Options
-from ..problem import Problem
-from ..validation import check_count
+from fastkm.core.validation import check_count
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.options import Options
+from fastkm.problem import Problem
+
 from .choice import Choice, tabulate
-from .ladder import Ladder, threads_for
+from .ladder import KSweep, threads_for
 from .levels import is_real, levels
 from .reference import Reference
 from .sweep import sweep
@@ -96,7 +97,7 @@ def _scout(problem: Problem) -> int:
         return _FIRST_RANGE
     reference = Reference(problem.points, probes[-1], problem.rng)
     with threads_for(reference.sample, probes[-1] // 2):
-        ladder = Ladder(reference.sample, probes, problem.rules, problem.rng)
+        ladder = KSweep(reference.sample, probes, problem.rules, problem.rng)
         ladder.climb(1)
     gaps = reference.gaps([ladder.best(k).centers for k in probes])
     # A gap that grows to the end comes from the data's shape, and points to no k.

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..data.base import LocalPoints
-from ..driver import Observer, Rules, Run, converge
-from ..problem import Problem
-from ..progress import Reporter
-from ..search.moves import split
-from .ladder import Fit, Ladder
+from fastkm.backends.base import LocalPoints
+from fastkm.fitting.driver import Observer, Rules, Run, converge
+from fastkm.fitting.moves.splits import split
+from fastkm.fitting.progress import Reporter
+from fastkm.problem import Problem
+
+from .ladder import Fit, KSweep
 from .stand_in import NARROW
 
 #: Optima of one k that are finished where that is cheap: on narrow rows, or up to _FEW clusters.
@@ -21,7 +22,7 @@ _POLISH_STEPS, _POLISH_TOLERANCE = 6, 1e-3
 _NEARBY, _MOST_REFITTED = 3.0, 0.25
 
 
-def finish_all(problem: Problem, ladder: Ladder) -> dict[int, Fit]:
+def finish_all(problem: Problem, ladder: KSweep) -> dict[int, Fit]:
     fits: dict[int, Fit] = {}
     below: Run | None = None
     options = problem.options
@@ -37,7 +38,7 @@ def finish_all(problem: Problem, ladder: Ladder) -> dict[int, Fit]:
     return fits
 
 
-def _starts(problem: Problem, ladder: Ladder, k: int, below: Run | None) -> Iterator[np.ndarray]:
+def _starts(problem: Problem, ladder: KSweep, k: int, below: Run | None) -> Iterator[np.ndarray]:
     points, effort = problem.points, problem.options.resolved_effort
     searches = effort.search is not None
     is_sampled = isinstance(points, LocalPoints) and ladder.points.n < points.n_positive
@@ -80,4 +81,4 @@ def _with_one_split(points: LocalPoints, run: Run, problem: Problem) -> np.ndarr
 def _with_far_rows(run: Run, k: int, problem: Problem) -> np.ndarray:
     """k centres that include the run's, so that their RSS cannot be higher."""
     centers = np.concatenate([run.centers, run.assigner.farthest(k - len(run.centers)).values])
-    return problem.space.admissible(np.resize(centers, (k, centers.shape[1])))
+    return problem.space.project_centers(np.resize(centers, (k, centers.shape[1])))

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.base import LocalPoints, Points
-from ..driver import Iteration, Rules, Run, converge
-from ..kernels.threads import limit_threads
-from ..search.moves import split
-from ..seeding.ward import merge
+from fastkm.backends.base import LocalPoints, Points
+from fastkm.fitting.driver import Iteration, Rules, Run, converge
+from fastkm.fitting.moves.splits import split
+from fastkm.fitting.seeding.ward import merge
+from fastkm.kernels.threads.limits import limit_threads
 
 # A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
-_NEWS = 1e-3
+_MIN_IMPROVEMENT = 1e-3
 _CLOSE_CALL = 0.01
 _PARALLEL_STEP = 300_000
 
@@ -47,7 +47,7 @@ class Fit(NamedTuple):
         return Run(self.centers, float(totals.rss.sum()), totals, assigner, self.history, self.stop_reason)
 
 
-class Ladder:
+class KSweep:
     """`optima[k]` has the best fit found for each k of `rungs`, which ascend from 1, and its close rivals."""
 
     def __init__(
@@ -63,11 +63,11 @@ class Ladder:
         return self.optima[k][0]
 
     def offer(self, centers: np.ndarray) -> None:
-        self.keep(self._converge(self.points.space.admissible(centers)))
+        self.keep(self._converge(self.points.space.project_centers(centers)))
 
     def keep(self, run: Run) -> None:
         k = len(run.centers)
-        same = 1 + _NEWS / k
+        same = 1 + _MIN_IMPROVEMENT / k
         if not self.optima[k] or run.rss * same < self.best(k).rss:
             self._to_split.add(k)
             self._to_merge.add(k)

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.base import LocalPoints, Points
-from ..data.dense import DenseSource
-from ..driver import Rules
-from ..projection import coordinates, project
-from ..sampling import coreset
-from ..seeding.plusplus import plusplus_centers
-from ..space import Space
-from .ladder import Ladder, threads_for
+from fastkm.analysis.projection import coordinates, project
+from fastkm.backends.base import LocalPoints, Points
+from fastkm.backends.dense.points import DenseSource
+from fastkm.core.space import Space
+from fastkm.fitting.driver import Rules
+from fastkm.fitting.sampling import coreset
+from fastkm.fitting.seeding.plusplus import plusplus_centers
+
+from .ladder import KSweep, threads_for
 
 _ROWS = 3000
 _ROWS_PER_CLUSTER = 24
@@ -84,8 +85,8 @@ class Reference:
             if following > _STEP * rungs[-1]:
                 rungs.append(int(k))
         box, width = self._box, self._box.shape[1]
-        points: LocalPoints = DenseSource(box, self.sample.weights).place(Space(np.ones(width)))
-        ladder = Ladder(points, rungs, Rules(_MOST_ITERATIONS, _TOLERANCE * self._total / width), self._rng)
+        points: LocalPoints = DenseSource(box, self.sample.weights).bind(Space(np.ones(width)))
+        ladder = KSweep(points, rungs, Rules(_MOST_ITERATIONS, _TOLERANCE * self._total / width), self._rng)
         for k in rungs[1:]:
             for _ in range(_STARTS // k):
                 ladder.offer(plusplus_centers(points, k, self._rng))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..data.base import LocalPoints, Points
-from ..data.dense import DensePoints, DenseSource
-from ..efforts import Effort
-from ..sampling import coreset
-from ..space import Space
+from fastkm.backends.base import LocalPoints, Points
+from fastkm.backends.dense.points import DensePoints, DenseSource
+from fastkm.core.space import Space
+from fastkm.fitting.efforts import Effort
+from fastkm.fitting.sampling import coreset
 
 _LEAST_ROWS = 4096
 _ROWS_PER_CLUSTER = 64
@@ -33,4 +33,4 @@ def stand_in(points: Points, largest: int, effort: Effort, rng: np.random.Genera
 
 def weighted_centers(centers: np.ndarray, masses: np.ndarray, space: Space) -> DensePoints:
     """Internal centres as rows, each with the weight of its cluster."""
-    return DenseSource(space.external(centers[masses > 0]), masses[masses > 0]).place(space)
+    return DenseSource(space.external(centers[masses > 0]), masses[masses > 0]).bind(space)

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from ..data.base import LocalPoints
-from ..data.room import fits as fits_in_memory
-from ..data.room import free_bytes
-from ..driver import Rules, converge
-from ..efforts import EFFORTS
-from ..problem import Problem
-from ..search.hartigan import improve_start
-from ..search.refine import refine
-from ..search.swaps import swapped
-from ..seeding import METHODS
-from ..seeding.random_rows import random_centers
+from fastkm.backends.base import LocalPoints
+from fastkm.core.memory import fits as fits_in_memory
+from fastkm.core.memory import free_bytes
+from fastkm.fitting.driver import Rules, converge
+from fastkm.fitting.efforts import EFFORTS
+from fastkm.fitting.moves.hartigan import improve_start
+from fastkm.fitting.moves.refine import refine
+from fastkm.fitting.moves.swaps import swapped
+from fastkm.fitting.seeding import METHODS
+from fastkm.fitting.seeding.random_rows import random_centers
+from fastkm.problem import Problem
+
 from .finishing import FINALISTS, finish_all
-from .ladder import Fit, Ladder, threads_for
+from .ladder import Fit, KSweep, threads_for
 from .stand_in import CHEAP, stand_in, weighted_centers
 
 # Where rows are cheap, each k is split this many more times, along other lines.
@@ -42,10 +43,10 @@ def sweep(problem: Problem, rungs: Sequence[int]) -> dict[int, Fit]:
         return finish_all(problem, ladder)
 
 
-def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladder:
+def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> KSweep:
     options, rng, effort = problem.options, problem.rng, problem.options.resolved_effort
     rules = problem.rules._replace(shift=problem.rules.shift * (1 if effort.is_hasty else _SEARCH_TOLERANCE))
-    ladder = Ladder(points, rungs, rules, rng, FINALISTS)
+    ladder = KSweep(points, rungs, rules, rng, FINALISTS)
     for k in rungs[1:]:
         default = int(not effort.is_hasty or k == rungs[-1])
         for _ in range(default if isinstance(options.n_init, str) else options.n_init):
@@ -63,7 +64,7 @@ def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> Ladd
     return ladder
 
 
-def _offer_coarse_optima(ladder: Ladder) -> None:
+def _offer_coarse_optima(ladder: KSweep) -> None:
     """Cluster the centres of the largest k, where a start costs next to nothing."""
     space, finest = ladder.points.space, ladder.best(ladder.rungs[-1])
     coarse = weighted_centers(finest.centers, finest.masses, space)

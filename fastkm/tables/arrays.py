@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from ..data.room import release
+from fastkm.core.memory import release
+
 from .names import positional_names
 from .table import SAMPLE_ROWS, Table, batch_rows
 

@@ -5,8 +5,9 @@ import io
 import zipfile
 from typing import BinaryIO
 
-from ..data import room
-from ..validation import TooLargeError
+from fastkm.core import memory
+from fastkm.core.validation import TooLargeError
+
 from .errors import explained
 
 # A table of typical numbers takes about this many times the size of its text while it is read.
@@ -47,10 +48,10 @@ def check_zip(label: str, file: BinaryIO) -> None:
 def check_cells(label: str, n_characters: int, n_cells: int, cell_bytes: int) -> None:
     """Refuse to split text into more cells than the memory holds. Reading copies the text twice."""
     needed = 2 * n_characters + n_cells * cell_bytes
-    if not room.fits(needed, 1):
+    if not memory.fits(needed, 1):
         raise TooLargeError(
             f"{label} needs about {_megabytes(needed)} for its {n_cells:,} cells, "
-            f"but {_megabytes(room.free_bytes())} are free. {_ADVICE}"
+            f"but {_megabytes(memory.free_bytes())} are free. {_ADVICE}"
         )
 
 
@@ -59,7 +60,7 @@ def count_lines(text: str) -> int:
 
 
 def _decompression_limit() -> int:
-    return room.free_bytes() // _EXPANSION
+    return memory.free_bytes() // _EXPANSION
 
 
 def _expands_too_far(label: str, limit: int) -> TooLargeError:

@@ -13,7 +13,8 @@ from typing import IO, cast
 import numpy as np
 import polars as pl
 
-from ..files import STANDARD_OUTPUT, atomic_write, errors_naming
+from fastkm.core.files import STANDARD_OUTPUT, atomic_write, errors_naming
+
 from .columns import Column, describe_columns
 from .errors import explained
 from .names import unused_name

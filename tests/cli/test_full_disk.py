@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from fastkm.data import room
+from fastkm.core import memory
 from fastkm.tables import select_features
 
 resource = pytest.importorskip("resource")
@@ -53,7 +53,7 @@ def test_a_temporary_folder_that_fills_up_is_named(fastkm, blobs, monkeypatch, t
     """The file gets its size, as a sparse file does on a full disk, and only writing to it fails."""
     pl.read_csv("blobs.csv").write_parquet("blobs.parquet")
     fastkm("cluster", name, "-k 3")
-    spill = room.spilled_array
+    spill = memory.spilled_array
 
     def spill_to_a_full_disk(shape, dtype):
         limits.close()
@@ -62,9 +62,9 @@ def test_a_temporary_folder_that_fills_up_is_named(fastkm, blobs, monkeypatch, t
         return array
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(room, "fits", lambda _, share: share == 1)
+    monkeypatch.setattr(memory, "fits", lambda _, share: share == 1)
     monkeypatch.setitem(select_features.__kwdefaults__, "memory_limit", 0)
-    for module in "data.room", "tables.matrix":
+    for module in "core.memory", "tables.matrix":
         monkeypatch.setattr(f"fastkm.{module}.spilled_array", spill_to_a_full_disk)
     with contextlib.ExitStack() as limits:
         message = fastkm.error("cluster", name, "-k 3")

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 from polars.io.plugins import register_io_source
 
-from fastkm.data import room
-from fastkm.data.disk import DiskSource
+from fastkm.backends.blocks.disk import DiskSource
+from fastkm.core import memory
 from fastkm.tables import select_features
 
 CAP, WIDTH, BLOCK = 1 << 30, 64, 100_000
@@ -33,9 +33,9 @@ def test_streaming_gives_the_result_of_memory(fastkm, blobs, monkeypatch, name):
 
     blocks, read = [], DiskSource._read
     monkeypatch.setattr(DiskSource, "_read", lambda source, b: blocks.append(b) or read(source, b))
-    monkeypatch.setattr(room, "fits", lambda *_: False)
+    monkeypatch.setattr(memory, "fits", lambda *_: False)
     monkeypatch.setitem(select_features.__kwdefaults__, "memory_limit", 0)
-    for setting in ("data.disk.MOST_BLOCK_ROWS", "cli.labelling._BLOCK_CELLS", "tables.table.BATCH_CELLS"):
+    for setting in ("backends.blocks.disk.MOST_BLOCK_ROWS", "cli.labelling._BLOCK_CELLS", "tables.table.BATCH_CELLS"):
         monkeypatch.setattr(f"fastkm.{setting}", 16)
     streamed = fastkm.json("cluster", name, "-k 3 --weights cv -o disk.csv --report r.html")
     assert max(blocks) == 3

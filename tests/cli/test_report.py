@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fastkm.overview import Grid, number
+from fastkm.reports.overview import Grid, number
 
 SCRIPT, IMAGE, ESCAPE = "<script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "\x1b[2J\u202e"
 

@@ -11,11 +11,11 @@ from scipy import sparse
 
 import fastkm
 from fastkm.cli import main
-from fastkm.kernels.cache import KernelCache
+from fastkm.kernels.runtime.cache import KernelCache
 
 
 def compiled_versions():
-    names = (f"fastkm.kernels.{found.name}" for found in pkgutil.iter_modules(fastkm.kernels.__path__))
+    names = (found.name for found in pkgutil.walk_packages(fastkm.kernels.__path__, "fastkm.kernels."))
     members = (member for name in names for member in vars(importlib.import_module(name)).values())
     kernels = (member for member in members if isinstance(getattr(member, "_cache", None), KernelCache))
     return {f"{kernel.__module__}.{kernel.__name__}": len(kernel.signatures) for kernel in kernels}

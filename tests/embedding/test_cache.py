@@ -51,7 +51,7 @@ def test_a_truncated_file_is_replaced(package):
 
 def change_a_callee(package):
     """Only a file that the kernel calls into changes, which Numba's own cache would not notice."""
-    with open(package / "fastkm" / "kernels" / "vector.py", "a") as file:
+    with open(package / "fastkm" / "kernels" / "simd" / "vector.py", "a") as file:
         # The deviations then cancel, and every weight is 1.
         file.write("\nabsolute = instruction(lambda a: lanewise((a,), lambda _, value: value))\n")
 

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from fastkm.kernels import host
+from fastkm.kernels.runtime import host
 
 from . import workload
 from .process import run

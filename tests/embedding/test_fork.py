@@ -13,7 +13,7 @@ _IN_CHILD = """
         import multiprocessing
 
         def in_child(function, **arguments):
-            with multiprocessing.get_context("fork").Pool(1) as pool:
+            with multiprocessing.get_context("fork").Workers(1) as pool:
                 return pool.apply_async(function, (), arguments).get(30)
 """
 

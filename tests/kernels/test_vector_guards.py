@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fastkm
-from fastkm.kernels.rows import DTYPES
+from fastkm.kernels.dense.rows import DTYPES
 from tests import reference
 
 OVERRUN = """
@@ -19,7 +19,7 @@ from fastkm.kernels.jit import helper
 from fastkm.kernels.memory import load, store
 from fastkm.kernels.distance import own_distances
 from fastkm.kernels.rows import view_rows
-from fastkm.kernels.threads import team_for
+from fastkm.kernels.threads import pool_for
 from numba import njit
 
 @njit
@@ -31,11 +31,11 @@ for source, target in (5, 0), (0, 5), (-1, 0):
     with pytest.raises(IndexError):
         copy(np.zeros(20), source, target)
 
-# A failure on one thread of a team must reach the caller, and release the other threads.
+# A failure on one thread of a pool must reach the caller, and release the other threads.
 X, labels = np.zeros((5000, 3)), np.zeros(5000, np.int32)
 labels[4000] = 1
 with pytest.raises(IndexError):
-    own_distances(team_for(1e9), view_rows(X), np.zeros((1, 16)), np.zeros(16), labels, np.zeros(5000))
+    own_distances(pool_for(1e9), view_rows(X), np.zeros((1, 16)), np.zeros(16), labels, np.zeros(5000))
 """
 
 

@@ -8,9 +8,8 @@ from scipy import sparse
 from sklearn import metrics as theirs
 
 from fastkm import dispersion_weights, metrics
-from fastkm.kernels.threads import limit_threads
-
-from ..reference import squared_distances
+from fastkm.kernels.threads.limits import limit_threads
+from tests.reference import squared_distances
 
 PAIRS = {
     metrics.silhouette: theirs.silhouette_score,

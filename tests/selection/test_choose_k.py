@@ -7,8 +7,7 @@ from sklearn import cluster
 from sklearn import metrics as theirs
 
 from fastkm import KMeans, choose_k
-
-from .. import reference
+from tests import reference
 
 TRUE_K = {"s1": 15, "s2": 15, "s3": 15, "s4": 15, "a1": 20, "a2": 35, "a3": 50, "unbalance": 8, "dim032": 16}
 

@@ -9,13 +9,13 @@ import openpyxl
 import polars as pl
 import pytest
 
-from fastkm.data import room
+from fastkm.core import memory
 from fastkm.tables import read_documents, read_table
 
 
 @pytest.fixture(autouse=True)
 def sixteen_megabytes(monkeypatch):
-    monkeypatch.setattr(room, "free_bytes", lambda: 16_000_000)
+    monkeypatch.setattr(memory, "free_bytes", lambda: 16_000_000)
 
 
 def test_a_gzip_is_not_decompressed_past_the_limit(saved):

@@ -74,7 +74,7 @@ def test_standard_input(monkeypatch):
         ("1.5,2\n3,4\n", ["column_1", "column_2"], [1.5, 2]),
         ("1.5,2,a\n3,4,b\n", ["column_1", "column_2"], [1.5, 2]),
         ("Title\n1.5,2\n3,4\n", ["column_1", "column_2"], [1.5, 2]),
-        ("team,2006,2010\nJapan,28,9\nIran,25,40\n", ["2006", "2010"], [28, 9]),
+        ("pool,2006,2010\nJapan,28,9\nIran,25,40\n", ["2006", "2010"], [28, 9]),
         ("0,1\n0.5,2\n3,4\n", ["0", "1"], [0.5, 2]),
         ("leaf width\n1.5\n2\n", ["leaf width"], [1.5]),
         ("# by hand, in May\nx,y\n1.5,2\n3,4\n", ["x", "y"], [1.5, 2]),

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fastkm.files import atomic_write
+from fastkm.core.files import atomic_write
 from fastkm.tables import check_output, read_table, write_table
 
 ADDED = {"cluster": np.array([1, 0]), "distance": np.array([0.5, 2.0])}

@@ -1,0 +1,144 @@
+"""What each cluster of a fit is like."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastkm.backends import Source, open_source
+from fastkm.backends.base import LocalPoints, Points
+from fastkm.backends.totals import Totals
+from fastkm.core.display import format_table
+from fastkm.core.moments import settled_moments
+from fastkm.core.validation import check_count
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.models.model import Model
+
+_MOST_PRINTED_COLUMNS = 12
+# A feature whose contrast is below this share of the cluster's strongest does not set it apart.
+_LEAST_CONTRAST = 0.25
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Summary:
+    """Each array has one item for each cluster. It prints as a table."""
+
+    feature_names: list[str]
+    #: Rows, and their share of the total weight.
+    sizes: np.ndarray
+    shares: np.ndarray
+    rss: np.ndarray
+    #: In the units of X.
+    centers: np.ndarray
+    #: [cluster, feature]: the cluster's mean minus the overall mean, in standard deviations of the
+    #: column. For cosine, the plain difference between means of rows scaled to unit length.
+    contrasts: np.ndarray
+    #: The (name, contrast) of the features that set each cluster apart, strongest first.
+    distinctive: list[list[tuple[str, float]]]
+    #: The positions in X of the rows nearest to each centre, nearest first.
+    typical_rows: list[np.ndarray]
+
+    def __repr__(self) -> str:
+        shown = self.feature_names if len(self.feature_names) <= _MOST_PRINTED_COLUMNS else []
+        header = ["cluster", "size", "share", "RSS", *shown, "set apart by", "typical rows"]
+        lines = [
+            [
+                c, self.sizes[c], f"{self.shares[c]:.1%}", f"{self.rss[c]:.6g}",
+                *(f"{value:.5g}" for value in self.centers[c, : len(shown)]),
+                ", ".join(f"{name} {contrast:+.2g}" for name, contrast in self.distinctive[c]),
+                ", ".join(map(str, self.typical_rows[c])),
+            ]
+            for c in range(len(self.sizes))
+        ]  # fmt: skip
+        return format_table(header, lines, left=[len(header) - 2, len(header) - 1])
+
+
+def as_model(fitted: Any) -> Model:
+    """A `Model`, or the one that a fitted estimator holds."""
+    model = getattr(fitted, "model_", fitted)
+    if not isinstance(model, Model):
+        raise ValueError(f"Expected a fitted fastkm estimator or the result of kmeans(); got {type(fitted).__name__}.")
+    return model
+
+
+def names_of(model: Model, source: Source, given: Sequence[str] | None) -> list[str]:
+    if given is None:
+        return model.feature_names or source.names or [f"x{j}" for j in range(model.space.d)]
+    if len(given) != model.space.d:
+        raise ValueError(f"Expected {model.space.d} feature_names, one for each column; got {len(given)}.")
+    return [str(name) for name in given]
+
+
+def summarize(
+    model: Any,
+    X: Any,
+    *,
+    sample_weight: Any = None,
+    feature_names: Sequence[str] | None = None,
+    n_features: int = 3,
+    n_rows: int = 3,
+) -> Summary:
+    """Describe the clusters that `model` makes of X, with up to `n_features` features and `n_rows` rows each."""
+    model, source = as_model(model), open_source(X, sample_weight)
+    check_count("n_features", n_features)
+    check_count("n_rows", n_rows)
+    with limit_threads(model.n_threads):
+        points, space, names = model.bind(source), model.space, names_of(model, source, feature_names)
+        moments, centers = settled_moments(source.moments), space.internal(model.centers)
+        assigner = points.assigner(model.n_clusters)
+        totals = assigner.step(centers)
+        deviations = 1.0 if space.is_cosine else np.sqrt(moments.variance) * (space.unit / moments.unit)
+        contrasts = _differences(totals, space.d) / np.where(deviations, deviations, np.inf)
+        labels = points.final_labels(assigner.labels)
+        return Summary(
+            feature_names=names,
+            sizes=points.sizes(labels, model.n_clusters),
+            shares=totals.weights / totals.weights.sum(),
+            rss=space.inertia(totals.rss),
+            centers=model.centers,
+            contrasts=contrasts,
+            distinctive=[[(names[j], float(row[j])) for j in _strongest(row, n_features)] for row in contrasts],
+            typical_rows=_typical_rows(points, labels, centers, n_rows),
+        )
+
+
+def _differences(totals: Totals, d: int) -> np.ndarray:
+    """Each cluster's mean minus the overall mean; zeros for an empty cluster."""
+    sums, masses = totals.sums.sum(axis=1)[:, :d], totals.weights[:, None]
+    return np.where(masses > 0, sums / np.where(masses > 0, masses, 1) - sums.sum(axis=0) / masses.sum(), 0)
+
+
+def _strongest(contrasts: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.abs(contrasts)
+    strong = np.flatnonzero(sizes > _LEAST_CONTRAST * sizes.max())
+    return strong[np.argsort(-sizes[strong], kind="stable")[:count]]
+
+
+def _typical_rows(points: Points, labels: Any, centers: np.ndarray, count: int) -> list[np.ndarray]:
+    parts = points.map_blocks(functools.partial(_nearest_in_block, centers, count), labels)
+    rows, labels, distances = map(np.concatenate, zip(*parts, strict=True))
+    return [rows[places[places >= 0]] for places in _nearest_of_each(labels, distances, len(centers), count).T]
+
+
+def _nearest_in_block(
+    centers: np.ndarray, count: int, points: LocalPoints, first_row: int, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    distances = points.own_distances(points.space.aligned_copy(centers), labels)
+    distances[points.weights == 0] = np.inf
+    places = _nearest_of_each(labels, distances.copy(), len(centers), count)
+    rows = np.sort(places[places >= 0])
+    return rows + first_row, labels[rows], distances[rows]
+
+
+def _nearest_of_each(labels: np.ndarray, distances: np.ndarray, k: int, count: int) -> np.ndarray:
+    """[rank, cluster]: the place of a least distance, the earliest on a tie, or -1. It overwrites `distances`."""
+    ranked = np.full((count, k), -1)
+    for places in ranked:
+        least = np.full(k, np.inf)
+        np.minimum.at(least, labels, distances)
+        nearest = np.flatnonzero((distances == least[labels]) & (distances < np.inf))
+        clusters, firsts = np.unique(labels[nearest], return_index=True)
+        places[clusters], distances[nearest[firsts]] = nearest[firsts], np.inf
+    return ranked

@@ -1,0 +1,1 @@
+"""Rows that are reached a block at a time: on disk, or in Dask."""

@@ -1,0 +1,91 @@
+"""One block of rows in memory, and the jobs that are done on it.
+
+A job takes its arguments first and the block last, and may run in another process.
+"""
+
+import copy
+import uuid
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkm.backends.base import BlockJob
+from fastkm.backends.dense.points import DensePoints, DenseSource
+from fastkm.core.moments import Moments
+from fastkm.core.space import Space
+from fastkm.core.validation import NotANumberError, as_some_weights
+
+
+class Placement(NamedTuple):
+    """How to place a block. `key` tells equal placements apart after they have been pickled."""
+
+    space: Space
+    algorithm: str
+    key: str
+
+    @classmethod
+    def new(cls, space: Space, algorithm: str) -> "Placement":
+        return cls(space, algorithm, uuid.uuid4().hex)
+
+
+class Block:
+    """Unlike a whole data set, a block may have no weight at all."""
+
+    points: DensePoints
+
+    def __init__(self, rows: Any, weights: Any, first_row: int, names: list[str] | None) -> None:
+        try:
+            self.source = DenseSource(rows, None, first_row)
+        except NotANumberError as error:
+            raise NotANumberError(f"Counting from row {first_row}: {error}") from None
+        self.source.names = names
+        if weights is not None:
+            self.source.sample_weight = as_some_weights(weights, len(self.source.X), "sample_weight", "row", first_row)
+        self.rows = slice(first_row, first_row + self.source.shape[0])
+        self._placed_as: str | None = None
+
+    def bind(self, placement: Placement) -> None:
+        if placement.key != self._placed_as:
+            space = copy.copy(placement.space)
+            space.weights = space.weights.copy()  # A read-only array would compile the kernels anew.
+            self.points, self._placed_as = self.source.bind(space, placement.algorithm), placement.key
+
+    def own(self, centers: np.ndarray) -> np.ndarray:
+        """This block's own copy of the centres."""
+        return self.points.space.aligned_copy(centers)
+
+
+def when_placed(placement: Placement, job: Any, block: Block) -> Any:
+    block.bind(placement)
+    return job(block)
+
+
+def first_weighty_row(block: Block) -> np.ndarray | None:
+    weights = block.source.sample_weight
+    if not len(weights):
+        return block.source.X[0].astype(np.float64)
+    return block.source.X[np.argmax(weights > 0)].astype(np.float64) if weights.any() else None
+
+
+def moments(unit: float, origin: np.ndarray, block: Block) -> Moments:
+    return block.source.moments(unit, origin)
+
+
+def n_positive(block: Block) -> int:
+    return block.points.n_positive
+
+
+def nearest(centers: np.ndarray, block: Block) -> np.ndarray:
+    return block.points.nearest(block.own(centers))
+
+
+def distances(centers: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
+    return block.points.distances(block.own(centers), dtype)
+
+
+def rss(centers: np.ndarray, block: Block) -> float:
+    return block.points.rss(block.own(centers))
+
+
+def on_points(job: BlockJob, labels: np.ndarray | None, block: Block) -> Any:
+    return job(block.points, block.rows.start, labels)

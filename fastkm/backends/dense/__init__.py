@@ -1,0 +1,1 @@
+"""Dense rows in memory, and the labellers that suit their shapes."""

@@ -1,0 +1,68 @@
+"""The labeller for narrow rows or few centres."""
+
+import numpy as np
+
+from fastkm.kernels.narrow.margins import Margins
+from fastkm.kernels.narrow.scan import Tiled, label_tiles
+from fastkm.kernels.narrow.tiles import BUNDLE_ROWS, TILE
+from fastkm.kernels.simd.memory import aligned, apart, round_up
+from fastkm.kernels.simd.vector import LANES
+from fastkm.kernels.threads.limits import pool_for, spans
+from fastkm.kernels.threads.parallel import SIZE
+
+from .layout import NO_BOXES, NO_ORDER, Layout
+
+_NO_TILES = Tiled(np.zeros((0, 0, 0), np.float32), NO_ORDER, NO_BOXES)
+_NO_MARGINS = Margins(np.zeros(0, np.float32), 0)
+
+
+def scan_cycles(d: int, k: int) -> float:
+    return 1 + k * (d + 2) / LANES
+
+
+def _pick_cycles(X: np.ndarray) -> float:
+    """Of fetching one of some scattered rows into a tile. Stored by column, each value has a cache line of its own."""
+    return 36 + X.shape[1] * (2.4 if abs(X.strides[1]) <= abs(X.strides[0]) else 20)
+
+
+class NarrowLabeller:
+    """Scans tiles that are kept if `keep` and they fit, else made one at a time. It prunes by boxes or by margins."""
+
+    def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool = False, margins: bool = False) -> None:
+        self._layout, self._has_margins = layout, margins
+        cycles = scan_cycles(layout.d, k)
+        self._pool = pool_for(layout.n * (min(cycles, 6) if boxes else cycles))
+        self._spans = spans(-(-layout.n // BUNDLE_ROWS), layout.n * cycles, self._pool)
+        n_threads, n_lists, length = int(self._pool[SIZE]), 3 if boxes else 1, round_up(k) + LANES
+        self._scratch = (
+            apart(n_threads, (n_lists, layout.d, length), np.float32),
+            apart(n_threads, (n_lists, length), np.int32),
+            apart(n_threads, (1, layout.d, TILE), np.float32),
+        )
+        self._not_finite = np.zeros(1, np.int64)
+        self.labels = layout.new_labels(TILE)
+        self._lane_labels = np.full_like(self.labels, -1) if boxes else self.labels
+        if boxes:
+            self._tiled = layout.sorted_tiles
+        elif keep and 4 * layout.n * (layout.d + margins) <= layout.budget:
+            self._tiled = layout.tiled
+        else:
+            self._tiled = _NO_TILES
+        # Without kept tiles, a whole scan fetches the rows too, if in order.
+        whole = cycles + (16 + 1.6 * layout.d) * (self._tiled is _NO_TILES)
+        share = whole / (cycles + _pick_cycles(layout.X))
+        self._most_picked, self.margins = int(share * BUNDLE_ROWS), _NO_MARGINS
+
+    def release_buffers(self) -> None:
+        self.margins = _NO_MARGINS
+
+    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
+        pool, layout = self._pool, self._layout
+        if self._has_margins and self.margins is _NO_MARGINS:
+            self.margins = Margins(aligned(self.labels.shape, np.float32), self._most_picked)
+        for span in self._spans:
+            label_tiles(
+                pool, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self._tiled,
+                self.margins, *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,
+            )  # fmt: skip
+        return not self._not_finite[0]

@@ -1,0 +1,148 @@
+"""A dense array in memory, read where it lies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastkm.backends.base import LocalPoints, Source
+from fastkm.backends.totals import Totals
+from fastkm.core.moments import Moments
+from fastkm.core.space import Space
+from fastkm.core.validation import as_matrix, as_sample_weight, check_finite, column_names, weights_for_kernels
+from fastkm.kernels.dense import moments, pairwise
+from fastkm.kernels.dense.distance import label_directly
+from fastkm.kernels.dense.reduce import update_totals
+from fastkm.kernels.dense.rows import view_rows
+from fastkm.kernels.simd.memory import aligned, round_up
+from fastkm.kernels.simd.vector import LANES
+from fastkm.kernels.threads.limits import pool_for, spans
+from fastkm.kernels.threads.parallel import SIZE
+
+from .assigner import LocalAssigner, distances_to, new_running_totals
+from .choice import SettledLabeller, choose_labeller
+from .layout import Layout
+from .plusplus import greedy_rows
+
+_MOST_SLABS = 64
+_SLAB_CELLS = 1 << 16
+# Cycles of exact distances that cost less than setting up a labeller.
+_DIRECT_WORK = 200_000
+
+
+class DenseSource(Source):
+    def __init__(self, X: Any, sample_weight: Any = None, first_row: int = 0) -> None:
+        """Errors count rows from `first_row`."""
+        self.X, self.first_row = as_matrix(X), first_row
+        self.names = None if self.X is X else column_names(X)
+        self.shape = self.X.shape  # type: ignore[assignment]
+        self.dtype = np.dtype(np.float32 if self.X.dtype == np.float32 else np.float64)
+        self.sample_weight = as_sample_weight(sample_weight, len(self.X))
+
+    def check_finite(self) -> None:
+        check_finite(self.X, self.names, self.first_row)
+
+    def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
+        X, weights, (n, d) = self.X, self.sample_weight, self.shape
+        padded = aligned((round_up(d),), np.float64)
+        padded[:d] = X[np.argmax(weights > 0) if len(weights) else 0] if origin is None else origin
+        if origin is None:
+            padded *= unit
+        # A power of two, so that a few threads get equal shares.
+        n_slabs = 1 << (min(_MOST_SLABS, n // 256, X.size // _SLAB_CELLS) // 2).bit_length()
+        slabs = aligned((n_slabs, moments.N_MOMENTS, len(padded)), np.float64)
+        slabs[:, moments.LOW], slabs[:, moments.HIGH] = np.inf, -np.inf
+        moments.column_moments(pool_for(n * (d + 8)), view_rows(X, unit), weights, padded, slabs)
+        low, high, sums, squares, absolute = slabs[0, :, :d]
+        if n_slabs > 1:
+            low, high = slabs[:, moments.LOW, :d].min(axis=0), slabs[:, moments.HIGH, :d].max(axis=0)
+            with np.errstate(all="ignore"):
+                sums, squares, absolute = slabs[:, moments.SUM :, :d].sum(axis=0)
+        if not np.isfinite(sums).all():
+            self.check_finite()
+        return Moments(unit, padded[:d], weights.sum() if len(weights) else n, low, high, sums, squares, absolute)
+
+    def bind(self, space: Space, algorithm: str = "auto") -> "DensePoints":
+        return DensePoints(self, space, algorithm)
+
+
+def joined(parts: Sequence[np.ndarray], weights: np.ndarray) -> DenseSource:
+    """Rows drawn from checked ones. Their weights stand for many rows each, so the limit on a user's does not apply."""
+    source = DenseSource(parts[0] if len(parts) == 1 else np.concatenate(parts))
+    source.sample_weight = weights_for_kernels(weights)
+    return source
+
+
+class DensePoints(LocalPoints):
+    def __init__(self, source: DenseSource, space: Space, algorithm: str) -> None:
+        self.source, self.space, self.algorithm = source, space, algorithm
+        self.n, self.sample_weight = source.shape[0], source.sample_weight
+        self.layout = Layout(source.X, space)
+        if space.is_cosine:
+            squares = distances_to(self.layout, space.pad(np.zeros((1, 1))), np.zeros(self.n, np.int32))
+            if not np.isfinite(squares).all():
+                source.check_finite()
+            self.layout = Layout(source.X, space, self.normalising_factors(squares))
+        self.row_cost = space.d / LANES
+
+    def careful_lengths(self, indices: np.ndarray) -> np.ndarray:
+        gains = np.sqrt(self.space.feature_weights)
+        parts = np.array_split(indices, 1 + len(indices) * self.space.d // _SLAB_CELLS)
+        return np.concatenate([np.hypot.reduce(self.layout.values(part) * gains, 1, initial=0) for part in parts])
+
+    def assigner(self, k: int, settled: bool = False) -> LocalAssigner:
+        labeller = (SettledLabeller if settled else choose_labeller)(self.layout, k, self.algorithm)
+        return LocalAssigner(self.layout, self.sample_weight, labeller, k)
+
+    def totals_of(self, indices: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> Totals:
+        """Of the rows at `indices`, with these labels."""
+        running = new_running_totals(self.n, self.space.d, len(centers))
+        all_labels = running.counted.copy()
+        all_labels[indices] = labels
+        pool = pool_for(len(indices) * self.space.d)
+        update_totals(pool, self.layout.rows, self.sample_weight, centers, self.space.weights, all_labels, running)
+        return Totals(running.sums[0], running.statistics[0])
+
+    def nearest(self, centers: np.ndarray) -> np.ndarray:
+        if self.n <= 4 or self.n * len(centers) * (self.space.d / 2 + 16) < _DIRECT_WORK:
+            labels = np.empty(self.n, np.int32)
+            finite = label_directly(self.layout.rows, centers, self.space.weights, labels)
+        else:
+            labeller = choose_labeller(self.layout, len(centers), self.algorithm, once=True)
+            finite, labels = labeller.label(centers, centers), labeller.labels[: self.n]
+        if not finite:
+            self.source.check_finite()
+        return self.final_labels(labels)
+
+    def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
+        space, k = self.space, len(centers)
+        work = 2 * self.n * round_up(k) * (space.d + 16) / LANES
+        pool, not_finite = pool_for(work), np.zeros(1, np.int64)
+        panels, norms = aligned((-(-k // LANES), space.d, LANES), np.float64), np.zeros(round_up(k))
+        staged = aligned((int(pool[SIZE]) * pairwise.BLOCK, len(space.weights) + 8), np.float64)
+        frame, out = self.layout.frame_with(1.0), np.empty((self.n, k), dtype)
+        scale = 0.5 if space.is_cosine else 2.0**space.exponent
+        for span in spans(-(-self.n // pairwise.BLOCK), work, pool):
+            pairwise.all_distances(
+                pool, self.layout.rows, centers, space.weights, frame, panels, norms, staged,
+                not space.is_cosine, scale, out, not_finite, *span,
+            )  # fmt: skip
+        if not_finite[0]:
+            self.source.check_finite()
+        out[self.directionless] = 1
+        return out
+
+    def rows(self, indices: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self.source.X[indices])
+
+    def like(self, parts: Sequence[np.ndarray], weights: np.ndarray) -> "DensePoints":
+        return joined(parts, weights).bind(self.space, self.algorithm)
+
+    def values(self, indices: np.ndarray) -> np.ndarray:
+        return self.space.pad(self.layout.values(indices))
+
+    def own_distances(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return distances_to(self.layout, centers, labels)
+
+    def plusplus(self, first: int, draws: np.ndarray) -> np.ndarray:
+        return greedy_rows(self.layout, self.sample_weight, first, draws)

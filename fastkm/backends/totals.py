@@ -1,0 +1,70 @@
+"""What an assigner reports after a step: statistics that add up across blocks of rows."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastkm.core.space import Space
+from fastkm.kernels.dense import reduce
+from fastkm.kernels.simd.memory import aligned
+from fastkm.kernels.threads.limits import pool_for
+
+
+class Totals(NamedTuple):
+    """In internal units. The arrays may be the assigner's own, valid until its next step."""
+
+    sums: np.ndarray  # [cluster, VALUE or CARRY, feature]
+    statistics: np.ndarray  # [cluster, figure], as in kernels.reduce
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.statistics[:, reduce.WEIGHT] + self.statistics[:, reduce.WEIGHT_CARRY]
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Rows of positive weight in each cluster."""
+        return self.statistics[:, reduce.COUNT]
+
+    @property
+    def rss(self) -> np.ndarray:
+        return self.statistics[:, reduce.RSS]
+
+    def merge(self, other: "Totals") -> "Totals":
+        add = reduce.two_sum.py_func
+        sums, statistics = self.sums + other.sums, self.statistics + other.statistics
+        value, carry = (slice(None), reduce.VALUE), (slice(None), reduce.CARRY)
+        sums[carry] = add(self.sums[value], sums[carry], other.sums[value])[1]
+        value, carry = (slice(None), reduce.WEIGHT), (slice(None), reduce.WEIGHT_CARRY)
+        statistics[carry] = add(self.statistics[value], statistics[carry], other.statistics[value])[1]
+        return Totals(sums, statistics)
+
+    def means(self, centers: np.ndarray, space: Space) -> tuple[np.ndarray, list[float]]:
+        """The next centres, and [RSS, rows that moved, empty clusters, squared shift of the centres]."""
+        means, summary = aligned(centers.shape, np.float64, np.empty), np.empty(reduce.SHIFTS + len(centers))
+        single = space.dtype.itemsize == 4
+        pool = pool_for(2 * centers.size)
+        reduce.move_centers(pool, *self, centers, space.weights, single, space.is_cosine, means, summary)
+        return means, summary[: reduce.SHIFTS].tolist()
+
+
+class FarRows(NamedTuple):
+    """Rows that lie far from their centres, the farthest first and the earliest on a tie."""
+
+    distances: np.ndarray
+    values: np.ndarray  # As internal centres are.
+    weights: np.ndarray
+    labels: np.ndarray
+
+
+class Assigner(Protocol):
+    """All that the driver knows of the data."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each row's nearest centre at the last step."""
+
+    def step(self, centers: np.ndarray) -> Totals:
+        """Label every row. Any centres may follow any others, but small moves are cheaper."""
+
+    def farthest(self, count: int) -> FarRows:
+        """Up to `count` rows of positive weight and distance, as of the last step."""

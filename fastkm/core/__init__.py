@@ -1,0 +1,1 @@
+"""What every layer uses: the space, checks of input, memory and files."""

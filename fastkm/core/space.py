@@ -1,0 +1,117 @@
+"""The space that distances are measured in, and the numbers that the kernels use for it.
+
+No scaled or weighted copy of X is ever made. Distances ignore a shift, so scaling is one more
+weight for each column. *Internal* values are X's own times `unit`, a power of two that is 1 unless
+squares would leave float64's range. Internal centres are float64 and padded for the kernels.
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastkm.kernels.simd.memory import aligned, round_up
+
+from .moments import Moments
+from .weighting import column_scaling, feature_weights_of
+
+METRICS = ("euclidean", "cosine")
+
+
+class Space:
+    """`feature_weights`, `offsets` and `divisors` define the distance as users know it."""
+
+    def __init__(
+        self,
+        feature_weights: np.ndarray,
+        offsets: np.ndarray | None = None,
+        divisors: np.ndarray | None = None,
+        *,
+        unit: float = 1.0,
+        metric: str = "euclidean",
+        dtype: Any = np.float64,
+    ) -> None:
+        self.feature_weights, self.offsets, self.divisors = feature_weights, offsets, divisors
+        self.unit, self.metric, self.dtype = unit, metric, np.dtype(dtype)
+        self.d = len(feature_weights)
+        self.is_cosine = metric == "cosine"
+        weights = feature_weights if divisors is None else feature_weights / (divisors * unit) ** 2
+        # A true distance is an internal one times 2 ** exponent. Powers of two keep ties tied.
+        self.exponent = 0 if self.is_cosine else (math.frexp(weights.max())[1] - 1) // 2
+        self.weights = aligned((round_up(self.d),), np.float64)
+        self.weights[: self.d] = np.ldexp(weights, -2 * self.exponent) if self.exponent else weights
+        if divisors is None:
+            self.exponent -= math.frexp(unit)[1] - 1
+
+    @classmethod
+    def fit(
+        cls,
+        moments: Moments,
+        dtype: Any,
+        names: Sequence[str] | None,
+        feature_weights: Any,
+        scale: Any,
+        metric: str,
+    ) -> "Space":
+        weights = feature_weights_of(feature_weights, moments, scale, names)
+        scaling = []
+        if scale:
+            with np.errstate(over="ignore"):
+                scaling = [part / moments.unit for part in column_scaling(moments, scale)]
+            if np.isinf(scaling).any():
+                raise ValueError("A column's range is too large for float64 to scale it; rescale X first.")
+        unit = 1.0 if metric == "cosine" else moments.unit  # Each row has its own factor then.
+        return cls(weights, *scaling, unit=unit, metric=metric, dtype=dtype)
+
+    def with_dtype(self, dtype: Any) -> "Space":
+        """The same space for centres of another type."""
+        space = copy.copy(self)
+        space.dtype = np.dtype(dtype)
+        return space
+
+    def pad(self, values: np.ndarray) -> np.ndarray:
+        padded = aligned((len(values), len(self.weights)), np.float64, np.empty)
+        padded[:, : self.d], padded[:, self.d :] = values, 0
+        return padded
+
+    def aligned_copy(self, centers: np.ndarray) -> np.ndarray:
+        """Internal centres, aligned and writable again after they may have crossed a network."""
+        return self.pad(centers[:, : self.d])
+
+    def internal(self, centers: np.ndarray) -> np.ndarray:
+        """Centres in X's units, exactly as they are, for the kernels."""
+        padded = self.pad(centers)
+        if self.unit != 1:
+            padded *= self.unit
+        return padded
+
+    def project_centers(self, centers: np.ndarray) -> np.ndarray:
+        """The nearest internal centres that a model can report: of its dtype, and of unit length for cosine."""
+        result = self.pad(centers[:, : self.d])
+        if self.is_cosine:
+            largest = np.maximum(result.max(axis=1), -result.min(axis=1))
+            result /= np.where(largest > 0, largest, 1)[:, None]
+            lengths = np.sqrt(self.squared_norms(result))
+            result /= np.where(lengths > 0, lengths, 1)[:, None]
+        if self.dtype != result.dtype and (self.is_cosine or self.dtype != centers.dtype):
+            np.positive(result, out=result, dtype=self.dtype)  # Rounds in place, through NumPy's small buffer.
+        return result
+
+    def projected(self, centers: np.ndarray) -> np.ndarray:
+        """A user's centres at unit length, which the cosine distance needs."""
+        if not (centers[:, self.feature_weights > 0] != 0).any(axis=1).all():
+            raise ValueError('Expected each centre to have a direction for metric="cosine", but one is all zeros.')
+        return self.external(self.project_centers(centers))
+
+    def external(self, centers: np.ndarray) -> np.ndarray:
+        return np.divide(centers[:, : self.d], self.unit, out=np.empty((len(centers), self.d), self.dtype))
+
+    def squared_norms(self, vectors: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij,j->i", vectors, vectors, self.weights)
+
+    def inertia(self, internal: Any) -> Any:
+        """Internal squared distances as users see them. For unit vectors, 1 - cos is half of one."""
+        scale = 2.0**self.exponent
+        return internal * (0.5 if self.is_cosine else scale) * scale

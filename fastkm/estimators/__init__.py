@@ -1,0 +1,1 @@
+"""Estimators with scikit-learn's interface. Nothing else imports scikit-learn."""

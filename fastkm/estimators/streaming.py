@@ -1,0 +1,132 @@
+"""Centres that follow a stream of batches: each is the running mean of the rows that it has won."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkm.backends import Points, open_source
+from fastkm.backends.totals import Assigner, Totals
+from fastkm.core.space import Space
+from fastkm.fitting.driver import Iteration
+from fastkm.fitting.moves.relocation import relocate
+from fastkm.fitting.moves.starved import reassign_starved
+from fastkm.fitting.sampling import gather, sampler_around
+from fastkm.models.model import Model
+
+# A starved centre waits until the clusters have had this many rows each, so that chance alone starves none.
+_ROWS_BETWEEN_REASSIGNMENTS = 10
+# By chance, the offset of a mean costs about as much as one row does. This many times that means a new group.
+_SURPRISE = 20
+# A few stray rows are no reason to move a centre, unless the batch is too small to hold more.
+_LEAST_GROUP = 5
+# Centres are opened on a sample of this many rows, for a gain of this share of the batch's RSS.
+_SAMPLE_ROWS, _NOTABLE = 4096, 0.25
+_SEED_COUNTS = 8
+
+
+class Stream(NamedTuple):
+    """The state of `partial_fit`. It is immutable, so an invalid batch leaves the model unchanged."""
+
+    model: Model
+    #: Internal and unrounded: late batches move a centre by less than float32 resolves.
+    centers: np.ndarray
+    #: The weight behind each centre.
+    masses: np.ndarray
+    #: The rows that each centre has won since starved ones were last looked for.
+    recent_wins: Any = 0
+
+    @classmethod
+    def after(cls, model: Model, checkpoint: dict[str, Any] | None = None) -> "Stream":
+        """Go on from a model, whose rows still count. A `checkpoint` counts unless the centres have changed since."""
+        weights, space = model.cluster_weights, model.space
+        weights = model.cluster_sizes if weights is None else weights
+        masses = np.zeros(model.n_clusters) if weights is None else np.array(weights, np.float64)
+        if checkpoint is not None and np.array_equal(space.external(checkpoint["centers"]), model.centers):
+            return cls(model, space.pad(checkpoint["centers"]), masses, checkpoint["recent_wins"])
+        return cls(model, space.internal(model.centers), masses)
+
+    def checkpoint(self) -> dict[str, Any]:
+        """What the stream knows beyond its model, as plain values for a pickle."""
+        return {"centers": self.centers[:, : self.model.n_features], "recent_wins": self.recent_wins}
+
+    def feed(self, X: Any, sample_weight: Any, reassignment_ratio: float, label: bool) -> "Stream":
+        """The stream one batch later. Its model's labels, sizes and inertia are those of the batch."""
+        space, source = self.model.space, open_source(X, sample_weight)
+        points = self.model.bind(source)
+        source.moments(space.unit, None)  # Refuses NaN and infinity.
+        assigner = points.assigner(len(self.centers))
+        totals = assigner.step(self.centers)
+        before = space.inertia(float(totals.rss.sum())), int(totals.counts.sum())
+        # A stream has no seed, so its draws follow from the batch, and the same batches give the same model.
+        draws = functools.partial(np.random.default_rng, totals.counts[:_SEED_COUNTS].astype(np.int64))
+        centers, masses, wins = self.centers, self.masses, self.recent_wins
+        means = totals.means(centers, space)[0]
+        if reassignment_ratio > 0 and masses.any() and _is_surprising(centers, means, totals, space):
+            sample = gather(points, sampler_around(points, centers, _SAMPLE_ROWS, draws()))
+            moved = relocate(sample, centers, masses, _NOTABLE * totals.rss.sum(), draws(), counts_sample=False)
+            if moved is not None:
+                centers, masses, totals = *moved, assigner.step(moved.centers)
+                means = totals.means(centers, space)[0]
+        centers, masses = _running_means(centers, masses, means, totals.weights, space)
+        wins = wins + totals.counts
+        if wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all():
+            reassign_starved(points, centers, masses, reassignment_ratio, wins == 0, draws)
+            wins[:] = 0
+        iteration = Iteration(*before, space.inertia(float(space.squared_norms(centers - self.centers).sum())))
+        reported = space.external(centers)
+        if label:
+            totals = assigner.step(space.internal(reported))
+        model = self._model(reported, masses, points, assigner, totals, iteration, label)
+        return Stream(model, centers, masses, wins)
+
+    def _model(
+        self,
+        centers: np.ndarray,
+        masses: np.ndarray,
+        points: Points,
+        assigner: Assigner,
+        totals: Totals,
+        last: Iteration,
+        label: bool,
+    ) -> Model:
+        space, labels = points.space, points.final_labels(assigner.labels)
+        cluster_inertia = space.inertia(totals.rss)
+        return Model(
+            centers=centers,
+            space=space,
+            feature_names=self.model.feature_names,
+            inertia=float(cluster_inertia.sum()),
+            cluster_inertia=cluster_inertia,
+            cluster_sizes=points.sizes(labels, len(centers)),
+            history=[last],
+            stop_reason="max_iter",
+            labels=labels if label else None,
+            n_threads=self.model.n_threads,
+            cluster_weights=masses,
+        )
+
+
+def _is_surprising(centers: np.ndarray, means: np.ndarray, totals: Totals, space: Space) -> bool:
+    """Whether much of the batch's RSS comes from groups of rows that lie farther from their centres than by chance."""
+    counts, rss = totals.counts, totals.rss
+    groups = np.flatnonzero(counts >= min(_LEAST_GROUP, counts.max()))
+    offsets = totals.weights[groups] * space.squared_norms(means[groups] - centers[groups])
+    if offsets.sum() <= _NOTABLE * rss.sum():
+        return False
+    by_chance = (rss[groups].sum() - offsets.sum()) / max(counts[groups].sum() - len(groups), 1)
+    return bool(offsets[offsets > _SURPRISE * by_chance].sum() > _NOTABLE * rss.sum())
+
+
+def _running_means(
+    centers: np.ndarray, masses: np.ndarray, means: np.ndarray, weights: np.ndarray, space: Space
+) -> tuple[np.ndarray, np.ndarray]:
+    """From the means and the weights of a batch. It overwrites `means`."""
+    masses = masses + weights
+    means -= centers
+    means *= (weights / np.where(masses > 0, masses, 1))[:, None]
+    means += centers
+    if space.is_cosine:
+        lengths = np.sqrt(space.squared_norms(means))
+        means /= np.where(lengths > 0, lengths, 1)[:, None]
+    return means, masses

@@ -1,0 +1,1 @@
+"""Ways to leave a local optimum, one a file."""

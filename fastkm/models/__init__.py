@@ -1,0 +1,1 @@
+"""The result of a fit, and how it is stored."""

@@ -1,0 +1,124 @@
+"""The fields that a model file or a pickle stores, and the checks that they must pass to be read."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastkm.core.space import METRICS, Space
+from fastkm.fitting.driver import Iteration
+
+if TYPE_CHECKING:
+    from .model import Model
+
+_ESTIMATORS = ("KMeans", "MiniBatchKMeans")
+
+
+def model_fields(model: "Model") -> dict[str, Any]:
+    """The model as arrays and values that JSON holds. An unknown inertia is NaN, and unknown sizes are 0."""
+    space, k = model.space, model.n_clusters
+    inertia, cluster_inertia, sizes = model.inertia, model.cluster_inertia, model.cluster_sizes
+    fields = {
+        "metric": space.metric,
+        "columns": None if model.feature_names is None else list(model.feature_names),
+        "unit": space.unit,
+        "stop_reason": model.stop_reason,
+        "centers": model.centers,
+        "feature_weights": space.feature_weights,
+        # An array, because JSON has no number for an inertia that overflowed.
+        "inertia": np.array([np.nan if inertia is None else inertia], np.float64),
+        "cluster_inertia": np.full(k, np.nan) if cluster_inertia is None else np.asarray(cluster_inertia, np.float64),
+        "cluster_sizes": np.zeros(k, np.int64) if sizes is None else np.asarray(sizes, np.int64),
+        "history": np.array(model.history, np.float64).reshape(-1, len(Iteration._fields)),
+    }
+    optional = {"offsets": space.offsets, "divisors": space.divisors, "cluster_weights": model.cluster_weights}
+    return fields | {name: np.asarray(array) for name, array in optional.items() if array is not None}
+
+
+def model_arguments(fields: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `Model` that `fields` store. The kernels check no bounds, so every shape is checked here."""
+    centers = _array(fields, "centers", None, None)
+    k, d = centers.shape
+    _require(centers.dtype in (np.float32, np.float64), "centers", "float32 or float64")
+    _require(centers.size > 0 and np.isfinite(centers).all(), "centers", "finite numbers")
+    inertia = float(_array(fields, "inertia", 1)[0])
+    cluster_inertia, sizes = _array(fields, "cluster_inertia", k), _array(fields, "cluster_sizes", k)
+    history = _array(fields, "history", None, len(Iteration._fields))
+    return {
+        "centers": centers,
+        "space": _space(fields, d, centers.dtype),
+        "feature_names": None if fields["columns"] is None else _texts(fields, "columns", d),
+        "inertia": None if math.isnan(inertia) else inertia,
+        "cluster_inertia": None if np.isnan(cluster_inertia).all() else cluster_inertia,
+        "cluster_sizes": sizes if sizes.any() else None,
+        "history": [Iteration(inertia, int(moved), shift) for inertia, moved, shift in history.tolist()],
+        "stop_reason": None if fields["stop_reason"] is None else str(fields["stop_reason"]),
+        "cluster_weights": _array(fields, "cluster_weights", k) if "cluster_weights" in fields else None,
+    }
+
+
+def checked(fields: dict[str, Any]) -> dict[str, Any]:
+    """All of a model's fields, with those of its holder, as the objects that they stand for.
+
+    Writing and reading both call this, so nothing is written that would be refused.
+    """
+    arguments = model_arguments(fields)
+    result = {"model": arguments, "text_column": fields.get("text_column")}
+    _require(isinstance(result["text_column"], str | None), "text_column", "a string")
+    if "vocabulary" in fields:
+        d = arguments["space"].d
+        vocabulary, idf = _texts(fields, "vocabulary", d), _array(fields, "idf", d)
+        _require(len(set(vocabulary)) == d, "vocabulary", "free of repeats")
+        _require(np.isfinite(idf).all(), "idf", "finite numbers")
+        result["documents"] = vocabulary, idf
+    if "estimator" in fields:
+        estimator = result["estimator"] = fields["estimator"]
+        _require(estimator["class"] in _ESTIMATORS, "the estimator", " or ".join(_ESTIMATORS))
+        _require(isinstance(estimator["parameters"], dict), "the estimator's parameters", "a mapping")
+    return result
+
+
+@contextlib.contextmanager
+def faults_reported_as(opening: str) -> Iterator[None]:
+    """Turn a failed check into a `ValueError` that starts with `opening`."""
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"{opening}: it lacks the field {error}") from error
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{opening}: {error}") from error
+
+
+def _space(fields: dict[str, Any], d: int, dtype: np.dtype) -> Space:
+    weights, unit, metric = _array(fields, "feature_weights", d).astype(float), fields["unit"], fields["metric"]
+    _require(metric in METRICS, "metric", " or ".join(METRICS))
+    _require(isinstance(unit, int | float) and math.frexp(unit)[0] == 0.5, "unit", "a power of two")
+    _require(np.isfinite(weights).all() and weights.min() >= 0 < weights.max(), "feature_weights", "weights")
+    scaling = []
+    if "offsets" in fields or "divisors" in fields:
+        scaling = [_array(fields, name, d).astype(float) for name in ("offsets", "divisors")]
+        _require(np.isfinite(scaling).all() and scaling[1].min() > 0, "divisors", "finite and positive")
+    return Space(weights, *scaling, unit=float(unit), metric=metric, dtype=dtype)
+
+
+def _array(fields: dict[str, Any], name: str, *shape: int | None) -> np.ndarray:
+    """None stands for any length."""
+    array = fields[name]
+    _require(isinstance(array, np.ndarray) and array.dtype.kind in "fi", name, "an array of numbers")
+    fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
+    _require(fits, name, f"of shape {shape}, not {array.shape}".replace("None", "any"))
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+
+
+def _texts(fields: dict[str, Any], name: str, count: int) -> list[str]:
+    texts = fields[name]
+    is_text = isinstance(texts, list) and all(isinstance(text, str) for text in texts)
+    _require(is_text and len(texts) == count, name, f"a list of {count} strings")
+    return texts
+
+
+def _require(holds: Any, name: str, expected: str) -> None:
+    if not holds:
+        raise ValueError(f"{name} should be {expected}")

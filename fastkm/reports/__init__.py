@@ -1,0 +1,1 @@
+"""Findings laid out for people."""

@@ -1,0 +1,1 @@
+"""Reading dense rows, their exact distances, and the sums of their clusters."""

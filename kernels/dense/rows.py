@@ -1,0 +1,283 @@
+"""Reading the caller's array where it lies, whatever its dtype and strides.
+
+The element type is a number that is tested at run time, so no kernel compiles twice for it.
+Contiguous float32, float64 and uint8 rows are vector loads; the rest go through one small loop.
+The hottest loops are `unswitched`, which takes that test out of them.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from fastkm.kernels.runtime.jit import helper, int64
+from fastkm.kernels.simd.memory import address_of, check_index, emit_prefetch
+from fastkm.kernels.simd.vector import LANES, Vector, call_llvm, instruction, shuffle, spread, suffix
+
+DTYPES = [np.dtype(code) for code in ("f4", "f8", "u1", "f2", "i1", "i2", "i4", "i8", "u2", "u4", "u8", "?")]
+KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)}
+_FLOAT32, _FLOAT64 = KINDS[np.dtype(np.float32)], KINDS[np.dtype(np.float64)]
+_ITEM_SIZES = np.array([dtype.itemsize for dtype in DTYPES])
+_VECTOR_KINDS = 3
+STRIDED = 16
+
+#: Lanes of a float64 vector in the exact arithmetic; the same on every CPU, so that sums are.
+EXACT_LANES = 8
+NO_VALUES = np.zeros(0)
+
+#: How far before its use to ask for memory.
+AHEAD_BYTES = 4096
+# A masked load waits even for the cache lines that it leaves out, so the short end of a row gets a short one.
+_SHORT_BYTES = 32
+_INT, _DOUBLE = ir.IntType(64), ir.DoubleType()
+
+#: In annotations: what `locate` gives. Its item 1 is the row's length.
+Row = tuple[int, int, int, int, float, int]
+
+
+class Rows(NamedTuple):
+    """A view of a matrix, whose owner must keep it alive. Row i reads as X[i] * unit * factors[i]."""
+
+    address: int
+    n: int
+    d: int
+    row_stride: int
+    column_stride: int
+    kind: int
+    unit: float
+    factors: np.ndarray  # Empty means ones.
+
+
+def view_rows(X: np.ndarray, unit: float = 1.0, factors: np.ndarray = NO_VALUES) -> Rows:
+    kind = KINDS[X.dtype] + (0 if X.strides[1] == X.itemsize else STRIDED)
+    (n, d), (row_stride, column_stride) = X.shape, X.strides
+    return Rows(X.__array_interface__["data"][0], n, d, row_stride, column_stride, kind, unit, factors)
+
+
+def _stored_type(dtype: np.dtype) -> Any:
+    floats = {"f": ir.FloatType(), "d": _DOUBLE}
+    return floats.get(dtype.char) or ir.IntType(8 * dtype.itemsize)
+
+
+def _widen(builder: Any, value: Any, dtype: np.dtype, result: Any) -> Any:
+    if dtype == np.float16:  # By hand, because CPUs without F16C would call a missing library.
+        half = builder.zext(value, _INT)
+        magnitude, sign = builder.and_(half, _INT(0x7FFF)), builder.and_(half, _INT(0x8000))
+        finite = builder.icmp_unsigned("<", magnitude, _INT(0x7C00))
+        pattern = builder.select(finite, builder.shl(magnitude, _INT(42)), _INT(0x7FF8 << 48))
+        pattern = builder.or_(pattern, builder.shl(sign, _INT(48)))
+        return builder.fmul(builder.bitcast(pattern, _DOUBLE), _DOUBLE(2.0**1008))
+    if dtype.kind == "f":
+        return value if dtype.itemsize == 8 else builder.fpext(value, result)
+    return (builder.sitofp if dtype.kind == "i" else builder.uitofp)(value, result)
+
+
+def _element_reader(module: Any) -> Any:
+    """read_elements(address, stride, count, kind, ahead, out)"""
+    kind = ir.FunctionType(ir.VoidType(), [_INT] * 5 + [_DOUBLE.as_pointer()])
+    function = cgutils.get_or_insert_function(module, kind, "fastkm_read_elements")
+    if not function.is_declaration:
+        return function
+    function.linkage = "linkonce_odr"
+    function.attributes.add("noinline")
+    function.attributes.add("optsize")
+    builder = ir.IRBuilder(function.append_basic_block())
+    address, stride, count, code, ahead, out = function.args
+    done = function.append_basic_block()
+    switch = builder.switch(builder.and_(code, _INT(STRIDED - 1)), done)
+    for number, dtype in enumerate(DTYPES):
+        builder.position_at_end(function.append_basic_block())
+        switch.add_case(number, builder.block)
+        with cgutils.for_range(builder, count) as loop:
+            place = builder.add(address, builder.mul(loop.index, stride))
+            emit_prefetch(builder, builder.add(place, ahead))
+            value = builder.load(builder.inttoptr(place, _stored_type(dtype).as_pointer()), align=1)
+            builder.store(_widen(builder, value, dtype, _DOUBLE), builder.gep(out, [loop.index]))
+        builder.branch(done)
+    builder.position_at_end(done)
+    builder.ret_void()
+    return function
+
+
+def _at_most(builder: Any, count: Any, most: int) -> Any:
+    return builder.select(builder.icmp_signed("<", count, _INT(most)), count, _INT(most))
+
+
+def _load_masked(builder: Any, place: Any, vector: Any, count: Any) -> Any:
+    lanes = vector.count
+    present = builder.not_(builder.shl(_INT(-1), _at_most(builder, count, lanes)))
+    mask = builder.bitcast(builder.trunc(present, ir.IntType(lanes)), ir.VectorType(cgutils.bool_t, lanes))
+    pointer = builder.inttoptr(place, vector.as_pointer())
+    return call_llvm(builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, pointer, mask, vector(None))
+
+
+def _load_first(builder: Any, place: Any, dtype: np.dtype, lanes: int, count: Any) -> Any:
+    """Load `count` lanes, or all if there are more; never touch the memory behind the others."""
+    vector, few = ir.VectorType(_stored_type(dtype), lanes), _SHORT_BYTES // dtype.itemsize
+    result = cgutils.alloca_once(builder, vector)
+    with builder.if_else(builder.icmp_signed(">=", count, _INT(lanes)), likely=True) as (whole, part):
+        with whole:
+            builder.store(builder.load(builder.inttoptr(place, vector.as_pointer()), align=1), result)
+        with part:
+            if few >= lanes:
+                builder.store(_load_masked(builder, place, vector, count), result)
+            else:
+                with builder.if_else(builder.icmp_signed(">", count, _INT(few))) as (long, short):
+                    with long:
+                        builder.store(_load_masked(builder, place, vector, count), result)
+                    with short:
+                        start = _load_masked(builder, place, ir.VectorType(vector.element, few), count)
+                        picks = [min(lane, few) for lane in range(lanes)]
+                        builder.store(shuffle(builder, start, start.type(None), picks), result)
+    return builder.load(result)
+
+
+@instruction
+def locate(rows: Any, index: Any, *later_index: Any) -> Any:
+    """locate(rows, i, later=the rows that follow): a handle on row i, for `read`.
+
+    Reading it also asks memory for the later row, because the CPU's own prefetcher stops at each page.
+    """
+    handle = types.Tuple([types.int64] * 4 + [types.float64, types.int64])
+
+    def emit(context: Any, builder: Any, view: Any, i: Any, *later: Any) -> Any:
+        address, n, d, row_stride, column_stride, kind, unit, factors = cgutils.unpack_tuple(builder, view)
+        i = context.cast(builder, i, index, types.int64)
+        check_index(context, builder, i, n)
+        factors = context.make_array(rows.types[-1])(context, builder, factors)
+        factor = cgutils.alloca_once_value(builder, unit)
+        with builder.if_then(cgutils.is_not_null(builder, factors.nitems)):
+            check_index(context, builder, i, factors.nitems)
+            builder.store(builder.fmul(unit, builder.load(builder.gep(factors.data, [i]))), factor)
+        start = builder.add(address, builder.mul(i, row_stride))
+        ahead = _INT(AHEAD_BYTES)
+        if later:
+            ahead = builder.mul(
+                builder.sub(context.cast(builder, later[0], later_index[0], types.int64), i), row_stride
+            )
+            # A row that starts inside a cache line ends in one more than `read` asks for.
+            last = builder.mul(builder.sub(d, _INT(1)), column_stride)
+            emit_prefetch(builder, builder.add(builder.add(start, ahead), last))
+        return context.make_tuple(builder, handle, [start, d, column_stride, kind, builder.load(factor), ahead])
+
+    return handle, emit
+
+
+def unswitched(function: Callable) -> Any:
+    """A helper whose first argument is a Rows or a Row, inlined for plain float32, for float64 and for the rest."""
+    body = helper(function)
+
+    def describe(*operands: Any) -> Any:
+        compiled = body.get_compile_result(types.none(*map(types.unliteral, operands)).replace(return_type=None))
+        signature, is_view = compiled.signature, isinstance(operands[0], types.BaseNamedTuple)
+        stride_at, kind_at, factor_at = (4, 5, 6) if is_view else (2, 3, 4)
+        n_factors_at = [7, 2]
+
+        def emit(context: Any, builder: Any, rows: Any, *others: Any) -> Any:
+            context.add_linking_libs([compiled.library])
+            others = tuple(map(functools.partial(context.cast, builder), others, operands[1:], signature.args[1:]))
+            is_plain = builder.fcmp_ordered("==", builder.extract_value(rows, factor_at), _DOUBLE(1))
+            if is_view:
+                is_plain = builder.and_(is_plain, cgutils.is_null(builder, builder.extract_value(rows, n_factors_at)))
+            result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
+            general, done = builder.append_basic_block(), builder.append_basic_block()
+            switch = builder.switch(builder.select(is_plain, builder.extract_value(rows, kind_at), _INT(-1)), general)
+            for kind in _FLOAT32, _FLOAT64, None:
+                builder.position_at_end(general if kind is None else builder.append_basic_block())
+                known = rows
+                if kind is not None:
+                    switch.add_case(kind, builder.block)
+                    facts = [(_INT(DTYPES[kind].itemsize), stride_at), (_INT(kind), kind_at), (_DOUBLE(1), factor_at)]
+                    for value, place in facts + [(_INT(0), n_factors_at)] * is_view:
+                        known = builder.insert_value(known, value, place)
+                builder.store(context.call_internal(builder, compiled.fndesc, signature, [known, *others]), result)
+                builder.branch(done)
+            builder.position_at_end(done)
+            return builder.load(result)
+
+        return signature.return_type, emit
+
+    return instruction(functools.wraps(function)(describe))
+
+
+@helper
+def locate_center(centers: np.ndarray, c: int, d: int) -> Row:
+    return address_of(centers, (c, 0)), d, int64(8), int64(_FLOAT64), 1.0, int64(0)
+
+
+@helper
+def locate_column(rows: Rows, i: int, f: int) -> Row:
+    """A handle that reads down column f from row i on. It knows nothing of the rows' own factors."""
+    kind = rows.kind & (STRIDED - 1)
+    kind += 0 if rows.row_stride == _ITEM_SIZES[kind] else STRIDED
+    address = rows.address + i * rows.row_stride + f * rows.column_stride
+    return address, min(rows.n - i, AHEAD_BYTES), rows.row_stride, kind, rows.unit, int64(AHEAD_BYTES // 4)
+
+
+@instruction
+def read(_: Any, column: Any, lanes: Any) -> Any:
+    """read(row, j, lanes): float64 values from column j on, and zeros past the row's end."""
+    width = lanes.literal_value
+    doubles = ir.VectorType(_DOUBLE, width)
+
+    def emit(context: Any, builder: Any, row: Any, j: Any, _: Any) -> Any:
+        start, d, stride, kind, factor, ahead = cgutils.unpack_tuple(builder, row)
+        j = context.cast(builder, j, column, types.int64)
+        check_index(context, builder, j, d)
+        place, count = builder.add(start, builder.mul(j, stride)), builder.sub(d, j)
+        for lane in range(0, width, EXACT_LANES):
+            emit_prefetch(builder, builder.add(builder.add(place, ahead), builder.mul(stride, _INT(lane))))
+        result, buffer = cgutils.alloca_once(builder, doubles), cgutils.alloca_once(builder, doubles)
+        other, done = builder.append_basic_block(), builder.append_basic_block()
+        switch = builder.switch(kind, other)
+        switch.set_weights([1, 1000, 500, 50])
+        for number, dtype in enumerate(DTYPES[:_VECTOR_KINDS]):
+            builder.position_at_end(builder.append_basic_block())
+            switch.add_case(number, builder.block)
+            stored = _load_first(builder, place, dtype, width, count)
+            builder.store(_widen(builder, stored, dtype, doubles), result)
+            builder.branch(done)
+        builder.position_at_end(other)
+        builder.store(doubles(None), buffer)
+        out = builder.bitcast(buffer, _DOUBLE.as_pointer())
+        builder.call(
+            _element_reader(builder.module), [place, stride, _at_most(builder, count, width), kind, ahead, out]
+        )
+        builder.store(builder.load(buffer), result)
+        builder.branch(done)
+        builder.position_at_end(done)
+        return builder.fmul(builder.load(result), spread(builder, factor, width))
+
+    return Vector(types.float64, width), emit
+
+
+@helper
+def is_plain_single(row: Row) -> bool:
+    """Whether `read_single` may read the row: contiguous float32, with no factor."""
+    return (row[3] == _FLOAT32) & (row[4] == 1)
+
+
+@instruction
+def read_single(_: Any, column: Any) -> Any:
+    """read_single(row, j): as `read`, but LANES float32 values."""
+    vector = Vector(types.float32, LANES)
+
+    def emit(context: Any, builder: Any, row: Any, j: Any) -> Any:
+        start, d, _, _, _, ahead = cgutils.unpack_tuple(builder, row)
+        j = context.cast(builder, j, column, types.int64)
+        check_index(context, builder, j, d)
+        place = builder.add(start, builder.mul(j, _INT(4)))
+        emit_prefetch(builder, builder.add(place, ahead))
+        return _load_first(builder, place, DTYPES[_FLOAT32], LANES, builder.sub(d, j))
+
+    return vector, emit
+
+
+@helper
+def rows_ahead(d: int) -> int:
+    """How many places down a list of scattered rows to look for `locate`'s later row."""
+    return 2 + 512 // (d + 32)

@@ -1,0 +1,1 @@
+"""Moves of the search for a lower optimum."""

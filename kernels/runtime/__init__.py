@@ -1,0 +1,1 @@
+"""How kernels are compiled and cached, and what the CPU can do."""

@@ -1,0 +1,1 @@
+"""Sampling rows and choosing starting centres."""

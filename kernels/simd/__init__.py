@@ -1,0 +1,1 @@
+"""The explicit vector type, and its loads, stores and arithmetic."""

@@ -1,0 +1,1 @@
+"""Labelling, summing and seeding sparse rows."""

@@ -1,0 +1,99 @@
+"""How many threads a kernel may use."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+
+import numba
+import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+from numba.np.ufunc import parallel
+
+from .cores import threadpoolctl_limit, usable_cores
+from .parallel import new_pool
+from .workers import LAUNCHER, SIZE, WORKERS, Workers
+
+#: Work is counted in rough CPU cycles. Below this, waking threads costs more than it saves.
+PARALLEL_WORK = 60_000
+#: About a tenth of a second: Ctrl-C is only heard between kernel calls.
+WORK_PER_CALL = 400_000_000
+
+
+class _ThreadState(threading.local):
+    limit: int | None = None
+
+
+_state = _ThreadState()
+_started: list[Workers] = []
+#: The threads that are inside a public call. Those without a limit of their own share the cores.
+_callers: set[int] = set()
+
+
+def _forget_threads() -> None:
+    _callers.clear()
+    for workers in _started:
+        workers.forget_workers()
+
+
+if hasattr(os, "register_at_fork"):
+    # A child would wait forever for a thread that was compiling or loading a kernel, so a fork waits for that.
+    os.register_at_fork(
+        before=global_compiler_lock._lock.acquire,
+        after_in_parent=global_compiler_lock._lock.release,
+        after_in_child=global_compiler_lock._lock.release,
+    )
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
+def _workers_with(n_workers: int) -> Workers:
+    """The one pool, which starts at the first job that is large enough."""
+    if not _started or _started[0].n_workers < min(n_workers, _started[0].capacity):
+        with global_compiler_lock:
+            if not _started:
+                _started.append(Workers(numba.config.NUMBA_NUM_THREADS - 1))
+            _started[0].grow(n_workers)
+    return _started[0]
+
+
+def thread_count() -> int:
+    """How many threads a large job started from this thread may use."""
+    most = min(numba.config.NUMBA_NUM_THREADS, threadpoolctl_limit())
+    if _state.limit is not None or most == 1:
+        return min(_state.limit or 1, most)
+    if parallel._is_initialized:  # Otherwise nobody has called `numba.set_num_threads`, and asking would start threads.
+        most = min(most, parallel._get_num_threads())
+    return min(max(1, usable_cores() // max(1, len(_callers))), most)
+
+
+def pool_for(work: float) -> np.ndarray:
+    """The pool to pass to a kernel that has about `work` cycles of work. One kernel may use it at a time."""
+    size = 1 if work < PARALLEL_WORK else min(thread_count(), 1 + int(work // PARALLEL_WORK))
+    pool = new_pool(size)
+    if size > 1:
+        workers = _workers_with((size - 1) * max(1, len(_callers)))
+        pool[LAUNCHER], pool[WORKERS] = workers.launcher, workers.address
+    return pool
+
+
+def spans(n_tasks: int, work: float, pool: np.ndarray) -> list[tuple[int, int]]:
+    """Split `work` cycles in `n_tasks` equal tasks into ranges, one for each kernel call."""
+    if work <= WORK_PER_CALL:
+        return [(0, n_tasks)]
+    step = int(pool[SIZE]) * max(1, int(n_tasks * WORK_PER_CALL / work))
+    return [(first, min(first + step, n_tasks)) for first in range(0, n_tasks, step)]
+
+
+@contextlib.contextmanager
+def limit_threads(n_threads: int | None) -> Iterator[None]:
+    """Cap the kernels called from this thread. None keeps the present cap."""
+    before, caller = _state.limit, threading.get_ident()
+    is_outermost = caller not in _callers
+    try:
+        _state.limit = n_threads or before
+        _callers.add(caller)
+        yield
+    finally:
+        _state.limit = before
+        if is_outermost:
+            _callers.discard(caller)

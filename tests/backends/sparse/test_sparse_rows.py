@@ -1,0 +1,299 @@
+"""Sparse input against the naive reference, and against the dense form of the same matrix."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import check_estimator
+
+import fastkm
+from fastkm import KMeans, kmeans
+from fastkm.problem import Options, Problem
+from tests import reference
+from tests.memory import peak_bytes
+
+from .matrices import topics, unit_rows
+
+FORMATS = "csr", "csc", "coo", "lil", "dok", "bsr", "dia"
+
+
+def assert_same_fit(a, b):
+    np.testing.assert_array_equal(a.labels, b.labels)
+    np.testing.assert_allclose(a.centers, b.centers, rtol=1e-13, atol=1e-25 * np.abs(b.centers).max())
+    np.testing.assert_allclose(a.cluster_inertia, b.cluster_inertia, rtol=1e-9, atol=1e-12 * b.inertia)
+    np.testing.assert_allclose(a.history, b.history, rtol=1e-9, atol=1e-12 * b.inertia)
+
+
+@pytest.mark.parametrize("k", [1, 5, 33, 70])
+def test_iterations_match_the_reference(k):
+    X, _ = topics(d=1100)
+    rng = np.random.default_rng(k)
+    weights, sample_weight, start = rng.uniform(0.2, 3, 1100), rng.uniform(0.5, 2, 300), X[:k].toarray()
+    model = kmeans(X, k, init=start, max_iter=3, tol=0, feature_weights=weights, sample_weight=sample_weight)
+    dense = X.toarray()
+    np.testing.assert_allclose(model.centers, reference.lloyd(dense, start, 3, weights, sample_weight), rtol=1e-12)
+    distances = reference.squared_distances(dense, model.centers, weights)
+    np.testing.assert_array_equal(model.labels, distances.argmin(axis=1))
+    np.testing.assert_allclose(model.transform(X), np.sqrt(distances), rtol=1e-11)
+    assert model.inertia == pytest.approx(distances.min(axis=1) @ sample_weight, rel=1e-12)
+    assert model.score(X) == pytest.approx(-distances.min(axis=1).sum(), rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@given(
+    seed=st.integers(0, 10**6),
+    d=st.sampled_from([1, 7, 40, 513, 1200]),
+    k=st.sampled_from([1, 2, 17, 40, 70]),
+    values=st.sampled_from(["binary", "unit", "signed", "wild"]),
+    metric=st.sampled_from(["euclidean", "cosine"]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    weighted=st.booleans(),
+)
+def test_both_storages_break_ties_alike(seed, d, k, values, metric, dtype, weighted):
+    rng = np.random.default_rng(seed)
+    dense = (rng.random((150, d)) < min(0.5, 4 / d)).astype(float)
+    if values != "binary":
+        dense *= rng.normal(size=dense.shape) * (10.0 ** rng.integers(-12, 12, (150, 1)) if values == "wild" else 1)
+    dense = (unit_rows(dense) if values == "unit" else dense).astype(dtype)
+    options = {"init": dense[rng.integers(150, size=k)], "metric": metric, "max_iter": 6}
+    if weighted:
+        options |= {"sample_weight": rng.integers(3, size=150), "feature_weights": rng.uniform(0.1, 2, d)}
+    ours, theirs = kmeans(sparse.csr_array(dense), k, **options), kmeans(dense, k, **options)
+    np.testing.assert_array_equal(ours.labels, theirs.labels)
+    shifts = [[step.shift for step in model.history] for model in (ours, theirs)]
+    np.testing.assert_allclose(*shifts, rtol=1e-9, atol=1e-25 * max(shifts[1]))
+    np.testing.assert_array_equal(ours.labels, ours.predict(sparse.csr_array(dense)))
+    assert ours.inertia == pytest.approx(theirs.inertia, rel=1e-9, abs=1e-25)
+
+
+def test_near_ties_beyond_float32_and_past_64_panels():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((40, 48), density=0.3, rng=rng, format="csr")
+    model = kmeans(X, 2, random_state=0)
+    for gap in 1e-7, 1e-11, 1e-15, 0:
+        model.centers = rng.random((700, 48)).repeat(3, axis=0)[rng.permutation(2100)]
+        model.centers += gap * rng.normal(size=model.centers.shape)
+        np.testing.assert_array_equal(model.predict(X), model.predict(X.toarray()))
+        reference.assert_nearest(X.toarray(), model.centers, model.predict(X))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ({}, {}),
+        ({}, {"effort": "plain"}),
+        ({}, {"effort": "best"}),
+        ({}, {"effort": "draft"}),
+        ({}, {"init": "random", "n_init": 2}),
+        ({}, {"init": "trimmed"}),
+        ({}, {"init": "hierarchical"}),
+        ({}, {"init": "k-means||"}),
+        ({}, {"sample_weight": np.arange(300) % 3}),
+        ({"d": 24}, {}),
+        ({"d": 160, "per_row": 60}, {}),
+        ({"n": 26_000, "d": 128, "per_row": 6}, {}),
+    ],
+)
+def test_both_storages_give_the_same_default_fit(shape, options, metric):
+    X, _ = topics(**shape)
+    assert_same_fit(*(kmeans(form, 6, random_state=3, metric=metric, **options) for form in (X, X.toarray())))
+
+
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+@pytest.mark.parametrize("kind", [f"{name}_{suffix}" for name in FORMATS for suffix in ("array", "matrix")])
+def test_every_format(kind):
+    X, _ = topics(n=60, d=200)
+    assert_same_fit(kmeans(getattr(sparse, kind)(X), 4, random_state=0), kmeans(X, 4, random_state=0))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32, np.longdouble])
+def test_every_dtype(dtype):
+    X = (3 * topics(n=60, d=200)[0]).astype(dtype)
+    ours, theirs = kmeans(X, 4, random_state=0), kmeans(X.toarray(), 4, random_state=0)
+    assert_same_fit(ours, theirs)
+    assert ours.centers.dtype == ours.transform(X).dtype == (np.float32 if dtype == np.float32 else np.float64)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("messy", [False, True])
+def test_odd_storage_works_and_stays_unchanged(index_type, messy):
+    rng = np.random.default_rng(0)
+    counts = rng.integers(12, size=200) * (np.arange(200) % 7 > 0)
+    values = rng.integers(4, size=counts.sum()).astype(float)  # A quarter are stored zeros.
+    X = sparse.csr_array((values, rng.integers(150, size=len(values)), np.r_[0, counts.cumsum()]), shape=(200, 150))
+    if not messy:
+        X.sum_duplicates()
+    X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+    X.has_canonical_format = True  # As it would be after a change behind SciPy's back.
+    for array in X.data, X.indices, X.indptr:
+        array.flags.writeable = False
+    before = pickle.dumps(X)
+    for metric in "euclidean", "cosine":
+        assert_same_fit(*(kmeans(form, 5, random_state=0, metric=metric) for form in (X, X.toarray())))
+    assert pickle.dumps(X) == before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_unsorted_rows(dtype):
+    X = (3 * topics(d=9000, per_row=40)[0]).astype(dtype)
+    order = np.lexsort((np.random.default_rng(0).random(X.nnz), X.tocoo().row))
+    shuffled = sparse.csr_array((X.data[order], X.indices[order], X.indptr), shape=X.shape)
+    ours, theirs = (kmeans(form, 4, random_state=0) for form in (shuffled, X))
+    assert ours.centers.tobytes() == theirs.centers.tobytes()
+    np.testing.assert_array_equal(shuffled.indices, X.indices[order])
+
+
+@pytest.mark.parametrize("scale", [None, "minmax", "standard"])
+@pytest.mark.parametrize("method", ["std", "var", "cv", "mad"])
+def test_dispersion_weights_count_the_implicit_zeros(method, scale):
+    X = topics(n=90, d=40)[0].toarray()
+    X[:, 0], X[:, 1], X[:, 2] = 0, 7, 1e6 + X[:, 2]
+    if (method, scale) == ("cv", "standard"):
+        with pytest.raises(ValueError, match="both signs"):
+            fastkm.dispersion_weights(sparse.csr_array(X), method, scale=scale)
+        return
+    counts = np.arange(90) % 3
+    rows = X.repeat(counts, axis=0)[:, 2:]
+    rows = {None: rows, "minmax": (rows - rows.min(0)) / np.ptp(rows, axis=0), "standard": rows / rows.std(0)}[scale]
+    mad = np.abs(rows - rows.mean(0)).mean(0)
+    spread = np.r_[0, 0, {"std": rows.std(0), "var": rows.var(0), "cv": rows.std(0) / rows.mean(0), "mad": mad}[method]]
+    weights = fastkm.dispersion_weights(sparse.csr_array(X), method, sample_weight=counts, scale=scale)
+    np.testing.assert_allclose(weights, spread / spread.mean(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("scale", ["minmax", "standard"])
+def test_scaling_matches_a_scaled_copy(scale):
+    X, _ = topics(d=200)
+    dense = X.toarray()
+    model = kmeans(X, 4, scale=scale, random_state=0)
+    weights = (np.ptp(dense, axis=0) if scale == "minmax" else dense.std(axis=0)) ** -2
+    np.testing.assert_array_equal(model.labels, reference.nearest(dense, model.centers, weights))
+    assert model.inertia == pytest.approx(reference.rss(dense, model.centers, weights), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "factor", "offset"),
+    [("f4", 1, 1e4), ("f8", 1, 1.7e9), ("f4", 1e20, 0), ("f4", 1e-25, 0), ("f8", 1e160, 0), ("f8", 1e-170, 0)],
+)
+def test_extreme_numbers(dtype, factor, offset):
+    classes = np.arange(1000) % 4
+    Z = 4.0 * np.c_[classes // 2, classes % 2] + np.random.default_rng(0).normal(0, 0.3, (1000, 2))
+    X = sparse.csr_array((Z * factor + offset).astype(dtype))
+    X.resize(1000, 300)
+    model = kmeans(X, 4, random_state=0)
+    assert reference.partition(model.labels) == reference.partition(classes)
+    np.testing.assert_array_equal(model.predict(X), model.labels)
+
+
+def test_fewer_distinct_rows_than_clusters():
+    X = topics(n=3)[0][np.arange(60) % 3]
+    for matrix in X, sparse.csr_array((60, 400)):
+        with pytest.warns(ConvergenceWarning):
+            model = kmeans(matrix, 5, random_state=0)
+        assert model.inertia == 0 and np.isfinite(model.centers).all()
+    assert sorted(kmeans(topics(n=20)[0], 20, random_state=0).labels) == list(range(20))
+
+
+def test_seeding_draws_by_distance_and_weight():
+    X = topics(n=40)[0][np.r_[np.zeros(200, int), 1:8]]
+    weights = np.r_[np.ones(206), 0]
+    for seed in range(5):
+        centers, rows = fastkm.kmeans_plusplus(X, 7, sample_weight=weights, random_state=seed)
+        assert sorted(rows)[1:] == list(range(200, 206))
+        np.testing.assert_array_equal(centers, X[rows].toarray())
+
+
+def test_seeding_matches_naive_greedy_rounds():
+    X, rng = topics(n=150)[0], np.random.default_rng(0)
+    weights, columns, draws = rng.uniform(0.5, 2, 150), rng.uniform(0.5, 2, 400), rng.random((12, 3))
+    distances, chosen = reference.squared_distances(X.toarray(), X.toarray(), columns), [5]
+    for row in draws[:-1]:
+        nearest = distances[chosen].min(axis=0)
+        trials = np.searchsorted(np.cumsum(nearest * weights), row * (nearest @ weights))
+        chosen.append(trials[(np.minimum(distances[trials], nearest) @ weights).argmin()])
+    assert list(Problem(X, weights, Options(feature_weights=columns)).points.plusplus(5, draws)) == chosen
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_default_start_does_not_collapse(metric):
+    X, classes = topics(n=1200, d=4000, k=8, per_row=20)
+    X = sparse.csr_array(unit_rows(X.toarray()))
+    for seed in range(3):
+        model = kmeans(X, 8, metric=metric, random_state=seed)
+        assert fastkm.metrics.accuracy(classes, model.labels) > 0.97
+        assert model.inertia < kmeans(X, 8, metric=metric, random_state=seed, effort="plain").inertia
+
+
+def test_the_default_start_keeps_many_separate_clusters():
+    X, classes = topics(n=3000, d=1500, k=150, per_row=25)
+    assert fastkm.metrics.accuracy(classes, kmeans(X, 150, random_state=0).labels) > 0.99
+
+
+def test_threads_change_no_bit():
+    X, _ = topics(n=5000, d=3000, per_row=30)
+    one, two = (kmeans(X, 40, random_state=0, n_threads=count, metric="cosine") for count in (1, 2))
+    assert one.centers.tobytes() == two.centers.tobytes() and one.history == two.history
+
+
+def test_choose_k():
+    X, _ = topics(n=600, d=200, k=5, per_row=15)
+    assert fastkm.choose_k(X, range(2, 9), random_state=0).best == 5
+
+
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_bad_values_are_named(value, word):
+    X = topics()[0].tolil()
+    model = kmeans(X, 2, random_state=0)
+    X[4, :], X[5, 17], X[9, 2] = 0, value, value
+    for call in kmeans, model.predict, model.transform, model.score:
+        with pytest.raises(ValueError, match=f"{word} at row 5, column 17"):
+            call(X)
+
+
+def test_bad_matrices_are_refused():
+    broken = topics()[0]
+    broken.indices[-1] = 400
+    for X, message in [
+        (broken, "indices must be < 400"),
+        (topics()[0] * 1j, "Complex"),
+        (sparse.csr_array((0, 5)), "0 sample"),
+        (sparse.coo_array(np.ones(9)), "2D"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            kmeans(X, 2)
+
+
+@pytest.mark.parametrize(("d", "k"), [(2**40, 2), (5_000_000, 100_000)])
+def test_centres_that_cannot_fit_are_refused_first(d, k):
+    X = sparse.coo_array((np.ones(k), (np.arange(k), np.arange(k))), shape=(k, d))
+
+    def refuse():
+        with pytest.raises(MemoryError, match="GB of memory"):
+            kmeans(X, k)
+
+    assert peak_bytes(refuse) < 20e6
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k", "per_row"), [(40_000, 20_000, 10, 20), pytest.param(10**6, 10**5, 100, 50, marks=pytest.mark.slow)]
+)
+def test_memory_follows_the_stored_values_and_the_centres(n, d, k, per_row):
+    X, _ = topics(n, d, k, per_row)
+    options = {"scale": "standard", "feature_weights": "std", "max_iter": 10, "random_state": 0}
+    kmeans(X[:300], 2, **options)
+    assert peak_bytes(lambda: kmeans(X, k, **options)) < 12 * X.nnz + 100 * n + d * (48 * k + 400) + 20e6
+
+
+def test_scikit_learns_checks_with_sparse_input():
+    estimator = KMeans(2, n_init=2)
+    assert estimator.__sklearn_tags__().input_tags.sparse
+    reason = "weighted rows and repeated rows are drawn differently, in scikit-learn's KMeans too"
+    known = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    results = check_estimator(estimator, expected_failed_checks=known)
+    passed = {result["check_name"] for result in results if result["status"] == "passed"}
+    assert {f"check_estimator_sparse_{name}" for name in ("tag", "array", "matrix")} <= passed
