@@ -3,19 +3,20 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .kernels.threads import cores as _cores  # noqa: F401  # threadpoolctl must know of fastkm before a limit is set.
-from .models.migration import register_old_modules as _register_old_modules
+from fastkm.kernels.threads import cores as _cores  # noqa: F401  # threadpoolctl must know of fastkm before a limit is set.
+from fastkm.models.migration import register_old_modules as _register_old_modules
 
 if TYPE_CHECKING:
-    from .analysis.compare import compare_weightings as compare_weightings
-    from .analysis.summary import summarize as summarize
+    from fastkm.analysis.compare import compare_weightings as compare_weightings
+    from fastkm.analysis.summary import summarize as summarize
+    from fastkm.estimators.kmeans import KMeans as KMeans
+    from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
+    from fastkm.models.model import Model as Model
+
     from .api import dispersion_weights as dispersion_weights
     from .api import kmeans as kmeans
     from .api import kmeans_plusplus as kmeans_plusplus
-    from .estimators.kmeans import KMeans as KMeans
-    from .estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from .loading import load as load
-    from .models.model import Model as Model
     from .selection import choose_k as choose_k
 
 __version__ = "0.1.0"

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from fastkm.backends.dense.choice import ALGORITHMS
-from fastkm.core.space import METRICS
 from fastkm.core.validation import check_amount, check_choice, check_count, check_random_state
 from fastkm.core.weighting import SCALES
 from fastkm.fitting.efforts import EFFORTS, Effort
 from fastkm.fitting.seeding import METHODS
+from fastkm.objectives.space import METRICS
 
 
 @dataclasses.dataclass

@@ -10,7 +10,6 @@ import numpy as np
 from fastkm.backends import Points, open_source
 from fastkm.core.lazy import lazy
 from fastkm.core.moments import Moments, settled_moments
-from fastkm.core.space import Space
 from fastkm.core.validation import as_generator, as_matrix, check_count, check_finite, column_names, matching_columns
 from fastkm.fitting.driver import Rules, Run
 from fastkm.fitting.efforts import Effort
@@ -20,6 +19,7 @@ from fastkm.fitting.progress import Reporter
 from fastkm.fitting.restarts import best_run
 from fastkm.fitting.sampling import draw_all, gather
 from fastkm.models.model import Model
+from fastkm.objectives.space import Space
 from fastkm.options import Options
 
 _RANDOM_RESTARTS = 10

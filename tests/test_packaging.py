@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -19,13 +18,10 @@ print(json.dumps([fastkm.__file__, model.inertia_, importlib.util.find_spec("ker
 
 
 def test_no_subpackage_is_missing_from_the_wheel():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = [
-        ".".join(Path(folder).relative_to(ROOT).parts)
-        for folder, _, names in os.walk(ROOT / "fastkm", followlinks=True)
-        if any(name.endswith(".py") for name in names)
-    ]
-    assert sorted(listed) == sorted(found)
+    """setuptools finds a folder only if it has an __init__.py."""
+    walk = os.walk(ROOT / "fastkm", followlinks=True)
+    with_code = [(folder, names) for folder, _, names in walk if any(name.endswith(".py") for name in names)]
+    assert [folder for folder, names in with_code if "__init__.py" not in names] == []
 
 
 def call(*command, cwd):

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastkm.core.lazy import lazy
 from fastkm.core.moments import Moments
-from fastkm.core.space import Space
+from fastkm.objectives.space import Space
 
 from .totals import Assigner
 

@@ -4,10 +4,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastkm.core.space import Space
 from fastkm.kernels.dense import reduce
 from fastkm.kernels.simd.memory import aligned
 from fastkm.kernels.threads.limits import pool_for
+from fastkm.objectives.space import Space
 
 
 class Totals(NamedTuple):

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastkm.backends import Points, open_source
 from fastkm.backends.totals import Assigner, Totals
-from fastkm.core.space import Space
 from fastkm.fitting.driver import Iteration
 from fastkm.fitting.moves.relocation import relocate
 from fastkm.fitting.moves.starved import reassign_starved
 from fastkm.fitting.sampling import gather, sampler_around
 from fastkm.models.model import Model
+from fastkm.objectives.space import Space
 
 # A starved centre waits until the clusters have had this many rows each, so that chance alone starves none.
 _ROWS_BETWEEN_REASSIGNMENTS = 10

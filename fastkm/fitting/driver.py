@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkm.backends.totals import Assigner, Totals
-from fastkm.core.space import Space
 from fastkm.kernels.dense.rows import NO_VALUES
+from fastkm.objectives.space import Space
 
 from .momentum import Momentum
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastkm.core.space import Space
+from fastkm.objectives.space import Space
 
 _MOST_MOMENTUM = 0.9
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkm.core.space import Space
+from fastkm.objectives.space import Space
 
 from .driver import Iteration, Observer
 

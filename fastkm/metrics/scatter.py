@@ -8,8 +8,8 @@ from fastkm.analysis.projection import coordinates
 from fastkm.backends.base import LocalPoints
 from fastkm.backends.dense.assigner import LocalAssigner
 from fastkm.backends.dense.points import DensePoints, DenseSource
-from fastkm.core.space import Space
 from fastkm.kernels.simd.memory import round_up
+from fastkm.objectives.space import Space
 
 from .labelled import membership_matrix, place_labelled, row_count, weighty_rows
 

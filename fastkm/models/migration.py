@@ -10,7 +10,7 @@ _HOMES = {
     "fastkm.model": {"Model": "fastkm"},
     "fastkm.estimator": {"KMeans": "fastkm"},
     "fastkm.minibatch": {"MiniBatchKMeans": "fastkm"},
-    "fastkm.space": {"Space": "fastkm.core.space"},
+    "fastkm.space": {"Space": "fastkm.objectives.space"},
     "fastkm.driver": {"Iteration": "fastkm.fitting.driver"},
     "fastkm.streaming": {"Stream": "fastkm.estimators.streaming"},
     "fastkm.data": {},
@@ -52,7 +52,7 @@ def _do(job: Any, rows: Any) -> Any:
 
 def when_placed(placement: Placement, job: Any, rows: Any) -> Any:
     from fastkm.backends import open_source
-    from fastkm.core.space import Space
+    from fastkm.objectives.space import Space
 
     old = placement[0]
     space = Space(old.feature_weights, old.offsets, old.divisors, unit=old.unit, metric=old.metric, dtype=old.dtype)

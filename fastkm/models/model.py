@@ -7,12 +7,12 @@ import numpy as np
 
 from fastkm.backends import Points, open_source
 from fastkm.core.moments import settled_moments
-from fastkm.core.space import METRICS, Space
 from fastkm.core.validation import as_centers, check_choice, column_names
 from fastkm.fitting.driver import Iteration
 from fastkm.fitting.limits import check_size, check_table
 from fastkm.kernels.dense.membership import share_out
 from fastkm.kernels.threads.limits import limit_threads, pool_for
+from fastkm.objectives.space import METRICS, Space
 
 from .file import Destination, write_fields
 from .pickling import VersionedPickle, is_lazy

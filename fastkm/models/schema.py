@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastkm.core.space import METRICS, Space
 from fastkm.fitting.driver import Iteration
+from fastkm.objectives.space import METRICS, Space
 
 if TYPE_CHECKING:
     from .model import Model

@@ -13,10 +13,10 @@ import numpy as np
 from fastkm.analysis.projection import coordinates, project
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.dense.points import DenseSource
-from fastkm.core.space import Space
 from fastkm.fitting.driver import Rules
 from fastkm.fitting.sampling import coreset
 from fastkm.fitting.seeding.plusplus import plusplus_centers
+from fastkm.objectives.space import Space
 
 from .ladder import KSweep, threads_for
 

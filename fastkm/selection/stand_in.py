@@ -4,9 +4,9 @@ import numpy as np
 
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.dense.points import DensePoints, DenseSource
-from fastkm.core.space import Space
 from fastkm.fitting.efforts import Effort
 from fastkm.fitting.sampling import coreset
+from fastkm.objectives.space import Space
 
 _LEAST_ROWS = 4096
 _ROWS_PER_CLUSTER = 64

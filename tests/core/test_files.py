@@ -18,7 +18,7 @@ def test_a_signal_removes_the_drafts_and_still_ends_the_process(tmp_path, name):
     (tmp_path / "old").write_text("old")
     process = start(f"""
         import os, signal
-        from fastkm.files import atomic_write
+        from fastkm.core.files import atomic_write
         os.chdir({str(tmp_path)!r})
         signal.signal(signal.{name}, signal.SIG_DFL)
         with atomic_write("old") as first, atomic_write("new"):
@@ -36,7 +36,7 @@ def test_a_signal_removes_the_drafts_and_still_ends_the_process(tmp_path, name):
 def test_a_programs_own_handler_works_during_and_after_a_write(tmp_path, setup):
     assert run(f"""
         import faulthandler, signal
-        from fastkm.files import atomic_write
+        from fastkm.core.files import atomic_write
         {setup}
         with atomic_write({str(tmp_path / "out")!r}) as file:
             signal.raise_signal(15)

@@ -10,7 +10,7 @@ from .process import ROOT, finish, run, start
 # The weights, and how many kernels had to be compiled for them.
 CODE = """
     import fastkm
-    from fastkm.kernels.moments import column_moments
+    from fastkm.kernels.dense.moments import column_moments
     weights = fastkm.dispersion_weights([[0, 0], [2, 6]], "mad").tolist()
     print((weights, column_moments.stats.cache_misses.total()))
 """

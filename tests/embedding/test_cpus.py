@@ -17,7 +17,7 @@ AVX2 = "+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+f16c,+bmi,+b
 AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
 CODE = """
     import platform, workload
-    from fastkm.kernels import host
+    from fastkm.kernels.runtime import host
     print((platform.machine(), host.HAS_VNNI, host.BYTE_DOT_LANES, workload.labels_by_case(workload.{})))
 """
 

@@ -13,7 +13,7 @@ _IN_CHILD = """
         import multiprocessing
 
         def in_child(function, **arguments):
-            with multiprocessing.get_context("fork").Workers(1) as pool:
+            with multiprocessing.get_context("fork").Pool(1) as pool:
                 return pool.apply_async(function, (), arguments).get(30)
 """
 
@@ -75,8 +75,8 @@ def test_fork_while_another_thread_fits(expected, method):
     code = f"""
         import threading, time, workload
         import fastkm.api
-        from fastkm.assigners.layout import Layout
-        from fastkm.kernels.cache import KernelCache
+        from fastkm.backends.dense.layout import Layout
+        from fastkm.kernels.runtime.cache import KernelCache
 
         loading, load = threading.Event(), {method}
 

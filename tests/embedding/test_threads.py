@@ -14,7 +14,7 @@ two_cores = pytest.mark.skipif(
 def test_any_number_of_threads_gives_the_same_bits(expected):
     code = """
         import workload
-        from fastkm.kernels.threads import limit_threads, thread_count
+        from fastkm.kernels.threads.limits import limit_threads, thread_count
         found = [workload.fingerprint(n_threads=count) for count in (1, 2, 16)]
         with limit_threads(16):
             print((found, thread_count()))
@@ -52,7 +52,7 @@ def test_fits_in_several_threads_share_the_cores():
         import joblib
         joblib.cpu_count = lambda: 8
         import fastkm, workload
-        from fastkm.kernels.threads import thread_count
+        from fastkm.kernels.threads.limits import thread_count
 
         all_fitting, counts = threading.Barrier(4, timeout=60), []
 
@@ -76,7 +76,7 @@ def test_joblib_workers_share_the_cores():
         from fastkm import KMeans
 
         def threads(*_):
-            from fastkm.kernels.threads import thread_count
+            from fastkm.kernels.threads.limits import thread_count
             return thread_count()
 
         search = GridSearchCV(KMeans(), {"n_clusters": [3, 4]}, scoring=threads, n_jobs=2, cv=2, refit=False)
@@ -125,7 +125,7 @@ def test_limits_from_outside_are_kept(setup, variables, count):
 def test_threadpoolctl_limits_threads_inside_its_block(user_api, is_limited):
     code = f"""
         import threadpoolctl
-        from fastkm.kernels.threads import limit_threads, thread_count
+        from fastkm.kernels.threads.limits import limit_threads, thread_count
         with threadpoolctl.threadpool_limits(1, {user_api!r}):
             with limit_threads(2):
                 asked = thread_count()
@@ -143,7 +143,7 @@ def test_a_local_dask_cluster_leaves_this_process_its_threads(variables, count):
         from distributed import LocalCluster
         with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None):
             pass
-        from fastkm.kernels.threads import thread_count
+        from fastkm.kernels.threads.limits import thread_count
         print((os.environ["OMP_NUM_THREADS"], thread_count()))
     """
     assert run(code, NUMBA_NUM_THREADS=2, **variables) == ("1", count)

@@ -12,7 +12,7 @@ from fastkm.backends import open_source
 from fastkm.backends.dense import points as dense
 from fastkm.backends.dense.points import DenseSource
 from fastkm.core import memory
-from fastkm.core.space import Space
+from fastkm.objectives.space import Space
 from tests import reference
 from tests.cases import Z, blobs
 from tests.embedding.process import run
@@ -85,7 +85,7 @@ def test_converting_centres_makes_one_array(metric, dtype):
     space, centers = Space(np.ones(8000), metric=metric, dtype=dtype), blobs(100, 8000, 1)
     expected = centers / np.linalg.norm(centers, axis=1, keepdims=True) if metric == "cosine" else centers
     np.testing.assert_allclose(space.project_centers(centers), expected.astype(dtype), rtol=1e-14)
-    for convert in space.internal, space.admissible, space.external:
+    for convert in space.internal, space.project_centers, space.external:
         tracemalloc.start()
         result = convert(centers)
         peak = tracemalloc.get_traced_memory()[1]

@@ -4,10 +4,10 @@ import pytest
 
 from fastkm import KMeans, MiniBatchKMeans, kmeans
 from fastkm.backends import open_source
-from fastkm.core.space import Space
 from fastkm.fitting import pipeline
 from fastkm.fitting.sampling import Sample
 from fastkm.fitting.seeding import ward
+from fastkm.objectives.space import Space
 from tests import reference
 
 from .families import FAMILIES

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from fastkm import kmeans, kmeans_plusplus, metrics, summarize
 from fastkm.backends import open_source
 from fastkm.backends.blocks import disk
-from fastkm.core.space import Space
 from fastkm.fitting import sampling
 from fastkm.kernels.seeding.draws import draw_rows
+from fastkm.objectives.space import Space
 from tests import reference
 
 from .families import FAMILIES

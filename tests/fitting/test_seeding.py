@@ -7,9 +7,9 @@ from sklearn.datasets import make_blobs
 import fastkm
 from fastkm.backends import open_source
 from fastkm.backends.dense import plusplus as dense_plusplus
-from fastkm.core.space import Space
 from fastkm.fitting.sampling import coreset
 from fastkm.fitting.seeding import METHODS
+from fastkm.objectives.space import Space
 from tests import reference
 from tests.datasets import KINDS
 

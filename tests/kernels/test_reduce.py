@@ -7,10 +7,10 @@ import pytest
 
 from fastkm.backends.dense.assigner import new_running_totals
 from fastkm.backends.totals import Totals
-from fastkm.core.space import Space
 from fastkm.kernels.dense.reduce import ARRIVED, update_totals
 from fastkm.kernels.dense.rows import NO_VALUES, view_rows
 from fastkm.kernels.threads import limits as threads
+from fastkm.objectives.space import Space
 
 
 def totals_after(X, weights, centers, labellings, n_threads):

@@ -15,11 +15,11 @@ from tests import reference
 
 OVERRUN = """
 import numpy as np, pytest
-from fastkm.kernels.jit import helper
-from fastkm.kernels.memory import load, store
-from fastkm.kernels.distance import own_distances
-from fastkm.kernels.rows import view_rows
-from fastkm.kernels.threads import pool_for
+from fastkm.kernels.runtime.jit import helper
+from fastkm.kernels.simd.memory import load, store
+from fastkm.kernels.dense.distance import own_distances
+from fastkm.kernels.dense.rows import view_rows
+from fastkm.kernels.threads.limits import pool_for
 from numba import njit
 
 @njit

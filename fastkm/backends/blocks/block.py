@@ -12,8 +12,8 @@ import numpy as np
 from fastkm.backends.base import BlockJob
 from fastkm.backends.dense.points import DensePoints, DenseSource
 from fastkm.core.moments import Moments
-from fastkm.core.space import Space
 from fastkm.core.validation import NotANumberError, as_some_weights
+from fastkm.objectives.space import Space
 
 
 class Placement(NamedTuple):

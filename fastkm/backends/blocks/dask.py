@@ -21,8 +21,8 @@ from fastkm.backends.base import BlockJob
 from fastkm.backends.totals import Totals
 from fastkm.core.lazy import lazy
 from fastkm.core.memory import fits_comfortably
-from fastkm.core.space import Space
 from fastkm.core.validation import column_names
+from fastkm.objectives.space import Space
 
 from .assigner import Step
 from .dask_arrays import as_chunks

@@ -13,11 +13,11 @@ from fastkm.backends.dense.choice import choose_labeller, least_budget
 from fastkm.backends.totals import Assigner, Totals
 from fastkm.core import memory
 from fastkm.core.memory import disk_reads, file_behind, fits, release, spillable_array, write_rows
-from fastkm.core.space import Space
 from fastkm.core.validation import as_matrix, check_shape, column_names
 from fastkm.kernels.dense import reduce
 from fastkm.kernels.simd.memory import round_up
 from fastkm.kernels.threads.limits import pool_for, thread_count
+from fastkm.objectives.space import Space
 
 from .assigner import Step, Tracker
 from .block import Block

@@ -14,8 +14,8 @@ from fastkm.backends.base import BlockJob, LocalPoints, Points, Source
 from fastkm.backends.dense.points import joined
 from fastkm.core.lazy import lazy
 from fastkm.core.moments import Moments
-from fastkm.core.space import Space
 from fastkm.kernels.simd.vector import LANES
+from fastkm.objectives.space import Space
 
 from . import block
 from .assigner import BlockAssigner, Tracker

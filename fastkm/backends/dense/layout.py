@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastkm.core.lazy import lazy
-from fastkm.core.space import Space
 from fastkm.kernels.dense import frame
 from fastkm.kernels.dense.rows import NO_VALUES, Rows, view_rows
 from fastkm.kernels.narrow import curve, tiles
@@ -15,6 +14,7 @@ from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.threads.limits import pool_for
 from fastkm.kernels.threads.parallel import SIZE
 from fastkm.kernels.wide.row_codes import Codes
+from fastkm.objectives.space import Space
 
 NO_ORDER = np.zeros(0, np.int32)
 NO_BOXES = np.zeros((0, 2, 0), np.float32)

@@ -8,7 +8,6 @@ import numpy as np
 from fastkm.backends.base import LocalPoints, Source
 from fastkm.backends.totals import Totals
 from fastkm.core.moments import Moments
-from fastkm.core.space import Space
 from fastkm.core.validation import as_matrix, as_sample_weight, check_finite, column_names, weights_for_kernels
 from fastkm.kernels.dense import moments, pairwise
 from fastkm.kernels.dense.distance import label_directly
@@ -18,6 +17,7 @@ from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
+from fastkm.objectives.space import Space
 
 from .assigner import LocalAssigner, distances_to, new_running_totals
 from .choice import SettledLabeller, choose_labeller

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastkm.backends.dense.assigner import farthest_first
 from fastkm.backends.totals import FarRows, Totals
-from fastkm.core.space import Space
 from fastkm.kernels.dense import reduce
 from fastkm.kernels.dense.rows import EXACT_LANES
 from fastkm.kernels.simd.memory import aligned, apart, round_up
@@ -15,6 +14,7 @@ from fastkm.kernels.sparse.reduce import SparseSums
 from fastkm.kernels.sparse.rows import Centers
 from fastkm.kernels.threads.limits import pool_for
 from fastkm.kernels.threads.parallel import SIZE
+from fastkm.objectives.space import Space
 
 from .layout import SparseLayout
 

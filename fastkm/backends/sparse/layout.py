@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from fastkm.core.lazy import lazy
-from fastkm.core.space import Space
 from fastkm.kernels.dense.rows import NO_VALUES
 from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.sparse import rows as sparse_rows
@@ -15,6 +14,7 @@ from fastkm.kernels.sparse import scan as sparse_scan
 from fastkm.kernels.sparse.rows import BLOCK, WORD_COLUMNS, Centers, SparseRows
 from fastkm.kernels.sparse.scan import WIDTH
 from fastkm.kernels.threads.limits import pool_for, spans
+from fastkm.objectives.space import Space
 
 # The inverse of a reach must be finite.
 _LEAST_REACH = 1e-300

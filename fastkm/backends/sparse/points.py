@@ -9,7 +9,6 @@ from scipy import sparse
 from fastkm.backends.base import LocalPoints, Source
 from fastkm.core.memory import fits, free_bytes
 from fastkm.core.moments import Moments
-from fastkm.core.space import Space
 from fastkm.core.validation import (
     NotANumberError,
     TooLargeError,
@@ -25,6 +24,7 @@ from fastkm.kernels.sparse import rows as sparse_rows
 from fastkm.kernels.sparse import sort as sparse_sort
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
+from fastkm.objectives.space import Space
 
 from .assigner import SparseAssigner
 from .layout import SparseLayout, view_sparse_rows

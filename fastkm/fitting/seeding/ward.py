@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastkm.backends.dense.grouping import group_centers
-from fastkm.core.space import Space
 from fastkm.kernels.seeding.merges import cheapest_merges
 from fastkm.kernels.threads.limits import pool_for, spans
+from fastkm.objectives.space import Space
 
 _BLUR = 0.5
 # Among more centres than this, each looks for its partner in a group of nearby ones, so the time grows only with k.

@@ -13,13 +13,13 @@ import numpy as np
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.dense.points import DensePoints, DenseSource
 from fastkm.backends.dense.screen import code_width
-from fastkm.core.space import Space
 from fastkm.core.validation import weights_for_kernels
 from fastkm.fitting.driver import Rules
 from fastkm.fitting.efforts import Effort, Training
 from fastkm.fitting.sampling import coreset_sampler, pilot
 from fastkm.kernels.dense.frame import GAIN, ORIGIN
 from fastkm.kernels.simd.memory import round_up
+from fastkm.objectives.space import Space
 
 from .encoding import EncodedSample, encode_sample
 from .learner import Learner

@@ -10,12 +10,12 @@ from fastkm.backends.dense.layout import Layout
 from fastkm.backends.dense.narrow import NarrowLabeller
 from fastkm.backends.dense.screen import code_width
 from fastkm.backends.dense.wide import WideLabeller
-from fastkm.core.space import Space
 from fastkm.fitting.driver import Rules, converge
 from fastkm.kernels.dense.frame import GAIN
 from fastkm.kernels.dense.rows import NO_VALUES
 from fastkm.kernels.threads import limits as threads
 from fastkm.kernels.wide.candidates import CANDIDATES, DOUBTFUL, FULL
+from fastkm.objectives.space import Space
 from tests import reference
 from tests.datasets import KINDS, problems
 

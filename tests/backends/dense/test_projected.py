@@ -7,9 +7,9 @@ from fastkm import Model
 from fastkm.backends.dense import choice, projected
 from fastkm.backends.dense.layout import Layout
 from fastkm.backends.dense.wide import WideLabeller
-from fastkm.core.space import Space
 from fastkm.kernels.dense.frame import GAIN
 from fastkm.kernels.runtime.host import BYTE_DOT_LANES
+from fastkm.objectives.space import Space
 from tests import reference
 from tests.datasets import KINDS
 

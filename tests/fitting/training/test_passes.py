@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastkm.backends import open_source
-from fastkm.core.space import Space
 from fastkm.fitting.sampling import draw_all
 from fastkm.fitting.training.encoding import encode_sample
 from fastkm.fitting.training.learner import Learner
 from fastkm.fitting.training.splits import split_clusters
 from fastkm.kernels.training import codebook
+from fastkm.objectives.space import Space
 from tests import reference
 
 

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from fastkm.core.moments import Moments
+from fastkm.core.weighting import column_scaling, feature_weights_of
 from fastkm.kernels.simd.memory import aligned, round_up
-
-from .moments import Moments
-from .weighting import column_scaling, feature_weights_of
 
 METRICS = ("euclidean", "cosine")
 
