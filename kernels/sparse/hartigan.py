@@ -11,10 +11,10 @@ import numpy as np
 from fastkm.kernels.runtime.jit import helper, int64, kernel
 from fastkm.kernels.simd.across import bits, largest, lowest_bit, total
 from fastkm.kernels.simd.memory import at, load, store
-from fastkm.kernels.simd.vector import Lanes, maximum, sqrt, where
+from fastkm.kernels.simd.vector import Lanes, convert, maximum, sqrt, where
 
+from .panel import WIDTH, dot_products
 from .rows import SparseRows
-from .scan import WIDTH, dot_products
 
 
 class Partition(NamedTuple):
@@ -90,7 +90,7 @@ def move_rows(rows: SparseRows, weights: np.ndarray, order: np.ndarray, partitio
         own, weight = int64(partition.labels[i]), weights[i]
         alone = weight * weight * rows.squares[i]
         for first in range(0, len(gains), WIDTH):
-            store(partition.dots, first, dot_products(rows, i, 1.0, partition.sums, first))
+            store(partition.dots, first, convert(dot_products(rows, i, 1.0, partition.sums, first, WIDTH), np.float64))
         before = squares[own], masses[own], counts[own]
         partition.dots[own] = partition.dots[own] - weight * rows.squares[i] if counts[own] > 1 else 0.0
         without = squares[own] - 2 * weight * partition.dots[own] - alone

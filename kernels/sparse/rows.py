@@ -10,7 +10,7 @@ import numpy as np
 
 from fastkm.kernels.dense.moments import ABSOLUTE, HIGH, LOW, N_MOMENTS, SQUARES, SUM
 from fastkm.kernels.dense.rows import EXACT_LANES
-from fastkm.kernels.runtime.jit import int64, kernel, subroutine
+from fastkm.kernels.runtime.jit import helper, int64, kernel, subroutine
 from fastkm.kernels.simd.across import bits, lowest_bit, total
 from fastkm.kernels.simd.memory import at, load, on_stack, store
 from fastkm.kernels.simd.vector import lane_numbers, where, zeros
@@ -132,6 +132,12 @@ def expanded_distance(rows: SparseRows, i: int, centers: Centers, c: int) -> flo
         j = at(rows.columns, e)
         dot += at(rows.values, e) * at(rows.factors, i) * at(centers.weights, j) * at(centers.values, (c, j))
     return rows.squares[i] + centers.squares[c] - 2 * dot
+
+
+@helper
+def expansion_error(rows: SparseRows, i: int, centers: Centers, center_square: float) -> float:
+    """A bound on the difference between `expanded_distance` and `exact_distance`, underflow included."""
+    return 4 * (centers.values.shape[1] + 16) * 2.0**-53 * (at(rows.squares, i) + center_square) + 1e-300
 
 
 @kernel

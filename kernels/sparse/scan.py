@@ -10,19 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkm.kernels.dense.frame import ROUNDOFF
-from fastkm.kernels.dense.rows import EXACT_LANES
-from fastkm.kernels.runtime.jit import helper, int64, kernel, subroutine
+from fastkm.kernels.runtime.jit import int64, kernel, subroutine
 from fastkm.kernels.simd.across import bits, count_bits, lowest_bit, smallest
-from fastkm.kernels.simd.memory import address_of, at, load, on_stack, prefetch, store
-from fastkm.kernels.simd.vector import LANES, Lanes, convert, lane_numbers, minimum, sqrt, where, zeros
+from fastkm.kernels.simd.memory import load
+from fastkm.kernels.simd.vector import convert, lane_numbers, minimum, sqrt, where
 from fastkm.kernels.threads.parallel import ceil_div, parallel_region, tasks
 
-from .rows import BLOCK, CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance, expanded_distance
+from .panel import WIDTH, dot_products, fill_panel
+from .rows import BLOCK, Centers, SparseRows, exact_distance, expanded_distance
 
-WIDTH = 32
-
-# Stored values between asking for a column of the panel and using it.
-_AHEAD = 32
 _DOUBLE_ROUNDOFF = 2.0**-53
 # More than underflow can take from one product of float32 factors up to 1, and from a float64 distance.
 _SINGLE_UNDERFLOW, _DOUBLE_UNDERFLOW = 1e-37, 1e-300
@@ -36,53 +32,6 @@ class Contest(NamedTuple):
     counts: np.ndarray
     lanes: np.ndarray  # A bit for each lane that has a candidate,
     panels: np.ndarray  # and for each panel that has, modulo 64.
-
-
-@helper
-def _prefetch_column(panel: np.ndarray, j: int, first: int) -> None:
-    prefetch(address_of(panel, (j, first)))
-    prefetch(address_of(panel, (j, first + LANES)))
-
-
-@helper
-def dot_products(rows: SparseRows, i: int, factor: float, panel: np.ndarray, first: int) -> Lanes:
-    """Stored row i times `factor`, against WIDTH lanes of panel[column, lane]. Every CPU rounds it alike."""
-    even = odd = zeros(panel, WIDTH)
-    start, end = at(rows.starts, i), at(rows.starts, i + 1)
-    for e in range(start, end - 1, 2):
-        if e + _AHEAD + 1 < len(rows.columns):
-            _prefetch_column(panel, at(rows.columns, e + _AHEAD), first)
-            _prefetch_column(panel, at(rows.columns, e + _AHEAD + 1), first)
-        even += load(panel, (at(rows.columns, e), first), WIDTH) * (at(rows.values, e) * factor)
-        odd += load(panel, (at(rows.columns, e + 1), first), WIDTH) * (at(rows.values, e + 1) * factor)
-    if (end - start) & 1:
-        even += load(panel, (at(rows.columns, end - 1), first), WIDTH) * (at(rows.values, end - 1) * factor)
-    return convert(even + odd, np.float64)
-
-
-@subroutine
-def _fill(panel: np.ndarray, centers: Centers, p: int, word: int, zoom: float) -> None:
-    """One word's columns of panel p: the centres times the feature weights and `zoom`."""
-    staged = on_stack(panel, EXACT_LANES)
-    start = word * WORD_COLUMNS
-    size = min(WIDTH, len(centers.values) - p * WIDTH)
-    for c in range(p * WIDTH, p * WIDTH + size):
-        pending = at(centers.occupied, (c, word))
-        while pending:
-            prefetch(address_of(centers.values, (c, start + lowest_bit(pending) * EXACT_LANES)))
-            pending &= pending - 1
-    for j in range(start, min(start + WORD_COLUMNS, len(panel))):
-        store(panel, (j, 0), zeros(panel, WIDTH))
-    for lane in range(size):
-        c = p * WIDTH + lane
-        pending = at(centers.occupied, (c, word))
-        while pending:
-            j = start + lowest_bit(pending) * EXACT_LANES
-            pending &= pending - 1
-            values = load(centers.values, (c, j), EXACT_LANES) * load(centers.weights, j, EXACT_LANES)
-            store(staged, 0, convert(values * zoom, panel))
-            for step in range(EXACT_LANES):
-                store(panel, (j + step, lane), load(staged, step, 1))
 
 
 @subroutine
@@ -134,7 +83,7 @@ def label_rows(
     exact_rate = 4 * (width + 16) * _DOUBLE_ROUNDOFF
     for p in range(n_panels):
         for word in tasks(worker, centers.occupied.shape[1]):
-            _fill(panel, centers, p, word, 1 / center_reach)
+            fill_panel(panel, centers, p * WIDTH, word, 1 / center_reach)
         for task in tasks(worker, end_block - first_block):
             squares, is_center = load(centers.squares, p * WIDTH, WIDTH), lane_numbers(WIDTH) < k - p * WIDTH
             lengths = sqrt(squares)
@@ -142,7 +91,8 @@ def label_rows(
                 if p == 0:
                     contest.upper[i] = contest.lower[i] = np.inf
                     contest.counts[i] = contest.lanes[i] = contest.panels[i] = 0
-                scores = squares - dot_products(rows, i, rows.factors[i] / row_reach, panel, int64(0)) * (2 * reach)
+                dots = dot_products(rows, i, rows.factors[i] / row_reach, panel, int64(0), WIDTH)
+                scores = squares - convert(dots, np.float64) * (2 * reach)
                 count = rows.starts[i + 1] - rows.starts[i]
                 rate = (count + 8) * ROUNDOFF / max(1 - (count + 8) * ROUNDOFF, 0.0)
                 floor = exact_rate * rows.squares[i] + 8 * count * _SINGLE_UNDERFLOW * reach + _DOUBLE_UNDERFLOW
@@ -162,38 +112,3 @@ def label_rows(
                     labels[i] = p * WIDTH + lowest_bit(lanes)
                 if p == n_panels - 1 and contest.counts[i] > 1:
                     labels[i] = _decide(rows, i, centers, contest.lanes[i], contest.panels[i])
-
-
-@kernel
-def all_distances(
-    pool: np.ndarray,
-    rows: SparseRows,
-    centers: Centers,
-    panel: np.ndarray,
-    root: bool,
-    scale: float,
-    out: np.ndarray,
-    first_block: int,
-    end_block: int,
-) -> None:
-    """out[i, c] = scale * the squared distance, or its root, for a range of blocks. The panel is float64."""
-    worker = parallel_region(pool)
-    n, k = out.shape
-    distances = on_stack(np.float64, WIDTH)
-    for p in range(ceil_div(k, WIDTH)):
-        for word in tasks(worker, centers.occupied.shape[1]):
-            _fill(panel, centers, p, word, 1.0)
-        for task in tasks(worker, end_block - first_block):
-            size = min(WIDTH, k - p * WIDTH)
-            for i in range((first_block + task) * BLOCK, min(n, (first_block + task + 1) * BLOCK)):
-                both = load(centers.squares, p * WIDTH, WIDTH) + rows.squares[i]
-                squares = both - dot_products(rows, i, rows.factors[i], panel, int64(0)) * 2.0
-                store(distances, 0, squares)
-                unsure = ~bits(squares > both * CANCELLATION) & ((1 << size) - 1)
-                while unsure:
-                    distances[lowest_bit(unsure)] = exact_distance(rows, i, centers, p * WIDTH + lowest_bit(unsure))
-                    unsure &= unsure - 1
-                squares = load(distances, 0, WIDTH)
-                store(distances, 0, (sqrt(squares) if root else squares) * scale)
-                for lane in range(size):
-                    out[i, p * WIDTH + lane] = at(distances, lane)

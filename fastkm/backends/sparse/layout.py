@@ -9,10 +9,11 @@ from scipy import sparse
 from fastkm.core.lazy import lazy
 from fastkm.kernels.dense.rows import NO_VALUES
 from fastkm.kernels.simd.memory import aligned, round_up
+from fastkm.kernels.sparse import distances as sparse_distances
 from fastkm.kernels.sparse import rows as sparse_rows
 from fastkm.kernels.sparse import scan as sparse_scan
+from fastkm.kernels.sparse.panel import WIDTH
 from fastkm.kernels.sparse.rows import BLOCK, WORD_COLUMNS, Centers, SparseRows
-from fastkm.kernels.sparse.scan import WIDTH
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.objectives.space import Space
 
@@ -102,5 +103,12 @@ class SparseLayout:
         k = len(centers.values)
         panel, out = aligned((len(self.space.weights), WIDTH), np.float64), np.empty((self.n, k), dtype)
         for pool, first, end in self._scans(k):
-            sparse_scan.all_distances(pool, self.rows, centers, panel, root, scale, out, first, end)
+            sparse_distances.all_distances(pool, self.rows, centers, panel, root, scale, out, first, end)
         return out
+
+    def nearest_centers(self, centers: Centers, m: int) -> tuple[np.ndarray, np.ndarray]:
+        panel = aligned((len(self.space.weights), WIDTH), np.float64, np.empty)
+        labels, distances = np.empty((self.n, m), np.int32), np.empty((self.n, m))
+        for pool, first, end in self._scans(len(centers.values)):
+            sparse_distances.nearest_centers(pool, self.rows, centers, panel, labels, distances, first, end)
+        return labels, distances

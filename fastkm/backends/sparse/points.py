@@ -149,6 +149,12 @@ class SparsePoints(LocalPoints):
         self.layout.label(self.layout.survey(centers), labels)
         return self.final_labels(labels)
 
+    def nearest_centers(self, centers: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's m nearest centres and their squared distances, nearest first and the lowest index on a tie."""
+        labels, distances = self.layout.nearest_centers(self.layout.survey(centers), m)
+        labels[self.directionless], distances[self.directionless] = np.arange(m), 2  # That is 1 - cos = 1.
+        return labels, distances
+
     def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
         space = self.space
         scale = 0.5 if space.is_cosine else 2.0**space.exponent

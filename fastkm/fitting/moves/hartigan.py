@@ -15,7 +15,7 @@ from fastkm.fitting.efforts import Hartigan
 from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.sparse import hartigan as sparse_hartigan
 from fastkm.kernels.sparse.hartigan import Partition
-from fastkm.kernels.sparse.scan import WIDTH
+from fastkm.kernels.sparse.panel import WIDTH
 from fastkm.kernels.threads.limits import WORK_PER_CALL
 
 if TYPE_CHECKING:  # Most fits need not import scipy.sparse.

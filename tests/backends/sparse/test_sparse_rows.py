@@ -70,6 +70,41 @@ def test_both_storages_break_ties_alike(seed, d, k, values, metric, dtype, weigh
     assert ours.inertia == pytest.approx(theirs.inertia, rel=1e-9, abs=1e-25)
 
 
+def exact_distances(points, centers):
+    """In the order of additions that defines a tie: eight running sums, which are then added in halves."""
+    differences = points.values(np.arange(points.n))[:, None] - centers
+    terms = (points.space.weights * differences * differences).reshape(points.n, len(centers), -1, 8)
+    sums = terms.cumsum(axis=2)[:, :, -1]
+    for half in 4, 2, 1:
+        sums = sums[..., :half] + sums[..., half:]
+    return sums[..., 0]
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    d=st.sampled_from([3, 40, 600]),
+    k=st.sampled_from([1, 5, 17, 70]),
+    values=st.sampled_from(["binary", "unit", "wild"]),
+    metric=st.sampled_from(["euclidean", "cosine"]),
+    blur=st.sampled_from([0, 0, 1e-15, 1e-8, 1]),
+)
+def test_nearest_centers_equal_a_stable_sort(seed, d, k, values, metric, blur):
+    rng = np.random.default_rng(seed)
+    X = np.zeros((80, d))
+    X[np.arange(80)[:, None], rng.integers(d, size=(80, 3))] = 1
+    X *= 1 if values == "binary" else rng.normal(size=X.shape) * 10.0 ** rng.integers(-9, 9, (80, 1))
+    X = unit_rows(X) if values == "unit" else X
+    weights = rng.uniform(0.1, 2, d) if seed % 3 == 0 else None
+    points = Problem(sparse.csr_array(X), None, Options(metric=metric, feature_weights=weights)).points
+    centers = points.space.project_centers(X[rng.integers(80, size=k)] + blur * rng.normal(size=(k, d)))
+    exact, m = exact_distances(points, centers), int(rng.integers(k)) + 1
+    labels, distances = points.nearest_centers(centers, m)
+    np.testing.assert_array_equal(labels, exact.argsort(axis=1, kind="stable")[:, :m])
+    np.testing.assert_allclose(distances, np.sort(exact)[:, :m], rtol=1e-11)
+    assert (np.diff(distances) >= 0).all()
+    np.testing.assert_array_equal(points.nearest(centers), labels[:, 0])
+
+
 def test_near_ties_beyond_float32_and_past_64_panels():
     rng = np.random.default_rng(0)
     X = sparse.random_array((40, 48), density=0.3, rng=rng, format="csr")
