@@ -1,29 +1,39 @@
 """Turning a model file back into the object that was saved."""
 
-import os
 from typing import Any
 
-from fastkm.models.file import read_fields
+from fastkm.models.file import Destination
 from fastkm.models.model import Model
-from fastkm.models.schema import checked, faults_reported_as
+from fastkm.models.schema import read_contents
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """What `save` wrote: a fitted estimator, a `Model`, or clusters of documents. No code in the file is run."""
-    contents = _read(path)
+def load(path: Destination) -> Any:
+    """Read what `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str, path or binary file object
+        A file object is read from its present position to its end, and is left open.
+
+    Returns
+    -------
+    KMeans, MiniBatchKMeans, Model or DocumentClusters
+        The kind of object that was saved. `Model.load` gives a `Model` for all of them.
+
+    Examples
+    --------
+    >>> fastkm.kmeans([[0.0], [1.0], [9.0]], 2).save("model.fastkm")
+    >>> fastkm.load("model.fastkm").n_clusters
+    2
+    """
+    contents = read_contents(path)
     return _estimator(contents) if "estimator" in contents else _predictor(contents)
 
 
-def load_predictor(path: str | os.PathLike[str]) -> tuple[Any, str | None]:
+def load_predictor(path: Destination) -> tuple[Any, str | None]:
     """For the command: a `Model` in place of an estimator, which spares importing scikit-learn, and the text column."""
-    contents = _read(path)
+    contents = read_contents(path)
     return _predictor(contents), contents["text_column"]
-
-
-def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    fields = read_fields(path)
-    with faults_reported_as(f"{path} is damaged"):
-        return checked(fields)
 
 
 def _predictor(contents: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""scikit-learn's `MiniBatchKMeans`, as a face on `batches` and `streaming`."""
+"""scikit-learn's `MiniBatchKMeans`, on top of `batches` and `streaming`."""
 
 import warnings
 from typing import Any, Self
@@ -10,14 +10,14 @@ from fastkm.kernels.threads.limits import limit_threads
 from fastkm.options import Options
 from fastkm.problem import Problem
 
+from .base import BaseKMeans
 from .batches import BatchOptions, empty_stream, fit_in_batches
-from .kmeans import ModelFace
 
 _RANDOM_RESTARTS = 3
 _OPTIONS = ("init", "max_iter", "tol", "feature_weights", "scale", "metric", "n_threads", "verbose", "random_state")
 
 
-class MiniBatchKMeans(ModelFace):
+class MiniBatchKMeans(BaseKMeans):
     """k-means on random batches or on a stream: a replacement for `sklearn.cluster.MiniBatchKMeans`.
 
     `fit` learns from batches of a weighted sample, and ends on all rows, so its labels are exact.

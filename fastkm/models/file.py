@@ -6,8 +6,8 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Mapping
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _HEADER = "model.json"
 # What zipfile, json and NumPy raise for bytes that they cannot read.
 _UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
 
-Destination = str | os.PathLike[str] | BinaryIO
+Destination = str | os.PathLike[str] | IO[bytes]
 
 
 def write_fields(destination: Destination, fields: Mapping[str, Any]) -> None:
@@ -26,13 +26,38 @@ def write_fields(destination: Destination, fields: Mapping[str, Any]) -> None:
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     header = {"format": FORMAT, "version": VERSION} | {name: fields[name] for name in fields if name not in arrays}
     header["arrays"] = list(arrays)  # So that the loss of an optional one is noticed.
-    is_path = isinstance(destination, str | os.PathLike)
-    opened: Any = atomic_write(destination) if is_path else contextlib.nullcontext(destination)  # type: ignore[arg-type]
+    # An archive that cannot seek is laid out differently, so a file object gets the finished bytes.
+    opened = atomic_write(destination) if isinstance(destination, str | os.PathLike) else _buffered(destination)
     with opened as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1, allow_nan=False))
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+@contextlib.contextmanager
+def _buffered(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    _check_binary(file, "write")
+    buffer = io.BytesIO()
+    yield buffer
+    file.write(buffer.getvalue())
+
+
+def _opened(source: Destination) -> IO[bytes]:
+    if isinstance(source, str | os.PathLike):
+        return open(source, "rb")
+    _check_binary(source, "read")
+    return io.BytesIO(source.read())  # A pipe or a download cannot seek, as reading an archive must.
+
+
+def _check_binary(file: Any, method: str) -> None:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(f"Expected a path or a file object opened in binary mode; got {type(file).__name__}.")
+
+
+def name_of(source: Destination) -> str:
+    """What an error calls the file."""
+    return str(source if isinstance(source, str | os.PathLike) else getattr(source, "name", "The file"))
 
 
 def estimator_field(class_name: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,16 +69,17 @@ def estimator_field(class_name: str, parameters: Mapping[str, Any]) -> dict[str,
     return {"class": class_name, "parameters": plain}
 
 
-def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_fields(source: Destination) -> dict[str, Any]:
     """The header's fields and the arrays, by name."""
-    with open(path, "rb") as file:
+    path = name_of(source)
+    with _opened(source) as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is {'not a fastkm model file' if file.tell() else 'empty'}")
         try:
             with zipfile.ZipFile(file) as archive:
                 fields: Any = None
                 if _HEADER in archive.namelist():
-                    _check_members(archive, os.fstat(file.fileno()).st_size)
+                    _check_members(archive, file.seek(0, os.SEEK_END))
                     fields = json.loads(archive.read(_HEADER))
                 is_model = isinstance(fields, dict) and fields.get("format") == FORMAT
                 if is_model and fields["version"] == VERSION:

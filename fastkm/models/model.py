@@ -16,7 +16,7 @@ from fastkm.objectives.space import METRICS, Space
 
 from .file import Destination, write_fields
 from .pickling import VersionedPickle, is_lazy
-from .schema import checked, faults_reported_as, model_arguments, model_fields
+from .schema import checked, faults_reported_as, model_arguments, model_fields, read_contents
 from .statistics import ClusterStatistics, Snapshot
 
 _ESTIMATOR_ATTRIBUTES = {"cluster_centers_": "centers", "n_features_in_": "n_features"} | {
@@ -93,6 +93,16 @@ class Model(VersionedPickle):
         moments = settled_moments(open_source(centers).moments)
         space = Space.fit(moments, centers.dtype, names, feature_weights, None, metric)
         return cls(space.projected(centers) if space.is_cosine else centers, space, names)
+
+    @classmethod
+    def load(cls, path: Destination) -> Self:
+        """The model in a file that any `save` wrote. Unlike `fastkm.load`, it never imports scikit-learn.
+
+        Parameters
+        ----------
+        path : str, path or binary file object
+        """
+        return cls(**read_contents(path)["model"])
 
     def _replace_centers(self, given: Any) -> None:
         centers = as_centers(given)
@@ -217,7 +227,7 @@ class Model(VersionedPickle):
             "fields": self._fields({}),
             "labels": None if is_lazy(self.labels) else self.labels,
             "n_threads": self.n_threads,
-            "attributes": _user_attributes(vars(self)),
+            "attributes": user_attributes(vars(self)),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -226,20 +236,8 @@ class Model(VersionedPickle):
         Model.__init__(self, **arguments, labels=state["labels"], n_threads=state["n_threads"])
         vars(self).update(state["attributes"])
 
-    def _restore_unversioned(self, attributes: dict[str, Any]) -> None:
-        arguments: dict[str, Any] = {name: attributes.get(name) for name in Model.__dataclass_fields__}
-        centers, old = as_centers(attributes["centers"]), attributes["space"]
-        space = Space(
-            old.feature_weights, old.offsets, old.divisors, unit=old.unit, metric=old.metric, dtype=centers.dtype
-        )
-        if len(centers) != len(attributes["cluster_sizes"]):  # The centres were cut or extended after the fit.
-            arguments |= dict.fromkeys(ClusterStatistics._fields)
-        arguments |= {"centers": centers, "space": space, "history": [Iteration(*row) for row in attributes["history"]]}
-        Model.__init__(self, **arguments)
-        vars(self).update(_user_attributes(attributes))
 
-
-def _user_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+def user_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     """Those that a user or a subclass has added to a model."""
     own = {*Model.__dataclass_fields__, *_ESTIMATOR_ATTRIBUTES, "_statistics"}
     return {name: value for name, value in attributes.items() if name not in own}

@@ -3,6 +3,8 @@
 import copy
 from typing import Any, Self
 
+from . import migration
+
 VERSION = 1
 _VERSION_KEY = "fastkm_pickle_version"
 
@@ -17,10 +19,6 @@ class VersionedPickle:
     def _restore(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def _restore_unversioned(self, attributes: dict[str, Any]) -> None:
-        """Read a pickle of release 0.1.0, which is the object's `__dict__` of that time."""
-        raise NotImplementedError
-
     def __getstate__(self) -> dict[str, Any]:
         return self._stored_state() | {_VERSION_KEY: VERSION}
 
@@ -28,7 +26,7 @@ class VersionedPickle:
         state = dict(state)
         version = state.pop(_VERSION_KEY, None)
         if version is None:
-            self._restore_unversioned(state)
+            migration.restore(self, state)
         elif version == VERSION:
             self._restore(state)
         else:

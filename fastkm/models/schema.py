@@ -10,6 +10,8 @@ import numpy as np
 from fastkm.fitting.driver import Iteration
 from fastkm.objectives.space import METRICS, Space
 
+from .file import Destination, name_of, read_fields
+
 if TYPE_CHECKING:
     from .model import Model
 
@@ -48,7 +50,7 @@ def model_arguments(fields: dict[str, Any]) -> dict[str, Any]:
     history = _array(fields, "history", None, len(Iteration._fields))
     return {
         "centers": centers,
-        "space": _space(fields, d, centers.dtype),
+        "space": space_from(fields, d, centers.dtype),
         "feature_names": None if fields["columns"] is None else _texts(fields, "columns", d),
         "inertia": None if math.isnan(inertia) else inertia,
         "cluster_inertia": None if np.isnan(cluster_inertia).all() else cluster_inertia,
@@ -80,6 +82,13 @@ def checked(fields: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
+def read_contents(path: Destination) -> dict[str, Any]:
+    """What `checked` makes of a model file."""
+    fields = read_fields(path)
+    with faults_reported_as(f"{name_of(path)} is damaged"):
+        return checked(fields)
+
+
 @contextlib.contextmanager
 def faults_reported_as(opening: str) -> Iterator[None]:
     """Turn a failed check into a `ValueError` that starts with `opening`."""
@@ -91,7 +100,7 @@ def faults_reported_as(opening: str) -> Iterator[None]:
         raise ValueError(f"{opening}: {error}") from error
 
 
-def _space(fields: dict[str, Any], d: int, dtype: np.dtype) -> Space:
+def space_from(fields: dict[str, Any], d: int, dtype: np.dtype) -> Space:
     weights, unit, metric = _array(fields, "feature_weights", d).astype(float), fields["unit"], fields["metric"]
     _require(metric in METRICS, "metric", " or ".join(METRICS))
     _require(isinstance(unit, int | float) and math.frexp(unit)[0] == 0.5, "unit", "a power of two")

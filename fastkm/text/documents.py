@@ -123,9 +123,6 @@ class DocumentClusters(VersionedPickle):
         self._similarities = state.pop("similarities", None)
         vars(self).update(state)
 
-    def _restore_unversioned(self, attributes: dict[str, Any]) -> None:
-        self._restore(attributes)
-
 
 def vectorize_documents(texts: Iterable[str]) -> tuple[Any, list[str], np.ndarray]:
     """The TF-IDF rows that `cluster_documents` clusters, their vocabulary and its inverse document frequencies."""

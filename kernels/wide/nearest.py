@@ -50,7 +50,9 @@ _LISTED = MAX_ROWS + 2 * LANES
 
 class EncodedCenters(NamedTuple):
     panels: np.ndarray  # [panel, word, lane]: LANES centres, transposed.
-    terms: np.ndarray  # [NORM (with the price), SCALE or LENGTH, centre]. The padding's NORM is NaN: it is never listed.
+    terms: (
+        np.ndarray
+    )  # [NORM (with the price), SCALE or LENGTH, centre]. A NaN NORM keeps the padding out.
     frame: np.ndarray
     centers: np.ndarray  # [centre, feature]: float64, for the exact distance.
     weights: np.ndarray  # [feature]
@@ -152,7 +154,15 @@ def _score_limit(scores: np.ndarray, r: int, terms: np.ndarray, first: int, end:
 
 @subroutine
 def _list_candidates(
-    scores: np.ndarray, r: int, terms: np.ndarray, first: int, end: int, rate: float, norm: float, m: int, out: np.ndarray
+    scores: np.ndarray,
+    r: int,
+    terms: np.ndarray,
+    first: int,
+    end: int,
+    rate: float,
+    norm: float,
+    m: int,
+    out: np.ndarray,
 ) -> int:
     """Write to `out` the centres that may be among the m nearest of row r, in ascending order. Gives their number."""
     limit, count = np.float64(_score_limit(scores, r, terms, first, end, rate, m)), int64(0)
@@ -215,7 +225,12 @@ def find_nearest(
     """
     worker = parallel_region(pool)
     thread, panels, terms = worker[THREAD], encoded.panels, encoded.terms
-    words, scores, candidates, measured = all_words[thread], all_scores[thread], all_candidates[thread], all_costs[thread]
+    words, scores, candidates, measured = (
+        all_words[thread],
+        all_scores[thread],
+        all_candidates[thread],
+        all_costs[thread],
+    )
     rates, norms = on_stack(np.float64, MAX_ROWS), on_stack(np.float64, MAX_ROWS)
     _, n_parts, m = labels.shape
     n_blocks = ceil_div(rows.n, len(scores))

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from fastkm import KMeans, MiniBatchKMeans, Model, kmeans, load
 from fastkm.models.file import read_fields, write_fields
 from fastkm.text.documents import cluster_documents
+from tests.embedding.process import run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 X = np.random.default_rng(0).random((200, 3)) * [1, 10, 100]
@@ -206,3 +207,38 @@ def test_a_pickle_is_never_loaded(path):
         archive.writestr("centers.npy", pickled.getvalue())
     with pytest.raises(ValueError, match="allow_pickle"):
         load(path)
+
+
+class OneWay(io.RawIOBase):
+    """A stream that cannot seek, as a pipe or a download cannot."""
+
+    def __init__(self, content=b""):
+        self.content = io.BytesIO(content)
+        self.read, self.write = self.content.read, self.content.write
+
+
+def test_file_objects_hold_the_bytes_of_a_file(tmp_path):
+    fitted, stream, buffer = KMeans(2).fit([[0.0], [1], [9]]), OneWay(), io.BytesIO()
+    buffer.write(b"prefix")
+    for destination in tmp_path / "model", stream, buffer:
+        fitted.save(destination)
+    content = (tmp_path / "model").read_bytes()
+    assert stream.content.getvalue() == buffer.getvalue()[6:] == content
+    buffer.seek(6)
+    for source in OneWay(content), buffer:
+        assert_array_equal(load(source).cluster_centers_, fitted.cluster_centers_)
+        assert not source.closed
+    with pytest.raises(ValueError, match="The file is truncated"):
+        load(io.BytesIO(content[:-30]))
+    for use in load, fitted.save:
+        with pytest.raises(TypeError, match="binary mode; got StringIO"):
+            use(io.StringIO())
+
+
+def test_a_saved_estimator_serves_without_scikit_learn(tmp_path):
+    KMeans(2, init=[[0], [9]]).fit([[0.0], [1], [9]]).save(tmp_path / "model")
+    code = f"""
+        import sys, fastkm
+        print((fastkm.Model.load({str(tmp_path / "model")!r}).predict([[8]]).tolist(), "sklearn" in sys.modules))
+    """
+    assert run(code) == ([1], False)

@@ -76,3 +76,12 @@ def assert_names_are_documented(paths):
 
 def test_the_manual_lists_the_names_that_must_stay_importable():
     assert_names_are_documented(FIXTURES.glob("*/*.pickle"))
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("0.1.0/*.pickle")), ids=lambda path: path.stem)
+def test_no_record_of_the_migration_outlives_it(path):
+    loaded = pickle.loads(path.read_bytes())
+    assert not any("migration" in name for name in names_in(pickle.dumps(loaded)))
+    model = getattr(loaded, "model_", getattr(loaded, "model", loaded))
+    for part in getattr(model, "space", None), *getattr(model, "history", ()):
+        assert "migration" not in type(part).__module__

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastkm.objectives.space import Space
 from fastkm.kernels.dense.frame import GAIN
 from fastkm.kernels.dense.rows import Rows
 from fastkm.kernels.simd.memory import aligned, apart, round_up
@@ -11,6 +10,7 @@ from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
 from fastkm.kernels.wide import nearest
 from fastkm.kernels.wide.nearest import MAX_ROWS, EncodedCenters
+from fastkm.objectives.space import Space
 
 from .screen import word_count
 
