@@ -7,9 +7,10 @@ from typing import Any
 from fastkm.backends.dense.choice import ALGORITHMS
 from fastkm.core.validation import check_amount, check_choice, check_count, check_random_state
 from fastkm.core.weighting import SCALES
-from fastkm.fitting.efforts import EFFORTS, Effort
+from fastkm.fitting.efforts import EFFORTS, Effort, effort_named
 from fastkm.fitting.seeding import METHODS
-from fastkm.objectives.space import METRICS
+from fastkm.objectives.means import Objective
+from fastkm.objectives.registry import METRICS
 
 
 @dataclasses.dataclass
@@ -41,9 +42,11 @@ class Options:
 
     @property
     def resolved_effort(self) -> Effort:
-        """From centres given as an array, "auto" does not search."""
-        is_array = not (isinstance(self.init, str) or callable(self.init))
-        return EFFORTS["plain" if is_array and self.effort == "auto" else self.effort]
+        return effort_named(self.effort, has_given_centers=not (isinstance(self.init, str) or callable(self.init)))
+
+    @property
+    def objective(self) -> Objective:
+        return METRICS[self.metric]
 
     def __post_init__(self) -> None:
         if isinstance(self.init, str) or not (callable(self.init) or hasattr(self.init, "__len__")):
@@ -64,5 +67,5 @@ class Options:
         check_random_state(self.random_state)
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"Expected callback to be callable or None; got {self.callback!r}.")
-        if self.metric == "cosine" and self.scale is not None:
-            raise ValueError('Expected scale=None with metric="cosine": shifting a row would change its direction.')
+        if self.objective.normalizes_rows and self.scale is not None:
+            raise ValueError(f'Expected scale=None with metric="{self.metric}": shifting changes directions.')

@@ -113,7 +113,7 @@ def profiles(
     parts = zip(contrasts.shape, summary.contrasts.shape, ("clusters", "features"), strict=True)
     cuts = [f"{shown} of {whole:,} {unit}" for shown, whole, unit in parts if shown < whole]
     ax.set(ylabel="cluster (rows)", title=", ".join(["Centres", *cuts]))
-    unit = "difference" if as_model(model).space.is_cosine else "standard deviations"
+    unit = "difference" if as_model(model).space.objective.normalizes_rows else "standard deviations"
     ax.figure.colorbar(image, ax=ax, label=f"{unit} from the mean")
     return ax
 
@@ -159,10 +159,9 @@ def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -
         return np.c_[dots, heights], np.c_[model.centers, np.arange(model.n_clusters)], [names[0], "cluster"]
     scores, axes, _ = project(coordinates(points), points.weights, 2)
     centers = space.internal(model.centers)
-    if space.is_cosine:  # A centre of unit length lies far outside its rows, so it is drawn back to their mean.
-        cosines = 1 - points.own_distances(centers, labels) / 2
-        counts = np.maximum(np.bincount(labels, minlength=len(centers)), 1)
-        centers *= (np.bincount(labels, cosines, len(centers)) / counts)[:, None]
+    # A centre of unit length lies far outside its rows, so it is drawn at their mean.
+    rss, sizes = (np.bincount(labels, each, len(centers)) for each in (points.own_distances(centers, labels), None))
+    centers *= space.objective.mean_over_center(rss, sizes)[:, None]
     offsets = (centers - points.values(np.zeros(1, np.intp))) * np.sqrt(space.weights)
     marks = offsets[:, : space.d] @ axes + scores[0]
     dots, marks = (np.pad(part, [(0, 0), (0, 2 - part.shape[1])]) * 2.0**space.exponent for part in (scores, marks))

@@ -9,11 +9,11 @@ import numpy as np
 
 from fastkm.backends import Points, open_source
 from fastkm.core.lazy import lazy
-from fastkm.core.moments import Moments, settled_moments
+from fastkm.core.moments import settled_moments
 from fastkm.core.validation import as_generator, as_matrix, check_count, check_finite, column_names, matching_columns
 from fastkm.fitting.driver import Rules, Run
 from fastkm.fitting.efforts import Effort
-from fastkm.fitting.limits import check_fit, check_size, trim_budget
+from fastkm.fitting.limits import check_size, plan_fit
 from fastkm.fitting.pipeline import Pipeline, Start
 from fastkm.fitting.progress import Reporter
 from fastkm.fitting.restarts import best_run
@@ -36,18 +36,20 @@ class Problem:
         self.source = source = open_source(X, sample_weight)
         check_size(source)
         is_known = isinstance(n_clusters, int | np.integer) and 0 < n_clusters <= source.shape[0]
-        self._roomy_k = int(n_clusters) if is_known else 1
-        check_fit(source, self._roomy_k, options.resolved_effort)
+        self._planned_k = int(n_clusters) if is_known else 1
+        memory = plan_fit(source, self._planned_k, options.resolved_effort)
         self._X = getattr(source, "X", X)
         request = options.feature_weights
         self.moments = settled_moments(source.moments, about_mean=isinstance(request, str) and request == "mad")
-        self.space = Space.fit(self.moments, source.dtype, source.names, request, options.scale, options.metric)
-        self.points = source.bind(self.space, options.algorithm)
+        self.space = Space.fit(self.moments, source.dtype, source.names, request, options.scale, options.objective)
+        self.points = source.bind(self.space, options.algorithm, memory)
         if not self.points.n_positive:
             raise ValueError("Expected a row with a direction, but every row of positive weight is all zeros.")
-        shift = options.tol and options.tol * _mean_variance(self.points, self.moments)
+        shift = options.tol and options.tol * self.space.objective.mean_variance(self.points, self.moments)
         target = -np.inf if options.target_inertia is None else options.target_inertia
-        self.rules = Rules(options.max_iter, shift, target, variances=_column_variances(self.space, self.moments))
+        self.rules = Rules(
+            options.max_iter, shift, target, variances=self.space.objective.column_variances(self.space, self.moments)
+        )
 
     @lazy
     def rng(self) -> np.random.Generator:
@@ -57,8 +59,10 @@ class Problem:
         check_count("n_clusters", k)
         if k > self.points.n:
             raise ValueError(f"n_samples={self.points.n} should be >= n_clusters={k}.")
-        if k > self._roomy_k:
-            check_fit(self.source, int(k), self.options.resolved_effort)
+        if k > self._planned_k:
+            self._planned_k, memory = int(k), plan_fit(self.source, int(k), self.options.resolved_effort)
+            if memory.free_bytes < np.inf:
+                self.points = self.source.bind(self.space, self.options.algorithm, memory)
 
     def fit(self, k: int) -> Model:
         run, _ = self.best_run(k, self.options.resolved_effort)
@@ -77,7 +81,6 @@ class Problem:
         """The lowest restart, on all rows. By default each restart that `n_init` asks for has a search of its own."""
         self.check_n_clusters(k)
         options, (start, n_restarts), points = self.options, self.start(k), self._weighty_points()
-        trim_budget(points, int(k), effort)
         if search_each is None:
             search_each = options.n_init != "auto" or effort.is_thorough or not effort.search
         with contextlib.closing(Reporter(self.space, options.callback, options.verbose, n_restarts)) as reporter:
@@ -153,22 +156,3 @@ class Problem:
             check_finite(centers, name="init")
             raise ValueError("Expected init in the units of X, but it is too large for its distances to be finite.")
         return start
-
-
-def _mean_variance(points: Points, moments: Moments) -> float:
-    """The columns' mean variance in the space, which `tol` is relative to."""
-    space = points.space
-    if not space.is_cosine:
-        return float((space.weights[: space.d] * moments.variance).sum()) / space.d
-    totals = points.assigner(1).step(space.pad(np.zeros((1, 1))))
-    mean = space.pad(totals.sums.sum(axis=1)[:, : space.d] / totals.weights[0])
-    return max(0.0, 1 - float(space.squared_norms(mean)[0])) / space.d
-
-
-def _column_variances(space: Space, moments: Moments) -> np.ndarray:
-    """In internal units. For cosine, as if all rows had the same length."""
-    variances = moments.variance
-    if space.is_cosine:
-        with np.errstate(all="ignore"):
-            return variances / (space.weights[: space.d] * (variances + moments.mean**2)).sum()
-    return variances

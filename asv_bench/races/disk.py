@@ -40,7 +40,7 @@ def iteration_times(case: Case) -> tuple[list[float], bool]:
         return float(np.diff(ticks).mean())
 
     def without_copy() -> float:
-        with patch("fastkm.problem.trim_budget", lambda points, *_: setattr(points.layout, "budget", 0)):
+        with patch("fastkm.core.memory.MemoryPlan.cache_bytes", lambda *_: 0):
             return timed(X, "lloyd")
 
     def on_disk(path: Path) -> float:

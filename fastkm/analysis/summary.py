@@ -89,7 +89,7 @@ def summarize(
         moments, centers = settled_moments(source.moments), space.internal(model.centers)
         assigner = points.assigner(model.n_clusters)
         totals = assigner.step(centers)
-        deviations = 1.0 if space.is_cosine else np.sqrt(moments.variance) * (space.unit / moments.unit)
+        deviations = 1.0 if space.objective.normalizes_rows else np.sqrt(moments.variance) * (space.unit / moments.unit)
         contrasts = _differences(totals, space.d) / np.where(deviations, deviations, np.inf)
         labels = points.final_labels(assigner.labels)
         return Summary(

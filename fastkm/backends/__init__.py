@@ -6,6 +6,7 @@ import numpy as np
 
 from fastkm.backends.dense.points import DenseSource
 from fastkm.core.frames import is_numeric_frame, sparse_values
+from fastkm.core.memory import MemoryPlan
 from fastkm.core.validation import column_names
 
 from .base import Points, Source
@@ -51,6 +52,8 @@ def _sparse_source(matrix: Any, sample_weight: Any, names: list[str] | None) -> 
 
 
 def _is_large_memmap(X: Any) -> bool:
-    from fastkm.core.memory import file_behind, fits_comfortably
+    from fastkm.core.spill import file_behind
 
-    return X.ndim == 2 and file_behind(X) is not None and not fits_comfortably(X.shape, X.itemsize)
+    if X.ndim != 2 or file_behind(X) is None:
+        return False
+    return not MemoryPlan.for_job(X.nbytes).holds_rows(len(X), X.shape[1] * X.itemsize)

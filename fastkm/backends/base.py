@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastkm.core.lazy import lazy
+from fastkm.core.memory import UNPLANNED, MemoryPlan
 from fastkm.core.moments import Moments
 from fastkm.objectives.space import Space
 
-from .totals import Assigner
+from .totals import Assigner, FarRows, Totals, farthest_first
 
 _Result = TypeVar("_Result")
 
@@ -22,17 +23,33 @@ class Source(ABC):
     #: Of the centres: float32 for float32 rows, else float64.
     dtype: np.dtype
     names: list[str] | None
-    is_sparse = False
+    is_sparse = is_in_memory = False
 
     @abstractmethod
     def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
         """One pass, which also refuses NaN and infinity. Without an origin, pick one near the rows."""
 
     @abstractmethod
-    def bind(self, space: Space, algorithm: str = "auto") -> "Points": ...
+    def bind(self, space: Space, algorithm: str = "auto", memory: MemoryPlan = UNPLANNED) -> "Points":
+        """These rows in a space. `algorithm` and `memory` change speed, never results."""
 
     def check_memory(self, k: int) -> None:  # noqa: B027
         """Refuse k centres that would not fit in memory. Only sparse rows can be smaller than their centres."""
+
+
+class LocalSource(Source):
+    """Rows in this process's memory: a whole data set, or one block of one."""
+
+    is_in_memory = True
+    #: Empty means ones.
+    sample_weight: np.ndarray
+
+    def bind(self, space: Space, algorithm: str = "auto", memory: MemoryPlan = UNPLANNED) -> "LocalPoints":
+        return space.objective.bind(self, space, algorithm, memory)
+
+    @abstractmethod
+    def euclidean_points(self, space: Space, algorithm: str, memory: MemoryPlan) -> "LocalPoints":
+        """These rows with the fast kernels for the squared Euclidean distance."""
 
 
 class Points(ABC):
@@ -44,10 +61,12 @@ class Points(ABC):
     n_positive: int
     #: Rough cycles to measure one row against one centre; search budgets count in these.
     row_cost: float
+    #: Bytes of one row of a dense X in memory, and else 0.
+    row_bytes = 0
 
     @abstractmethod
-    def assigner(self, k: int, settled: bool = False) -> Assigner:
-        """`settled` says that the centres are unlikely to move. It changes speed, never results."""
+    def assigner(self, k: int, near_convergence: bool = False) -> Assigner:
+        """`near_convergence` says that the centres are unlikely to move. It changes speed, never results."""
 
     @abstractmethod
     def nearest(self, centers: np.ndarray) -> Any:
@@ -86,9 +105,11 @@ class LocalPoints(Points):
 
     #: Empty means ones.
     sample_weight: np.ndarray
-    #: For cosine, the rows of length 0. They have weight 0, label 0 and distance 1 to every centre.
+    #: Where rows are normalised, those of length 0. They have weight 0, label 0 and distance 1 to every centre.
     directionless = np.zeros(0, np.intp)
     is_sparse = False
+    algorithm: str
+    source: LocalSource
 
     @abstractmethod
     def rows(self, indices: np.ndarray) -> Any:
@@ -121,6 +142,25 @@ class LocalPoints(Points):
     def map_blocks(self, job: "BlockJob[_Result]", labels: Any = None) -> Iterable[_Result]:
         return [job(self, 0, labels)]
 
+    def step_once(self, centers: np.ndarray, before: np.ndarray | None, kept: Any) -> tuple[np.ndarray, Totals, Any]:
+        """One step without an assigner to keep: the labels, the totals, and what would make the next call quicker.
+
+        `before` are the labels of the last call, and `kept` is what it returned, or None.
+        """
+        assigner = self.assigner(len(centers))
+        totals = assigner.step(centers)
+        if before is not None:
+            totals.arrivals[:] = self._arrivals(assigner.labels, before, len(centers))
+        return assigner.labels, totals, None
+
+    def _arrivals(self, labels: np.ndarray, before: np.ndarray, k: int) -> np.ndarray:
+        return np.bincount(labels[(labels != before) & (labels >= 0) & (self.weights > 0)], minlength=k)
+
+    def farthest(self, distances: np.ndarray, labels: np.ndarray, count: int) -> FarRows:
+        """Up to `count` rows of positive weight and distance, from each row's distance to its centre."""
+        rows = farthest_first(np.where(self.weights > 0, distances, 0), count)
+        return FarRows(distances[rows], self.values(rows), self.weights[rows], labels[rows])
+
     def subset(self, indices: np.ndarray, weights: np.ndarray) -> "LocalPoints":
         """The rows at ascending `indices`, with new weights."""
         return self.like([self.rows(indices)], weights)
@@ -130,7 +170,7 @@ class LocalPoints(Points):
         return self.subset(indices, self.sample_weight[indices] if len(self.sample_weight) else self.sample_weight)
 
     def normalising_factors(self, squares: np.ndarray) -> np.ndarray:
-        """For cosine: each row's inverse length, from its squared length. Rows without a direction are set aside."""
+        """Each row's inverse length, from its squared length. Rows without a direction are set aside."""
         lengths = np.sqrt(squares)
         extreme = np.flatnonzero(~((squares > 1e-280) & (squares < np.inf)))
         if len(extreme):

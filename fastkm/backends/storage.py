@@ -38,7 +38,7 @@ def in_suitable_storage(points: LocalPoints) -> LocalPoints:
             from fastkm.backends.sparse.points import SparseSource, compress  # Most fits need not import scipy.sparse.
 
             source = SparseSource(compress(X))
-    elif points.space.d <= MOST_DENSE_FEATURES:
+    elif points.is_sparse and points.space.d <= MOST_DENSE_FEATURES:
         matrix = given.source.matrix
         if not (is_wide and np.count_nonzero(matrix.data) <= _MOST_SPARSE_DENSITY * (points.n * points.space.d)):
             source = DenseSource(matrix.toarray())

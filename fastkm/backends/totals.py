@@ -10,11 +10,22 @@ from fastkm.kernels.threads.limits import pool_for
 from fastkm.objectives.space import Space
 
 
+class Update(NamedTuple):
+    """The next centres, and what the driver's stopping rules need to know of the step that gave them."""
+
+    centers: np.ndarray
+    rss: float
+    n_moved: int
+    n_empty: int
+    #: The sum of the squared distances that the centres moved.
+    shift: float
+
+
 class Totals(NamedTuple):
     """In internal units. The arrays may be the assigner's own, valid until its next step."""
 
     sums: np.ndarray  # [cluster, VALUE or CARRY, feature]
-    statistics: np.ndarray  # [cluster, figure], as in kernels.reduce
+    statistics: np.ndarray  # [cluster, statistic], as in kernels.dense.reduce
 
     @property
     def weights(self) -> np.ndarray:
@@ -29,6 +40,11 @@ class Totals(NamedTuple):
     def rss(self) -> np.ndarray:
         return self.statistics[:, reduce.RSS]
 
+    @property
+    def arrivals(self) -> np.ndarray:
+        """Rows of positive weight that have joined each cluster in this step."""
+        return self.statistics[:, reduce.ARRIVED]
+
     def merge(self, other: "Totals") -> "Totals":
         add = reduce.two_sum.py_func
         sums, statistics = self.sums + other.sums, self.statistics + other.statistics
@@ -38,13 +54,14 @@ class Totals(NamedTuple):
         statistics[carry] = add(self.statistics[value], statistics[carry], other.statistics[value])[1]
         return Totals(sums, statistics)
 
-    def means(self, centers: np.ndarray, space: Space) -> tuple[np.ndarray, list[float]]:
-        """The next centres, and [RSS, rows that moved, empty clusters, squared shift of the centres]."""
+    def means(self, centers: np.ndarray, space: Space) -> Update:
+        """Each cluster's mean as its next centre, at unit length if the rows are normalised."""
         means, summary = aligned(centers.shape, np.float64, np.empty), np.empty(reduce.SHIFTS + len(centers))
-        single = space.dtype.itemsize == 4
+        single, unit_length = space.dtype.itemsize == 4, space.objective.normalizes_rows
         pool = pool_for(2 * centers.size)
-        reduce.move_centers(pool, *self, centers, space.weights, single, space.is_cosine, means, summary)
-        return means, summary[: reduce.SHIFTS].tolist()
+        reduce.move_centers(pool, *self, centers, space.weights, single, unit_length, means, summary)
+        rss, n_moved, n_empty, shift = summary[: reduce.SHIFTS].tolist()
+        return Update(means, rss, int(n_moved), int(n_empty), shift)
 
 
 class FarRows(NamedTuple):
@@ -54,6 +71,13 @@ class FarRows(NamedTuple):
     values: np.ndarray  # As internal centres are.
     weights: np.ndarray
     labels: np.ndarray
+
+
+def farthest_first(distances: np.ndarray, count: int) -> np.ndarray:
+    """The places of up to `count` of the largest positive distances; the earliest on a tie."""
+    rank = max(0, len(distances) - count)
+    places = np.flatnonzero((distances >= np.partition(distances, rank)[rank]) & (distances > 0))
+    return places[np.argsort(-distances[places], kind="stable")[:count]]
 
 
 class Assigner(Protocol):
@@ -68,3 +92,6 @@ class Assigner(Protocol):
 
     def farthest(self, count: int) -> FarRows:
         """Up to `count` rows of positive weight and distance, as of the last step."""
+
+    def release_buffers(self) -> None:
+        """Free what only speeds up the next step, while this assigner is kept for its results and another works."""

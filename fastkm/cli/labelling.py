@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends.base import LocalPoints
-from fastkm.core.memory import release, spillable_array, write_rows
+from fastkm.core.spill import release, spillable_array, write_rows
 from fastkm.models.model import Model
 
 _BLOCK_CELLS = 1 << 21
@@ -38,7 +38,7 @@ def label_rows(model: Model, X: Any) -> Labelling:
         result.sizes += np.bincount(labels, minlength=k)
         with np.errstate(over="ignore"):
             result.cluster_inertia += space.inertia(np.bincount(labels, squares, k))
-            distances = space.inertia(squares) if space.is_cosine else np.ldexp(np.sqrt(squares), space.exponent)
+            distances = space.distances(squares)
         distances[points.directionless] = 1
         write_rows(result.labels, start, labels)
         write_rows(result.distances, start, distances)

@@ -23,7 +23,7 @@ def cluster_numbers(arguments: Namespace, options: dict[str, Any]) -> Findings:
     model, labelling, choice = fit_rows(rows, rows.problem(arguments, options), arguments)
     overview = Overview(headline(rows.table, model.n_clusters), rows.facts, [], list(rows.table.notes))
     overview.facts.append(("Distance", _distance(model, arguments)))
-    if not (arguments.scale or arguments.weights or model.space.is_cosine):
+    if not (arguments.scale or arguments.weights or model.space.objective.normalizes_rows):
         overview.notes += _dominance(model)
     if arguments.report or not arguments.json:
         overview.grids += [_clusters(rows, model, labelling), _centers(model, bool(arguments.weights))]

@@ -1,113 +1,86 @@
-"""How much memory this process may still use, and arrays that need none of it."""
+"""How a fit may use memory. A fit promises a peak, beyond X, of 0.6 X + 40 bytes a row + 64 MB."""
 
 import math
-import mmap
-import tempfile
-import weakref
-from contextlib import AbstractContextManager
-from typing import IO, Any
-
-import numpy as np
-import psutil
+from typing import NamedTuple
 
 from .cgroups import free_in_cgroups
-from .files import errors_naming
 
-# Too little to be worth the look at the limits.
-_UNCHECKED_BYTES = 1 << 22
+_SHARE_OF_X, _BYTES_PER_ROW = 0.6, 40
+# Of those 64 MB, the forms of the rows that only save time get the first amount, and the trainer's sample the second.
+_FIXED_CACHE_BYTES, _FIXED_SAMPLE_BYTES = 24 << 20, 48 << 20
+# What a fit in memory cannot do without. Rows of up to four features are also sorted into tiles.
+_LEAST_BYTES_PER_ROW, _LEAST_BYTES_PER_NARROW_ROW, _NARROW = 20, 44, 4
+#: A job that is smaller than this is not worth a look at the free memory.
+UNCHECKED_BYTES = 1 << 23
+# The rest of the free memory is left to other programs.
+_USABLE_SHARE = 0.75
 
 
 def free_bytes() -> int:
     """The least of the machine's available memory, and what cgroups and resource limits leave."""
+    import psutil  # Small calls need not wait for it.
+
     process = psutil.Process()
     used = process.memory_info()
-    rooms = [psutil.virtual_memory().available]
+    limits = [psutil.virtual_memory().available]
     if psutil.LINUX:
-        rooms += free_in_cgroups()
+        limits += free_in_cgroups()
         for kind, taken in (psutil.RLIMIT_DATA, used.data), (psutil.RLIMIT_AS, used.vms):
             limit, _ = process.rlimit(kind)
-            rooms += [] if limit == psutil.RLIM_INFINITY else [limit - taken]
-    return max(0, min(rooms))
+            limits += [] if limit == psutil.RLIM_INFINITY else [limit - taken]
+    return max(0, min(limits))
 
 
 def fits(n_bytes: float, share: float) -> bool:
-    """Whether that much takes at most `tasks` of the free memory."""
-    return n_bytes <= _UNCHECKED_BYTES or n_bytes <= share * free_bytes()
+    """Whether that much takes at most `share` of the free memory."""
+    return n_bytes <= share * MemoryPlan.for_job(n_bytes).free_bytes
 
 
-def fits_comfortably(shape: tuple[int, int], itemsize: int) -> bool:
-    """Whether there is room for such rows and for all that a fit in memory keeps beside them."""
-    return fits(shape[0] * (1.6 * shape[1] * itemsize + 40), 0.75)
+def peak_bytes(n: int, row_bytes: int) -> float:
+    """Of rows in memory together with all that a fit may keep beside them."""
+    return n * ((1 + _SHARE_OF_X) * row_bytes + _BYTES_PER_ROW)
 
 
-class _Spill(np.ndarray):
-    """The owner of a temporary file's map. It is no memmap, because joblib sends those to workers by file name."""
-
-    mode, offset = "r+", 0
-    file: IO[bytes]
+def sample_bytes(n: int = 0, row_bytes: int = 0) -> int:
+    """What the trainer's sample may take beside such rows in memory. It changes results, so it ignores what is free."""
+    return _FIXED_SAMPLE_BYTES + n * row_bytes // 2 + 16 * n
 
 
-def spillable_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An array for `write_rows` to fill. One that is large beside the free memory is a `spilled_array`."""
-    if fits(math.prod(shape) * np.dtype(dtype).itemsize, 1 / 8):
-        return np.empty(shape, dtype)
-    return spilled_array(shape, dtype)
+class MemoryPlan(NamedTuple):
+    """The memory that was free when a fit began, and what follows from it. It changes speed, never results."""
+
+    free_bytes: float = math.inf
+    #: Of all the copies of the centres that the fit will hold at once.
+    center_bytes: int = 0
+    #: For the forms of each row that only save time.
+    most_cache_bytes_per_row: float = math.inf
+    #: In a block on disk, because some jobs need a few numbers for each row. Sums are rounded block by block.
+    most_block_rows: int = 1 << 20
+
+    @classmethod
+    def for_job(cls, n_bytes: float = math.inf, center_bytes: int = 0) -> "MemoryPlan":
+        """The plan for work that may take that much."""
+        return cls(free_bytes() if n_bytes + center_bytes > UNCHECKED_BYTES else math.inf, center_bytes)
+
+    def holds_rows(self, n: int, row_bytes: int) -> bool:
+        """Whether such rows can be loaded and fitted in memory."""
+        return peak_bytes(n, row_bytes) <= _USABLE_SHARE * self.free_bytes
+
+    def least_bytes(self, n: int, d: int) -> int:
+        """What a fit of dense rows in memory cannot do without."""
+        return self.center_bytes + n * (_LEAST_BYTES_PER_NARROW_ROW if d <= _NARROW else _LEAST_BYTES_PER_ROW)
+
+    def cache_bytes(self, n: int, d: int, itemsize: int) -> int:
+        """What an assigner may spend on bounds and on compact forms of dense rows."""
+        row_bytes = d * itemsize
+        # Long rows get room for 16-bit codes of float32, with their terms, their padding and some bounds.
+        extras = min(0.06 * row_bytes + 35, 130) if row_bytes > 256 else 0
+        promised = n * max(0.52 * row_bytes + 16, 0.5 * row_bytes + extras) + _FIXED_CACHE_BYTES
+        # The centres come out of the same promise, but for a part that has room of its own.
+        allowed = max(promised / 2, promised - 0.75 * self.center_bytes) if promised > 1 << 26 else promised
+        spare = _USABLE_SHARE * (self.free_bytes - self.least_bytes(n, d))
+        return int(max(0, min(allowed, spare, n * self.most_cache_bytes_per_row)))
 
 
-def spilled_array(shape: tuple[int, ...], dtype: Any) -> np.memmap:
-    """A memmap of an unnamed temporary file, for `write_rows` to fill."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    with _naming_the_temporary_folder():
-        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        file.truncate(n_bytes)
-    owner = _Spill(shape, dtype, mmap.mmap(file.fileno(), n_bytes))
-    owner.file = file
-    weakref.finalize(owner, file.close)
-    return owner.view(np.memmap)
-
-
-def write_rows(array: np.ndarray, start: int, rows: np.ndarray) -> None:
-    """Fill a part of a `spillable_array`. A write through the map would be far slower, and a SIGBUS on a full disk."""
-    owner = file_behind(array)
-    if isinstance(owner, _Spill):
-        with _naming_the_temporary_folder(), open(owner.file.fileno(), "r+b", closefd=False) as file:
-            file.seek(start * array.strides[0])
-            file.write(np.ascontiguousarray(rows, array.dtype).data)
-    else:
-        array[start : start + len(rows)] = rows
-
-
-def _naming_the_temporary_folder() -> AbstractContextManager[None]:
-    return errors_naming(tempfile.gettempdir())
-
-
-def file_behind(array: Any) -> np.memmap | _Spill | None:
-    """The map of a file that owns an array's memory."""
-    while isinstance(array, np.ndarray):
-        if isinstance(array, np.memmap | _Spill) and isinstance(array.base, mmap.mmap):
-            return array
-        array = array.base
-    return None
-
-
-def disk_reads() -> float:
-    """A count that grows whenever this process has to fetch a page. NaN where the system keeps none."""
-    if not psutil.POSIX:
-        return math.nan
-    import resource
-
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    return usage.ru_majflt + usage.ru_inblock
-
-
-def release(part: Any) -> None:
-    """Take the pages of a part of a memmap out of this process. They stay in the file and the page cache."""
-    owner = file_behind(part)
-    # A copy-on-write map would lose its changes.
-    if owner is None or owner.mode == "c" or not psutil.POSIX:
-        return
-    pages: Any = owner.base
-    low, high = np.lib.array_utils.byte_bounds(part)
-    base = owner.ctypes.data - owner.offset % mmap.ALLOCATIONGRANULARITY
-    start = (low - base) // mmap.PAGESIZE * mmap.PAGESIZE
-    pages.madvise(mmap.MADV_DONTNEED, start, high - base - start)
+#: For work too small or too brief to plan: only the promise limits it.
+UNPLANNED = MemoryPlan()

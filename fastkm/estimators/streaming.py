@@ -61,13 +61,13 @@ class Stream(NamedTuple):
         # A stream has no seed, so its draws follow from the batch, and the same batches give the same model.
         draws = functools.partial(np.random.default_rng, totals.counts[:_SEED_COUNTS].astype(np.int64))
         centers, masses, wins = self.centers, self.masses, self.recent_wins
-        means = totals.means(centers, space)[0]
+        means = space.objective.update(totals, centers, space).centers
         if reassignment_ratio > 0 and masses.any() and _is_surprising(centers, means, totals, space):
             sample = gather(points, sampler_around(points, centers, _SAMPLE_ROWS, draws()))
             moved = relocate(sample, centers, masses, _NOTABLE * totals.rss.sum(), draws(), counts_sample=False)
             if moved is not None:
                 centers, masses, totals = *moved, assigner.step(moved.centers)
-                means = totals.means(centers, space)[0]
+                means = space.objective.update(totals, centers, space).centers
         centers, masses = _running_means(centers, masses, means, totals.weights, space)
         wins = wins + totals.counts
         if wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all():
@@ -126,7 +126,5 @@ def _running_means(
     means -= centers
     means *= (weights / np.where(masses > 0, masses, 1))[:, None]
     means += centers
-    if space.is_cosine:
-        lengths = np.sqrt(space.squared_norms(means))
-        means /= np.where(lengths > 0, lengths, 1)[:, None]
+    space.objective.project(means, space)
     return means, masses

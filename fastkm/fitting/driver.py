@@ -83,9 +83,10 @@ def converge(
     totals, momentum = assigner.step(centers), Momentum(space) if with_momentum else None
     reason = None
     while not reason and len(history) < rules.max_iter:
-        means, (rss, moved, n_empty, shift) = totals.means(centers, space)
+        means, rss, moved, n_empty, shift = space.objective.update(totals, centers, space)
         if momentum:  # Its centres are no means, so runs are judged by the RSS of the clusters about theirs.
-            rss -= 0 if space.is_cosine else float(totals.weights @ space.squared_norms(means - centers))
+            if space.objective.centers_are_means:
+                rss -= float(totals.weights @ space.squared_norms(means - centers))
             if momentum.has_overshot(rss, n_empty > 0):
                 centers, totals = momentum.means, assigner.step(momentum.means)
                 continue
@@ -98,7 +99,7 @@ def converge(
         is_negligible = may_stall and _is_negligible(totals, centers, means, space, rules, is_first=not history)
         if is_negligible or (is_exact and rss > 0):
             means, shift = centers, 0.0
-        history.append(Iteration(space.inertia(rss), int(moved), space.inertia(shift)))
+        history.append(Iteration(space.inertia(rss), moved, space.inertia(shift)))
 
         if observe is not None and observe(history, means):
             reason = "callback"
@@ -125,8 +126,8 @@ def converge(
 
 
 def fits_exactly(rss: float, totals: Totals, space: Space) -> bool:
-    """Whether every row lies on its centre. Scaling to unit length rounds, so for cosine that is never quite so."""
-    return rss <= ((2 * float(np.finfo(space.dtype).eps)) ** 2 * totals.weights.sum() if space.is_cosine else 0)
+    """Whether every row lies on its centre."""
+    return rss <= space.objective.rounding_rss(totals, space)
 
 
 def _is_negligible(
@@ -152,6 +153,6 @@ def _repair(assigner: Assigner, totals: Totals, means: np.ndarray, space: Space)
             taken.add(values.tobytes())
             means[empty.pop(0)] = values
             counts[donor], weights[donor] = counts[donor] - 1, weights[donor] - weight
-            if weights[donor] > 1e-6 * weight and not space.is_cosine:
+            if weights[donor] > 1e-6 * weight and space.objective.centers_are_means:
                 means[donor] += (means[donor] - values) * (weight / weights[donor])
     return space.project_centers(means)

@@ -146,3 +146,11 @@ MINI_BATCH = EFFORTS["draft"]._replace(
     search=EFFORTS["auto"].search,
     center_copies=24,
 )
+
+#: The first batch of `MiniBatchKMeans.partial_fit`: with rows enough for a search, and without.
+FIRST_BATCH, SMALL_FIRST_BATCH = EFFORTS["auto"], EFFORTS["plain"]._replace(relocates=False)
+
+
+def effort_named(name: str, has_given_centers: bool) -> Effort:
+    """From centres given as an array, "auto" does not search."""
+    return EFFORTS["plain" if has_given_centers and name == "auto" else name]

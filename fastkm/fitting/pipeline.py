@@ -63,7 +63,7 @@ class Pipeline:
         self._trains = _should_train(points, k, start, effort)
         # Plain Lloyd iterations from centres that the user chose, or that avoid far rows, are left as they end.
         is_left = effort.sample_iterations == 0 and not (isinstance(start, str) and start in SEEKS_FAR_ROWS)
-        self._checks = effort.relocates and not is_left
+        self._checks = effort.relocates and not is_left and "relocation" in points.space.objective.moves
         self.sample: LocalPoints | None = None
         if not self._trains and (isinstance(start, str) or effort.sample_iterations != 0):
             self._draw_sample()
@@ -166,7 +166,7 @@ class Pipeline:
     def _descend_on_all_rows(
         self, centers: np.ndarray, rules: Rules, rng: np.random.Generator, observe: Observer | None
     ) -> Descent:
-        assigner = self.points.assigner(self._k, settled=self._trains and rules.least_update > 0)
+        assigner = self.points.assigner(self._k, near_convergence=self._trains and rules.least_update > 0)
         run = converge(assigner, centers, self.points.space, rules, observe)
         return Descent(run, True, False, rules, rng, observe)
 
@@ -195,6 +195,8 @@ def is_worth_a_search(rows: LocalPoints, k: int) -> bool:
 def _should_train(points: Points, k: int, start: Start, effort: Effort) -> bool:
     """Whether the trainer beats Lloyd iterations and the search on rows of this shape."""
     plan, n, d = effort.training, points.n_positive, points.space.d
+    if "training" not in points.space.objective.moves:
+        return False
     if plan is None or not isinstance(start, str) or d >= _TRAINED_WIDTHS.stop or n < _LEAST_TRAINED_ROWS * k:
         return False
     if not effort.is_hasty and start != "k-means++":  # The trainer seeds only a few of the centres.

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from fastkm.backends.dense.assigner import release_buffers
 from fastkm.kernels.threads.limits import limit_threads, thread_count
 
 from .driver import Run
@@ -41,7 +40,7 @@ def _lowest(descend: Callable[[int], Descent], count: int) -> Descent:
         lowest = latest if lowest is None or latest.run.rss < lowest.run.rss else lowest
         if latest.run.stop_reason in USERS_STOPS:
             return lowest._replace(run=lowest.run._replace(stop_reason=latest.run.stop_reason))
-        release_buffers(latest.run.assigner)
+        latest.run.assigner.release_buffers()
     assert lowest is not None
     return lowest
 
@@ -51,7 +50,7 @@ def _in_turn(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:
         yield (run := attempt(restart))
         if run.stop_reason in USERS_STOPS:
             return
-        release_buffers(run.assigner)
+        run.assigner.release_buffers()
 
 
 def _side_by_side(attempt: Callable[[int], Run], count: int) -> Iterator[Run]:

@@ -152,7 +152,7 @@ def _rough_centers(rows: LocalPoints, k: int, rng: np.random.Generator) -> np.nd
     """Poor centres would make the sample less precise, but hide nothing."""
     centers = rows.values(rows.plusplus(rows.draw(rng.random(1))[0], rng.random((k, 2))))
     if rows.is_sparse:  # Many rows share no column with any single row, and each such tie is slow to break.
-        centers, _ = rows.assigner(k).step(centers).means(centers, rows.space)
+        centers = rows.assigner(k).step(centers).means(centers, rows.space).centers
     return centers
 
 

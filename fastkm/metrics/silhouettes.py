@@ -115,7 +115,7 @@ def _distance_blocks(points: LocalPoints) -> Iterator[tuple[np.ndarray, np.ndarr
     for block in blocks:
         squares = np.maximum(norms[:, None] + norms[block] - 2 * (rows @ rows[block].T).toarray(), 0)
         squares[block, np.arange(len(block))] = 0
-        yield block, squares if points.space.is_cosine else np.sqrt(squares)
+        yield block, np.sqrt(squares) if points.space.objective.takes_root else squares
 
 
 def _own_and_other(means: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +141,7 @@ def _dense_mean_distances(points: LocalPoints, codes: np.ndarray) -> tuple[np.nd
     rows, shares[panel, lane] = np.c_[rows, squares, np.ones(n)], weights / np.bincount(codes, weights)[codes]
     own, other = np.empty(n), np.full(n, np.inf)
     work = n * shares.size * (d + 16) / 8
-    pool, root = pool_for(work), not points.space.is_cosine
+    pool, root = pool_for(work), points.space.objective.takes_root
     for span in spans(-(-n // BLOCK), work, pool):
         cluster_distances(pool, rows, codes, panels, shares, starts, root, own, other, *span)
     return own, other

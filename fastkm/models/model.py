@@ -12,7 +12,8 @@ from fastkm.fitting.driver import Iteration
 from fastkm.fitting.limits import check_size, check_table
 from fastkm.kernels.dense.membership import share_out
 from fastkm.kernels.threads.limits import limit_threads, pool_for
-from fastkm.objectives.space import METRICS, Space
+from fastkm.objectives.registry import METRICS
+from fastkm.objectives.space import Space
 
 from .file import Destination, write_fields
 from .pickling import VersionedPickle, is_lazy
@@ -91,8 +92,8 @@ class Model(VersionedPickle):
             )
         names, centers = column_names(centers), as_centers(centers)
         moments = settled_moments(open_source(centers).moments)
-        space = Space.fit(moments, centers.dtype, names, feature_weights, None, metric)
-        return cls(space.projected(centers) if space.is_cosine else centers, space, names)
+        space = Space.fit(moments, centers.dtype, names, feature_weights, None, METRICS[metric])
+        return cls(space.projected(centers), space, names)
 
     @classmethod
     def load(cls, path: Destination) -> Self:
@@ -108,8 +109,8 @@ class Model(VersionedPickle):
         centers = as_centers(given)
         self._check_columns("centers", centers.shape[1], column_names(given))
         space = self.space.with_dtype(centers.dtype)  # Rounding to the earlier type could change labels.
-        if space.is_cosine:
-            centers = self._with_unit_length(centers.copy(), space)
+        if not space.objective.centers_are_means:
+            centers = self._project_new(centers.copy(), space)
         vars(self).update(centers=centers, space=space)
         self._follow_centers()
 
@@ -118,14 +119,14 @@ class Model(VersionedPickle):
         statistics, centers = self._statistics, self.centers
         if not statistics.hold_for(centers):
             self._check_columns("centers", as_centers(centers).shape[1], None)
-            if self.space.is_cosine:
-                self._with_unit_length(centers, self.space)
+            if not self.space.objective.centers_are_means:
+                self._project_new(centers, self.space)
             if not statistics.hold_for(centers):
                 statistics = self._statistics = statistics.carried_to(centers)
         return statistics
 
-    def _with_unit_length(self, centers: np.ndarray, space: Space) -> np.ndarray:
-        """Scale the new ones among `centers` in place. Scaling the others again would change their last bits."""
+    def _project_new(self, centers: np.ndarray, space: Space) -> np.ndarray:
+        """Project the new ones among `centers` in place. Projecting the others again would change their last bits."""
         is_new = self._statistics.origins(centers) < 0
         if is_new.any():
             centers[is_new] = space.projected(centers[is_new])
@@ -208,7 +209,7 @@ class Model(VersionedPickle):
         with limit_threads(self.n_threads):
             # 1 - cos is a squared distance already. Rounding must not let another cluster tie with the label.
             nudge = 1 + 2 * float(np.finfo(table.dtype).eps)
-            share_out(pool_for(8 * table.size), table, labels, self.space.is_cosine, nudge)
+            share_out(pool_for(8 * table.size), table, labels, not self.space.objective.takes_root, nudge)
         return table
 
     def save(self, path: Destination, **attached: Any) -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastkm.fitting.driver import Iteration
-from fastkm.objectives.space import METRICS, Space
+from fastkm.objectives.registry import METRICS
+from fastkm.objectives.space import Space
 
 from .file import Destination, name_of, read_fields
 
@@ -102,14 +103,14 @@ def faults_reported_as(opening: str) -> Iterator[None]:
 
 def space_from(fields: dict[str, Any], d: int, dtype: np.dtype) -> Space:
     weights, unit, metric = _array(fields, "feature_weights", d).astype(float), fields["unit"], fields["metric"]
-    _require(metric in METRICS, "metric", " or ".join(METRICS))
+    _require(isinstance(metric, str) and metric in METRICS, "metric", " or ".join(METRICS))
     _require(isinstance(unit, int | float) and math.frexp(unit)[0] == 0.5, "unit", "a power of two")
     _require(np.isfinite(weights).all() and weights.min() >= 0 < weights.max(), "feature_weights", "weights")
     scaling = []
     if "offsets" in fields or "divisors" in fields:
         scaling = [_array(fields, name, d).astype(float) for name in ("offsets", "divisors")]
         _require(np.isfinite(scaling).all() and scaling[1].min() > 0, "divisors", "finite and positive")
-    return Space(weights, *scaling, unit=float(unit), metric=metric, dtype=dtype)
+    return Space(weights, *scaling, unit=float(unit), objective=METRICS[metric], dtype=dtype)
 
 
 def _array(fields: dict[str, Any], name: str, *shape: int | None) -> np.ndarray:

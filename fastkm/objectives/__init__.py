@@ -1,1 +1,1 @@
-"""What a fit minimises."""
+"""What a fit minimises, one objective a file, and the space that it measures in."""

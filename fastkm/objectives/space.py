@@ -16,7 +16,9 @@ from fastkm.core.moments import Moments
 from fastkm.core.weighting import column_scaling, feature_weights_of
 from fastkm.kernels.simd.memory import aligned, round_up
 
-METRICS = ("euclidean", "cosine")
+from .means import Objective
+
+_MEANS = Objective()
 
 
 class Space:
@@ -29,16 +31,15 @@ class Space:
         divisors: np.ndarray | None = None,
         *,
         unit: float = 1.0,
-        metric: str = "euclidean",
+        objective: Objective = _MEANS,
         dtype: Any = np.float64,
     ) -> None:
         self.feature_weights, self.offsets, self.divisors = feature_weights, offsets, divisors
-        self.unit, self.metric, self.dtype = unit, metric, np.dtype(dtype)
+        self.unit, self.objective, self.dtype = unit, objective, np.dtype(dtype)
         self.d = len(feature_weights)
-        self.is_cosine = metric == "cosine"
         weights = feature_weights if divisors is None else feature_weights / (divisors * unit) ** 2
         # A true distance is an internal one times 2 ** exponent. Powers of two keep ties tied.
-        self.exponent = 0 if self.is_cosine else (math.frexp(weights.max())[1] - 1) // 2
+        self.exponent = (math.frexp(weights.max())[1] - 1) // 2 if objective.may_rescale else 0
         self.weights = aligned((round_up(self.d),), np.float64)
         self.weights[: self.d] = np.ldexp(weights, -2 * self.exponent) if self.exponent else weights
         if divisors is None:
@@ -52,7 +53,7 @@ class Space:
         names: Sequence[str] | None,
         feature_weights: Any,
         scale: Any,
-        metric: str,
+        objective: Objective,
     ) -> "Space":
         weights = feature_weights_of(feature_weights, moments, scale, names)
         scaling = []
@@ -61,8 +62,12 @@ class Space:
                 scaling = [part / moments.unit for part in column_scaling(moments, scale)]
             if np.isinf(scaling).any():
                 raise ValueError("A column's range is too large for float64 to scale it; rescale X first.")
-        unit = 1.0 if metric == "cosine" else moments.unit  # Each row has its own factor then.
-        return cls(weights, *scaling, unit=unit, metric=metric, dtype=dtype)
+        unit = moments.unit if objective.may_rescale else 1.0
+        return cls(weights, *scaling, unit=unit, objective=objective, dtype=dtype)
+
+    @property
+    def metric(self) -> str:
+        return self.objective.metric
 
     def with_dtype(self, dtype: Any) -> "Space":
         """The same space for centres of another type."""
@@ -87,21 +92,18 @@ class Space:
         return padded
 
     def project_centers(self, centers: np.ndarray) -> np.ndarray:
-        """The nearest internal centres that a model can report: of its dtype, and of unit length for cosine."""
+        """The nearest internal centres that a model can report: allowed by the objective, and of its dtype."""
         result = self.pad(centers[:, : self.d])
-        if self.is_cosine:
-            largest = np.maximum(result.max(axis=1), -result.min(axis=1))
-            result /= np.where(largest > 0, largest, 1)[:, None]
-            lengths = np.sqrt(self.squared_norms(result))
-            result /= np.where(lengths > 0, lengths, 1)[:, None]
-        if self.dtype != result.dtype and (self.is_cosine or self.dtype != centers.dtype):
+        self.objective.project(result, self)
+        if self.dtype != result.dtype and not (self.objective.centers_are_means and self.dtype == centers.dtype):
             np.positive(result, out=result, dtype=self.dtype)  # Rounds in place, through NumPy's small buffer.
         return result
 
     def projected(self, centers: np.ndarray) -> np.ndarray:
-        """A user's centres at unit length, which the cosine distance needs."""
-        if not (centers[:, self.feature_weights > 0] != 0).any(axis=1).all():
-            raise ValueError('Expected each centre to have a direction for metric="cosine", but one is all zeros.')
+        """A user's centres, in the units of X, as the nearest that the objective allows."""
+        if self.objective.centers_are_means:
+            return centers
+        self.objective.check_centers(centers, self)
         return self.external(self.project_centers(centers))
 
     def external(self, centers: np.ndarray) -> np.ndarray:
@@ -111,6 +113,16 @@ class Space:
         return np.einsum("ij,ij,j->i", vectors, vectors, self.weights)
 
     def inertia(self, internal: Any) -> Any:
-        """Internal squared distances as users see them. For unit vectors, 1 - cos is half of one."""
+        """Internal squared distances as the cost that users see."""
         scale = 2.0**self.exponent
-        return internal * (0.5 if self.is_cosine else scale) * scale
+        return internal * (self.objective.cost_factor * scale) * scale
+
+    @property
+    def distance_factor(self) -> float:
+        """What `distances` multiplies by, after any root."""
+        factor = self.objective.cost_factor
+        return math.sqrt(factor) * 2.0**self.exponent if self.objective.takes_root else factor * 4.0**self.exponent
+
+    def distances(self, internal: np.ndarray) -> np.ndarray:
+        """Internal squared distances as `transform` reports them."""
+        return (np.sqrt(internal) if self.objective.takes_root else internal) * self.distance_factor

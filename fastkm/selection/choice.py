@@ -10,6 +10,7 @@ from fastkm.metrics.labelled import row_count
 from fastkm.metrics.scatter import variance_ratio
 from fastkm.metrics.silhouettes import SampledSilhouette
 from fastkm.models.model import Model
+from fastkm.objectives.means import Objective
 from fastkm.problem import Problem
 
 from .ladder import Fit
@@ -73,7 +74,7 @@ def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, excesses: n
     space, chosen = problem.space, [fits[k] for k in ks]
     mass, d = fits[1].masses[0], np.count_nonzero(space.weights)
     n = row_count(mass, problem.points.n_positive)
-    within, total = np.array([_scatter(fit, space.is_cosine) for fit in chosen]), _scatter(fits[1], space.is_cosine)
+    within, total = np.array([_scatter(fit, space.objective) for fit in chosen]), _scatter(fits[1], space.objective)
     silhouette = SampledSilhouette(problem.points, chosen[-1].centers, _SILHOUETTE_ROWS, problem.rng)
     with np.errstate(all="ignore"):
         rss = space.inertia(np.array([fit.rss for fit in chosen]))
@@ -93,8 +94,6 @@ def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, excesses: n
     return np.rec.fromarrays(columns, names=list(_FORMATS))  # type: ignore[call-overload]
 
 
-def _scatter(fit: Fit, is_cosine: bool) -> float:
-    """The RSS about the clusters' means. Cosine's centres are those stretched to unit length."""
-    if not is_cosine:
-        return fit.rss
-    return float(fit.cluster_rss @ (1 - fit.cluster_rss / (4 * np.where(fit.masses > 0, fit.masses, 1))))
+def _scatter(fit: Fit, objective: Objective) -> float:
+    """The RSS about the clusters' means, which under some objectives are not their centres."""
+    return float(fit.cluster_rss @ (1 + objective.mean_over_center(fit.cluster_rss, fit.masses))) / 2

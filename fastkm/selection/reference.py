@@ -56,7 +56,7 @@ class Reference:
         self._scores, axes, variances = project(rows, self._shares, np.clip(sample.n // _ROWS_PER_AXIS, 2, _MOST_AXES))
         self._total = variances.sum()
         self._box = _box(self._shares, variances, rng)
-        if points.space.is_cosine and len(variances) == np.count_nonzero(points.space.weights):
+        if points.space.objective.normalizes_rows and len(variances) == np.count_nonzero(points.space.weights):
             first = sample.values(np.zeros(1, np.intp)) * np.sqrt(points.space.weights)
             self._box = self._box + (first[:, : len(axes)] @ axes - self._scores[0])
             self._box /= np.linalg.norm(self._box, axis=1, keepdims=True)
@@ -110,7 +110,7 @@ def _grid_steps(points: LocalPoints) -> np.ndarray:
     Such values stand for intervals. Taken as they are, every point of the grid would be a perfect cluster.
     """
     space = points.space
-    if space.d > _WIDEST_GRID or space.is_cosine:
+    if space.d > _WIDEST_GRID or space.objective.normalizes_rows:
         return np.zeros(space.d)
     values = np.sort(space.external(points.values(np.arange(points.n))), axis=0)
     on_grid = (values == np.rint(values)).all(axis=0) & (np.diff(values, axis=0) == 1).any(axis=0)

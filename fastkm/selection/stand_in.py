@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastkm.backends.base import LocalPoints, Points
-from fastkm.backends.dense.points import DensePoints, DenseSource
+from fastkm.backends.dense.points import DenseSource
 from fastkm.fitting.efforts import Effort
 from fastkm.fitting.sampling import coreset
 from fastkm.objectives.space import Space
@@ -31,6 +31,6 @@ def stand_in(points: Points, largest: int, effort: Effort, rng: np.random.Genera
     return condensed if condensed.n > largest else sample.points
 
 
-def weighted_centers(centers: np.ndarray, masses: np.ndarray, space: Space) -> DensePoints:
+def weighted_centers(centers: np.ndarray, masses: np.ndarray, space: Space) -> LocalPoints:
     """Internal centres as rows, each with the weight of its cluster."""
     return DenseSource(space.external(centers[masses > 0]), masses[masses > 0]).bind(space)

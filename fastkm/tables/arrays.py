@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from fastkm.core.memory import release
+from fastkm.core.spill import release
 
 from .names import positional_names
 from .table import SAMPLE_ROWS, Table, batch_rows

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from fastkm.core.memory import release, spilled_array, write_rows
+from fastkm.core.spill import release, spilled_array, write_rows
 
 from .arrays import ArrayTable
 from .columns import Column

@@ -50,9 +50,7 @@ _LISTED = MAX_ROWS + 2 * LANES
 
 class EncodedCenters(NamedTuple):
     panels: np.ndarray  # [panel, word, lane]: LANES centres, transposed.
-    terms: (
-        np.ndarray
-    )  # [NORM (with the price), SCALE or LENGTH, centre]. A NaN NORM keeps the padding out.
+    terms: np.ndarray  # [NORM (with the price), SCALE or LENGTH, centre]. A NaN NORM keeps the padding out.
     frame: np.ndarray
     centers: np.ndarray  # [centre, feature]: float64, for the exact distance.
     weights: np.ndarray  # [feature]

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from fastkm.core import memory
+from fastkm.core import spill
 from fastkm.tables import select_features
 
 resource = pytest.importorskip("resource")
@@ -53,18 +53,18 @@ def test_a_temporary_folder_that_fills_up_is_named(fastkm, blobs, monkeypatch, t
     """The file gets its size, as a sparse file does on a full disk, and only writing to it fails."""
     pl.read_csv("blobs.csv").write_parquet("blobs.parquet")
     fastkm("cluster", name, "-k 3")
-    spill = memory.spilled_array
+    spilled_array = spill.spilled_array
 
     def spill_to_a_full_disk(shape, dtype):
         limits.close()
-        array = spill(shape, dtype)
+        array = spilled_array(shape, dtype)
         limits.enter_context(files_up_to(400))
         return array
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(memory, "fits", lambda _, share: share == 1)
+    monkeypatch.setattr(spill, "fits", lambda *_: False)
     monkeypatch.setitem(select_features.__kwdefaults__, "memory_limit", 0)
-    for module in "core.memory", "tables.matrix":
+    for module in "core.spill", "tables.matrix":
         monkeypatch.setattr(f"fastkm.{module}.spilled_array", spill_to_a_full_disk)
     with contextlib.ExitStack() as limits:
         message = fastkm.error("cluster", name, "-k 3")

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 from polars.io.plugins import register_io_source
 
 from fastkm.backends.blocks.disk import DiskSource
-from fastkm.core import memory
 from fastkm.tables import select_features
 
 CAP, WIDTH, BLOCK = 1 << 30, 64, 100_000
@@ -26,16 +25,16 @@ sys.exit(status)
 
 
 @pytest.mark.parametrize("name", ["t.npy", "t.parquet"])
-def test_streaming_gives_the_result_of_memory(fastkm, blobs, monkeypatch, name):
+def test_streaming_gives_the_result_of_memory(fastkm, blobs, monkeypatch, memory_plan, name):
     np.save("t.npy", blobs)
     pl.read_csv("blobs.csv").write_parquet("t.parquet")
     expected = fastkm.json("cluster", name, "-k 3 --weights cv -o memory.csv")
 
     blocks, read = [], DiskSource._read
     monkeypatch.setattr(DiskSource, "_read", lambda source, b: blocks.append(b) or read(source, b))
-    monkeypatch.setattr(memory, "fits", lambda *_: False)
+    memory_plan(free_bytes=0, most_block_rows=16)
     monkeypatch.setitem(select_features.__kwdefaults__, "memory_limit", 0)
-    for setting in ("backends.blocks.disk.MOST_BLOCK_ROWS", "cli.labelling._BLOCK_CELLS", "tables.table.BATCH_CELLS"):
+    for setting in ("cli.labelling._BLOCK_CELLS", "tables.table.BATCH_CELLS"):
         monkeypatch.setattr(f"fastkm.{setting}", 16)
     streamed = fastkm.json("cluster", name, "-k 3 --weights cv -o disk.csv --report r.html")
     assert max(blocks) == 3

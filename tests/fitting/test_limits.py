@@ -12,6 +12,7 @@ from fastkm.backends import open_source
 from fastkm.backends.dense import points as dense
 from fastkm.backends.dense.points import DenseSource
 from fastkm.core import memory
+from fastkm.objectives.registry import METRICS
 from fastkm.objectives.space import Space
 from tests import reference
 from tests.cases import Z, blobs
@@ -82,7 +83,7 @@ def test_a_fit_in_little_memory_does_without_its_copies():
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_converting_centres_makes_one_array(metric, dtype):
-    space, centers = Space(np.ones(8000), metric=metric, dtype=dtype), blobs(100, 8000, 1)
+    space, centers = Space(np.ones(8000), objective=METRICS[metric], dtype=dtype), blobs(100, 8000, 1)
     expected = centers / np.linalg.norm(centers, axis=1, keepdims=True) if metric == "cosine" else centers
     np.testing.assert_allclose(space.project_centers(centers), expected.astype(dtype), rtol=1e-14)
     for convert in space.internal, space.project_centers, space.external:

@@ -7,7 +7,6 @@ import sklearn.cluster
 from scipy.sparse import csr_array
 
 from fastkm import KMeans, MiniBatchKMeans
-from fastkm.backends.blocks import disk
 
 from .families import FAMILIES
 
@@ -58,9 +57,9 @@ def cases(shapes):
     ]
 
 
-def check(family, shape, storage, fits, n_seeds, monkeypatch):
+def check(family, shape, storage, fits, n_seeds, memory_plan):
     n, _, k = shape
-    monkeypatch.setattr(disk, "MOST_BLOCK_ROWS", n // 5)
+    memory_plan(most_block_rows=n // 5)
     X, weights = FAMILIES[family](np.random.default_rng(n), *shape)
 
     def rss(model):
@@ -83,17 +82,17 @@ def check(family, shape, storage, fits, n_seeds, monkeypatch):
 
 
 @pytest.mark.parametrize(("family", "shape", "storage"), cases(QUICK_SHAPES))
-def test_the_worst_of_two_seeds(family, shape, storage, monkeypatch):
-    check(family, shape, storage, FITS, 2, monkeypatch)
+def test_the_worst_of_two_seeds(family, shape, storage, memory_plan):
+    check(family, shape, storage, FITS, 2, memory_plan)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("family", "shape", "storage"), cases(SHAPES))
-def test_the_worst_of_twenty_seeds(family, shape, storage, monkeypatch):
-    check(family, shape, storage, FITS, 20, monkeypatch)
+def test_the_worst_of_twenty_seeds(family, shape, storage, memory_plan):
+    check(family, shape, storage, FITS, 20, memory_plan)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("family", "shape", "storage"), cases([(26_000, 8, 40), (52_000, 32, 64)]))
-def test_the_best_effort(family, shape, storage, monkeypatch):
-    check(family, shape, storage, {"best": (KMeans, {"effort": "best"}, 1.1)}, 2, monkeypatch)
+def test_the_best_effort(family, shape, storage, memory_plan):
+    check(family, shape, storage, {"best": (KMeans, {"effort": "best"}, 1.1)}, 2, memory_plan)

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from fastkm import kmeans, kmeans_plusplus, metrics, summarize
 from fastkm.backends import open_source
-from fastkm.backends.blocks import disk
 from fastkm.fitting import sampling
 from fastkm.kernels.seeding.draws import draw_rows
 from fastkm.objectives.space import Space
@@ -16,8 +15,8 @@ from .test_quality import STORAGES
 
 
 @pytest.fixture(params=STORAGES)
-def store(request, monkeypatch):
-    monkeypatch.setattr(disk, "MOST_BLOCK_ROWS", 7000)
+def store(request, memory_plan):
+    memory_plan(most_block_rows=7000)
     return STORAGES[request.param]
 
 

@@ -50,6 +50,9 @@ class BlockAssigner:
         totals = self._fold(functools.partial(self._tracker.totals, self._last), Totals.merge)
         return Totals(*map(np.array, totals))  # What came over a network may be read-only.
 
+    def release_buffers(self) -> None:
+        """What the blocks keep is within the memory plan already."""
+
     def farthest(self, count: int) -> FarRows:
         job = functools.partial(_farthest_in, self._last.centers, count)
         return self._fold(job, functools.partial(_farthest_of_both, count))

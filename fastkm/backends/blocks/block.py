@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkm.backends.base import BlockJob
-from fastkm.backends.dense.points import DensePoints, DenseSource
+from fastkm.backends.base import BlockJob, LocalPoints
+from fastkm.backends.dense.points import DenseSource
 from fastkm.core.moments import Moments
 from fastkm.core.validation import NotANumberError, as_some_weights
 from fastkm.objectives.space import Space
@@ -31,7 +31,7 @@ class Placement(NamedTuple):
 class Block:
     """Unlike a whole data set, a block may have no weight at all."""
 
-    points: DensePoints
+    points: LocalPoints
 
     def __init__(self, rows: Any, weights: Any, first_row: int, names: list[str] | None) -> None:
         try:

@@ -20,7 +20,7 @@ from dask.task_spec import Task, TaskRef
 from fastkm.backends.base import BlockJob
 from fastkm.backends.totals import Totals
 from fastkm.core.lazy import lazy
-from fastkm.core.memory import fits_comfortably
+from fastkm.core.memory import UNPLANNED, MemoryPlan
 from fastkm.core.validation import column_names
 from fastkm.objectives.space import Space
 
@@ -106,7 +106,8 @@ class DaskSource(BlockSource):
     def _loaded(self) -> dict:
         """The graph that passes start from. It holds the blocks, unless they would crowd this process."""
         blocks = da.Array(self._graph, self._name, ((1,) * self.n_blocks,), object)
-        if self._client is not None or fits_comfortably(self.shape, self._rows.itemsize):
+        n, row_bytes = self.shape[0], self.shape[1] * self._rows.itemsize
+        if self._client is not None or MemoryPlan.for_job(n * row_bytes).holds_rows(n, row_bytes):
             return dict(blocks.persist().dask)
         return dict(dask.optimize(blocks)[0].dask)
 
@@ -159,15 +160,15 @@ class DaskSource(BlockSource):
         graph = HighLevelGraph.from_collections(name, layer, [Delayed(self._keys[0], self._graph, layer=self._name)])
         return da.Array(graph, name, (self._rows.chunks[0], *((size,) for size in row_shape)), dtype)
 
-    def bind(self, space: Space, algorithm: str = "auto") -> "DaskPoints":
-        return DaskPoints(self, space, algorithm)
+    def bind(self, space: Space, algorithm: str = "auto", memory: MemoryPlan = UNPLANNED) -> "DaskPoints":
+        return DaskPoints(self, space, algorithm, memory)
 
 
 class DaskPoints(BlockPoints):
     """It is its own tracker, because all that is remembered of a run lies in the blocks."""
 
-    def __init__(self, source: DaskSource, space: Space, algorithm: str) -> None:
-        super().__init__(source, space, algorithm)
+    def __init__(self, source: DaskSource, space: Space, algorithm: str, memory: MemoryPlan) -> None:
+        super().__init__(source, space, algorithm, memory)
         self._step_behind: dict[str, Step] = {}
 
     def tracker(self, k: int) -> "DaskPoints":

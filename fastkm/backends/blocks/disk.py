@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends.base import BlockJob
-from fastkm.backends.dense.assigner import new_running_totals
-from fastkm.backends.dense.choice import choose_labeller, least_budget
+from fastkm.backends.dense.choice import least_budget
 from fastkm.backends.totals import Assigner, Totals
-from fastkm.core import memory
-from fastkm.core.memory import disk_reads, file_behind, fits, release, spillable_array, write_rows
+from fastkm.core.memory import UNPLANNED, MemoryPlan
+from fastkm.core.spill import disk_reads, file_behind, release, spillable_array, write_rows
 from fastkm.core.validation import as_matrix, check_shape, column_names
-from fastkm.kernels.dense import reduce
-from fastkm.kernels.simd.memory import round_up
-from fastkm.kernels.threads.limits import pool_for, thread_count
+from fastkm.kernels.dense.reduce import slab_count
+from fastkm.kernels.threads.limits import thread_count
 from fastkm.objectives.space import Space
 
 from .assigner import Step, Tracker
@@ -26,18 +24,16 @@ from .points import BlockPoints, BlockSource, Job, as_sliceable_weights
 # Blocks depend on the array alone, never on the free memory, so that sums do not either.
 MAPPED_BLOCK_BYTES = 1 << 26
 READ_BLOCK_BYTES = 1 << 24
-# Some jobs need a few numbers for each row.
-MOST_BLOCK_ROWS = 1 << 20
 # Touching one byte in this many is enough for the system's read-ahead to bring the rest.
 _TOUCH_BYTES = 1 << 17
-# What an assigner keeps for each row: its label, twice. Weights and cosine add theirs.
-_LABEL_BYTES, _WEIGHT_BYTES, _COSINE_BYTES = 8, 8, 16
-_ASSIGNER_BYTES_PER_CELL = 40
+# What an assigner keeps for each row: its label, twice. Weights and normalising add theirs.
+_LABEL_BYTES, _WEIGHT_BYTES, _FACTOR_BYTES = 8, 8, 16
+_ASSIGNER_BYTES_PER_CELL, _TOTALS_BYTES_PER_CELL = 40, 24
 _ASSIGNER_BYTES_PER_THREAD = 600_000
 
 
-def _block_rows(X: Any, block_bytes: int, row_bytes: int) -> int:
-    rows = min(MOST_BLOCK_ROWS, max(1, block_bytes // row_bytes))
+def _block_rows(X: Any, block_bytes: int, row_bytes: int, most_rows: int) -> int:
+    rows = min(most_rows, max(1, block_bytes // row_bytes))
     # Zarr and HDF5 decode whole chunks, so a block should not end inside one.
     chunks = getattr(X, "chunks", None)
     chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
@@ -59,7 +55,8 @@ class DiskSource(BlockSource):
         self.kept: dict[int, Block] = {}
         self._was_cached = False
         block_bytes = MAPPED_BLOCK_BYTES if self.is_mapped else READ_BLOCK_BYTES
-        self.starts = np.append(np.arange(0, n, _block_rows(X, block_bytes, d * first_row.itemsize)), n)
+        block_rows = _block_rows(X, block_bytes, d * first_row.itemsize, MemoryPlan.for_job(0).most_block_rows)
+        self.starts = np.append(np.arange(0, n, block_rows), n)
 
     def _open(self, start: int, end: int) -> Block:
         rows, weights = self._X[start:end], self._weights[start:end] if self.is_weighted else None
@@ -106,8 +103,8 @@ class DiskSource(BlockSource):
             yield part
             release(part)
 
-    def bind(self, space: Space, algorithm: str = "auto") -> "DiskPoints":
-        return DiskPoints(self, space, algorithm)
+    def bind(self, space: Space, algorithm: str = "auto", memory: MemoryPlan = UNPLANNED) -> "DiskPoints":
+        return DiskPoints(self, space, algorithm, MemoryPlan.for_job() if memory is UNPLANNED else memory)
 
 
 class DiskPoints(BlockPoints):
@@ -116,11 +113,13 @@ class DiskPoints(BlockPoints):
     def tracker(self, k: int) -> Tracker:
         source, (n, d) = self.source, self.source.shape
         fixed = source.n_blocks * (_ASSIGNER_BYTES_PER_CELL * k * d + _ASSIGNER_BYTES_PER_THREAD * thread_count())
-        row_bytes = _LABEL_BYTES + _WEIGHT_BYTES * source.is_weighted + _COSINE_BYTES * self.space.is_cosine
-        spare = (memory.free_bytes() // 2 - fixed) / n - row_bytes
+        row_bytes = _LABEL_BYTES + _WEIGHT_BYTES * source.is_weighted
+        row_bytes += _FACTOR_BYTES * self.space.objective.normalizes_rows
+        spare = (self.memory.free_bytes / 2 - fixed) / n - row_bytes
         if source.is_mapped and spare >= least_budget(d):
-            return AssignerTracker(source, spare)
-        return TotalsTracker(source, k)
+            return AssignerTracker(source, MemoryPlan(most_cache_bytes_per_row=spare))
+        totals_bytes = source.n_blocks * slab_count(int(source.starts[1]), d, k) * _TOTALS_BYTES_PER_CELL * k * (d + 8)
+        return TotalsTracker(source, keeps_totals=totals_bytes <= self.memory.free_bytes / 3)
 
     def map_blocks(self, job: BlockJob, labels: Any = None) -> Iterator[Any]:
         # Labels may be a memmap too, whose pages would otherwise add up in this process.
@@ -132,17 +131,17 @@ class DiskPoints(BlockPoints):
 
 
 class AssignerTracker:
-    """Keeps an assigner for each block of a memmap, with the bounds and compact rows that `spare` bytes a row hold."""
+    """Keeps an assigner for each block of a memmap, with the bounds and compact rows that `memory` allows."""
 
-    def __init__(self, source: DiskSource, spare: float) -> None:
-        self._source, self._spare = source, spare
+    def __init__(self, source: DiskSource, memory: MemoryPlan) -> None:
+        self._source, self._memory = source, memory
         self._assigners: dict[int, Assigner] = {}
 
     def totals(self, step: Step, block: Block) -> Totals:
         if not step.serial:
-            self._source.kept[block.rows.start], layout = block, block.points.layout
-            layout.budget = min(layout.budget, int(self._spare * layout.n))
-            self._assigners[block.rows.start] = block.points.assigner(len(step.centers))
+            self._source.kept[block.rows.start] = block
+            points = block.source.bind(block.points.space, block.points.algorithm, self._memory)
+            self._assigners[block.rows.start] = points.assigner(len(step.centers))
         return self._assigners[block.rows.start].step(step.centers)
 
     def labels(self, step: Step) -> np.ndarray:
@@ -153,41 +152,20 @@ class AssignerTracker:
 
 
 class TotalsTracker:
-    """Scans every row. If there is room it keeps each block's totals, and updates them from the moved rows."""
+    """Scans every row. It keeps the labels, and if `keeps_totals`, each block's running totals."""
 
-    def __init__(self, source: DiskSource, k: int) -> None:
-        self._labels = spillable_array(source.shape[:1], np.int32)
-        self._running_totals: dict[int, reduce.RunningTotals] = {}
-        one = new_running_totals(int(source.starts[1]), source.shape[1], k)
-        self._keeps_totals = fits(
-            source.n_blocks * (one.sums.nbytes + one.statistics.nbytes + one.anchors.nbytes), 1 / 3
-        )
+    def __init__(self, source: DiskSource, keeps_totals: bool) -> None:
+        self._labels, self._keeps_totals = spillable_array(source.shape[:1], np.int32), keeps_totals
+        self._kept: dict[int, Any] = {}
 
     def totals(self, step: Step, block: Block) -> Totals:
-        points, layout, k = block.points, block.points.layout, len(step.centers)
-        centers, before = block.own(step.centers), self._labels[block.rows]
-        labeller = choose_labeller(layout, k, points.algorithm, once=True)
-        labeller.label(centers, centers)
-        labels = labeller.labels[: points.n]
-
-        kept = self._running_totals.get(block.rows.start)
-        if kept is None:
-            running = new_running_totals(points.n, layout.d, k)
-        else:
-            running = kept._replace(counted=np.empty(round_up(points.n), np.int32))
-            running.counted[: points.n], running.counted[points.n :] = before, -1
-        pool = pool_for(points.n * (layout.d + 20) / 8)
-        reduce.update_totals(
-            pool, layout.rows, points.sample_weight, centers, points.space.weights, labeller.labels, running
-        )
-        if kept is None and step.serial:  # To fresh totals, every row has arrived.
-            moved = (labels != before) & (points.weights > 0)
-            running.statistics[0, :, reduce.ARRIVED] = np.bincount(labels[moved], minlength=k)
+        start, before = block.rows.start, self._labels[block.rows] if step.serial else None
+        labels, totals, kept = block.points.step_once(block.own(step.centers), before, self._kept.get(start))
         if self._keeps_totals:
-            self._running_totals[block.rows.start] = running._replace(counted=np.zeros(0, np.int32))
+            self._kept[start] = kept
         release(before)
-        write_rows(self._labels, block.rows.start, points.final_labels(labels))
-        return Totals(running.sums[0], running.statistics[0])
+        write_rows(self._labels, start, block.points.final_labels(labels))
+        return totals
 
     def labels(self, step: Step) -> np.ndarray:
         return self._labels

@@ -13,6 +13,7 @@ import numpy as np
 from fastkm.backends.base import BlockJob, LocalPoints, Points, Source
 from fastkm.backends.dense.points import joined
 from fastkm.core.lazy import lazy
+from fastkm.core.memory import UNPLANNED, MemoryPlan
 from fastkm.core.moments import Moments
 from fastkm.kernels.simd.vector import LANES
 from fastkm.objectives.space import Space
@@ -38,7 +39,7 @@ class BlockSource(Source):
         """An array of the results of a job that gives something for each row."""
 
     @abstractmethod
-    def bind(self, space: Space, algorithm: str = "auto") -> "BlockPoints": ...
+    def bind(self, space: Space, algorithm: str = "auto", memory: MemoryPlan = UNPLANNED) -> "BlockPoints": ...
 
     @property
     def n_blocks(self) -> int:
@@ -82,8 +83,9 @@ def as_sliceable_weights(sample_weight: Any, n_rows: int) -> Any:
 
 
 class BlockPoints(Points):
-    def __init__(self, source: BlockSource, space: Space, algorithm: str) -> None:
-        self.source, self.space, self.placement = source, space, Placement.new(space, algorithm)
+    def __init__(self, source: BlockSource, space: Space, algorithm: str, memory: MemoryPlan) -> None:
+        self.source, self.space, self.memory = source, space, memory
+        self.placement = Placement.new(space, algorithm)
         self.n, self.row_cost = source.shape[0], space.d / LANES
 
     @abstractmethod
@@ -97,10 +99,10 @@ class BlockPoints(Points):
 
     @lazy
     def n_positive(self) -> int:  # type: ignore[override]
-        may_have_zeros = self.source.is_weighted or self.space.is_cosine
+        may_have_zeros = self.source.is_weighted or self.space.objective.normalizes_rows
         return self.fold(block.n_positive, operator.add) if may_have_zeros else self.n
 
-    def assigner(self, k: int, settled: bool = False) -> BlockAssigner:
+    def assigner(self, k: int, near_convergence: bool = False) -> BlockAssigner:
         return BlockAssigner(partial(self.fold, result_bytes=16 * k * (self.space.d + 4)), self.tracker(k))
 
     def nearest(self, centers: np.ndarray) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends.totals import Assigner, Totals
+from fastkm.core.memory import peak_bytes
 from fastkm.kernels.threads.limits import limit_threads
 
 from .assigner import Step
@@ -28,7 +29,7 @@ class ResidentBlock(Block):
 
     def __sizeof__(self) -> int:
         """With the cache, for Dask's memory manager."""
-        return int(1.6 * self.source.X.nbytes) + 40 * len(self.source.X)
+        return int(peak_bytes(len(self.source.X), self.source.X[0].nbytes))
 
     def do(self, job: Callable) -> Any:
         # One thread a task, because Dask runs a task on each of a worker's threads.

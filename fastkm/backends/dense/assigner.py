@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastkm.backends.totals import Assigner, FarRows, Totals
+from fastkm.backends.totals import FarRows, Totals, farthest_first
 from fastkm.kernels.dense import reduce
 from fastkm.kernels.dense.distance import own_distances
 from fastkm.kernels.dense.rows import EXACT_LANES, NO_VALUES
@@ -28,24 +28,11 @@ def new_running_totals(n: int, d: int, k: int) -> reduce.RunningTotals:
     )
 
 
-def farthest_first(distances: np.ndarray, count: int) -> np.ndarray:
-    """The places of up to `count` of the largest positive distances; the earliest on a tie."""
-    rank = max(0, len(distances) - count)
-    places = np.flatnonzero((distances >= np.partition(distances, rank)[rank]) & (distances > 0))
-    return places[np.argsort(-distances[places], kind="stable")[:count]]
-
-
 def distances_to(layout: Layout, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each row's exact squared distance to the centre that its label names."""
     out = np.empty(layout.n)
     own_distances(pool_for(layout.n * (layout.d + 10)), layout.rows, centers, layout.space.weights, labels, out)
     return out
-
-
-def release_buffers(assigner: Assigner) -> None:
-    """Free what an assigner can do without, while it is only kept for its results and another one works."""
-    if isinstance(assigner, LocalAssigner):
-        assigner.release_buffers()
 
 
 class LocalAssigner:

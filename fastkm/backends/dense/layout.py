@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.core.lazy import lazy
+from fastkm.core.memory import UNPLANNED, MemoryPlan
 from fastkm.kernels.dense import frame
 from fastkm.kernels.dense.rows import NO_VALUES, Rows, view_rows
 from fastkm.kernels.narrow import curve, tiles
@@ -27,23 +28,22 @@ _FRAME_ROWS = 64
 _SORTED_ROWS = 1 << 21
 
 
-def _row_budget(row_bytes: int) -> float:
-    """Long rows get room for 16-bit codes of float32, with their terms, their padding and some bounds."""
-    extras = min(0.06 * row_bytes + 35, 130) if row_bytes > 256 else 0
-    return max(0.52 * row_bytes + 16, 0.5 * row_bytes + extras)
-
-
 class Layout:
-    def __init__(self, X: np.ndarray, space: Space, factors: np.ndarray = NO_VALUES) -> None:
-        self.X, self.space, self.factors = X, space, factors
+    def __init__(
+        self, X: np.ndarray, space: Space, factors: np.ndarray = NO_VALUES, memory: MemoryPlan = UNPLANNED
+    ) -> None:
+        self.X, self.space, self.factors, self._memory = X, space, factors, memory
         self.n, self.d = X.shape
         self.rows = view_rows(X, space.unit, factors)
-        #: Bytes that an assigner may keep, beside the labels: a fit promises 0.6 X + 40 a row + 64 MB.
-        self.budget = int(self.n * _row_budget(self.d * X.itemsize)) + (24 << 20)
         #: The encoded rows that the last wide labeller kept, and the largest k at which 8 bits did not pay.
         self.codes: Codes | None = None
         self.too_coarse_at = 0
         self._is_single = X.dtype == np.float32 and space.unit == 1 and not len(factors)
+
+    @property
+    def budget(self) -> int:
+        """Bytes that an assigner may keep, beside the labels."""
+        return self._memory.cache_bytes(self.n, self.d, self.X.itemsize)
 
     def values(self, indices: Any) -> np.ndarray:
         """Some rows in internal units."""

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastkm.backends.base import LocalPoints, Source
+from fastkm.backends.base import LocalPoints, LocalSource
 from fastkm.backends.totals import Totals
+from fastkm.core.memory import UNPLANNED, MemoryPlan
 from fastkm.core.moments import Moments
 from fastkm.core.validation import as_matrix, as_sample_weight, check_finite, column_names, weights_for_kernels
 from fastkm.kernels.dense import moments, pairwise
@@ -30,7 +31,7 @@ _SLAB_CELLS = 1 << 16
 _DIRECT_WORK = 200_000
 
 
-class DenseSource(Source):
+class DenseSource(LocalSource):
     def __init__(self, X: Any, sample_weight: Any = None, first_row: int = 0) -> None:
         """Errors count rows from `first_row`."""
         self.X, self.first_row = as_matrix(X), first_row
@@ -62,8 +63,8 @@ class DenseSource(Source):
             self.check_finite()
         return Moments(unit, padded[:d], weights.sum() if len(weights) else n, low, high, sums, squares, absolute)
 
-    def bind(self, space: Space, algorithm: str = "auto") -> "DensePoints":
-        return DensePoints(self, space, algorithm)
+    def euclidean_points(self, space: Space, algorithm: str, memory: MemoryPlan) -> "DensePoints":
+        return DensePoints(self, space, algorithm, memory)
 
 
 def joined(parts: Sequence[np.ndarray], weights: np.ndarray) -> DenseSource:
@@ -73,26 +74,60 @@ def joined(parts: Sequence[np.ndarray], weights: np.ndarray) -> DenseSource:
     return source
 
 
-class DensePoints(LocalPoints):
-    def __init__(self, source: DenseSource, space: Space, algorithm: str) -> None:
+class ArrayPoints(LocalPoints):
+    """What dense rows in memory offer under any distance."""
+
+    source: DenseSource
+
+    def __init__(self, source: DenseSource, space: Space, algorithm: str, memory: MemoryPlan = UNPLANNED) -> None:
         self.source, self.space, self.algorithm = source, space, algorithm
         self.n, self.sample_weight = source.shape[0], source.sample_weight
-        self.layout = Layout(source.X, space)
-        if space.is_cosine:
+        self.layout = Layout(source.X, space, memory=memory)
+        if space.objective.normalizes_rows:
             squares = distances_to(self.layout, space.pad(np.zeros((1, 1))), np.zeros(self.n, np.int32))
             if not np.isfinite(squares).all():
                 source.check_finite()
-            self.layout = Layout(source.X, space, self.normalising_factors(squares))
-        self.row_cost = space.d / LANES
+            self.layout = Layout(source.X, space, self.normalising_factors(squares), memory)
+        self.row_cost, self.row_bytes = space.d / LANES, space.d * source.X.itemsize
 
     def careful_lengths(self, indices: np.ndarray) -> np.ndarray:
         gains = np.sqrt(self.space.feature_weights)
         parts = np.array_split(indices, 1 + len(indices) * self.space.d // _SLAB_CELLS)
         return np.concatenate([np.hypot.reduce(self.layout.values(part) * gains, 1, initial=0) for part in parts])
 
-    def assigner(self, k: int, settled: bool = False) -> LocalAssigner:
-        labeller = (SettledLabeller if settled else choose_labeller)(self.layout, k, self.algorithm)
+    def rows(self, indices: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(self.source.X[indices])
+
+    def like(self, parts: Sequence[np.ndarray], weights: np.ndarray) -> LocalPoints:
+        return joined(parts, weights).bind(self.space, self.algorithm)
+
+    def values(self, indices: np.ndarray) -> np.ndarray:
+        return self.space.pad(self.layout.values(indices))
+
+
+class DensePoints(ArrayPoints):
+    """Dense rows under the squared Euclidean distance, with the fast labellers."""
+
+    def assigner(self, k: int, near_convergence: bool = False) -> LocalAssigner:
+        labeller = (SettledLabeller if near_convergence else choose_labeller)(self.layout, k, self.algorithm)
         return LocalAssigner(self.layout, self.sample_weight, labeller, k)
+
+    def step_once(self, centers: np.ndarray, before: np.ndarray | None, kept: Any) -> tuple[np.ndarray, Totals, Any]:
+        """It returns running totals, which the next call updates from the rows that have moved."""
+        layout, k = self.layout, len(centers)
+        labeller = choose_labeller(layout, k, self.algorithm, once=True)
+        labeller.label(centers, centers)
+        if kept is None:
+            running = new_running_totals(self.n, layout.d, k)
+        else:
+            running = kept._replace(counted=np.full(round_up(self.n), -1, np.int32))
+            running.counted[: self.n] = before
+        pool = pool_for(self.n * (layout.d + 20) / 8)
+        update_totals(pool, layout.rows, self.sample_weight, centers, self.space.weights, labeller.labels, running)
+        labels, totals = labeller.labels[: self.n], Totals(running.sums[0], running.statistics[0])
+        if kept is None and before is not None:  # To fresh totals, every row has arrived.
+            totals.arrivals[:] = self._arrivals(labels, before, k)
+        return labels, totals, running._replace(counted=np.zeros(0, np.int32))
 
     def totals_of(self, indices: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> Totals:
         """Of the rows at `indices`, with these labels."""
@@ -121,25 +156,15 @@ class DensePoints(LocalPoints):
         panels, norms = aligned((-(-k // LANES), space.d, LANES), np.float64), np.zeros(round_up(k))
         staged = aligned((int(pool[SIZE]) * pairwise.BLOCK, len(space.weights) + 8), np.float64)
         frame, out = self.layout.frame_with(1.0), np.empty((self.n, k), dtype)
-        scale = 0.5 if space.is_cosine else 2.0**space.exponent
         for span in spans(-(-self.n // pairwise.BLOCK), work, pool):
             pairwise.all_distances(
                 pool, self.layout.rows, centers, space.weights, frame, panels, norms, staged,
-                not space.is_cosine, scale, out, not_finite, *span,
+                space.objective.takes_root, space.distance_factor, out, not_finite, *span,
             )  # fmt: skip
         if not_finite[0]:
             self.source.check_finite()
         out[self.directionless] = 1
         return out
-
-    def rows(self, indices: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(self.source.X[indices])
-
-    def like(self, parts: Sequence[np.ndarray], weights: np.ndarray) -> "DensePoints":
-        return joined(parts, weights).bind(self.space, self.algorithm)
-
-    def values(self, indices: np.ndarray) -> np.ndarray:
-        return self.space.pad(self.layout.values(indices))
 
     def own_distances(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return distances_to(self.layout, centers, labels)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkm.backends.dense.assigner import farthest_first
-from fastkm.backends.totals import FarRows, Totals
+from fastkm.backends.totals import FarRows, Totals, Update, farthest_first
 from fastkm.kernels.dense import reduce
 from fastkm.kernels.dense.rows import EXACT_LANES
 from fastkm.kernels.simd.memory import aligned, apart, round_up
@@ -38,15 +37,15 @@ class SparseTotals(Totals):
             cluster[:, columns[start:end]] = pairs[start:end].T
         return sums
 
-    def means(self, centers: np.ndarray, space: Space) -> tuple[np.ndarray, list[float]]:
+    def means(self, centers: np.ndarray, space: Space) -> Update:
         means, shifts = aligned(centers.shape, np.float64), np.empty(len(centers))
         surveyed = self.centers if centers is self.centers.values else self.layout.survey(centers)
         sparse_reduce.move_centers(
             pool_for(2 * centers.size), self.sparse_sums, self.statistics, surveyed,
-            space.dtype.itemsize == 4, space.is_cosine, means, shifts,
+            space.dtype.itemsize == 4, space.objective.normalizes_rows, means, shifts,
         )  # fmt: skip
-        parts = self.rss, self.statistics[:, reduce.ARRIVED], self.counts == 0, shifts
-        return means, [float(part.sum()) for part in parts]
+        n_moved, n_empty = int(self.arrivals.sum()), int((self.counts == 0).sum())
+        return Update(means, float(self.rss.sum()), n_moved, n_empty, float(shifts.sum()))
 
 
 class SparseAssigner:
@@ -83,6 +82,9 @@ class SparseAssigner:
     def distances(self, exact_above: float = np.inf) -> np.ndarray:
         """Each row's squared distance to its centre, as of the last step."""
         return self._layout.own_distances(self._centers, self.labels, exact_above)
+
+    def release_buffers(self) -> None:
+        """It keeps nothing that only saves time."""
 
     def farthest(self, count: int) -> FarRows:
         weights = self._sample_weight if len(self._sample_weight) else np.ones(self._layout.n)

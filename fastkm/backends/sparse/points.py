@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastkm.backends.base import LocalPoints, Source
-from fastkm.core.memory import fits, free_bytes
+from fastkm.backends.base import LocalPoints, LocalSource
+from fastkm.core.memory import MemoryPlan, fits, free_bytes
 from fastkm.core.moments import Moments
 from fastkm.core.validation import (
     NotANumberError,
@@ -80,7 +80,7 @@ def _canonical(X: Any) -> Any:
     return matrix
 
 
-class SparseSource(Source):
+class SparseSource(LocalSource):
     is_sparse = True
 
     def __init__(self, X: Any, sample_weight: Any = None) -> None:
@@ -120,18 +120,19 @@ class SparseSource(Source):
         high = np.maximum(slabs[..., HIGH].max(axis=0), np.where(has_zeros, 0, -np.inf))
         return Moments(unit, origin, weight, low, high, sums, squares, absolute)
 
-    def bind(self, space: Space, algorithm: str = "auto") -> "SparsePoints":
+    def euclidean_points(self, space: Space, algorithm: str, memory: MemoryPlan) -> "SparsePoints":
         return SparsePoints(self, space, algorithm)
 
 
 class SparsePoints(LocalPoints):
     is_sparse = True
+    source: SparseSource
 
     def __init__(self, source: SparseSource, space: Space, algorithm: str) -> None:
         self.source, self.space, self.algorithm = source, space, algorithm
         self.n, self.sample_weight = source.shape[0], source.sample_weight
         self.layout = SparseLayout(source.matrix, space)
-        if space.is_cosine:
+        if space.objective.normalizes_rows:
             self.layout = SparseLayout(source.matrix, space, self.normalising_factors(self.layout.rows.squares))
         # Each step also pays for the dense centres.
         self.row_cost = (np.count_nonzero(source.matrix.data) / 4 + 4 * space.d) / self.n + 2
@@ -141,7 +142,7 @@ class SparsePoints(LocalPoints):
         np.hypot.at(lengths, part.row, part.data * np.sqrt(self.space.feature_weights[part.col]))
         return lengths
 
-    def assigner(self, k: int, settled: bool = False) -> SparseAssigner:
+    def assigner(self, k: int, near_convergence: bool = False) -> SparseAssigner:
         return SparseAssigner(self.layout, self.sample_weight, k)
 
     def nearest(self, centers: np.ndarray) -> np.ndarray:
@@ -157,15 +158,16 @@ class SparsePoints(LocalPoints):
 
     def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
         space = self.space
-        scale = 0.5 if space.is_cosine else 2.0**space.exponent
-        out = self.layout.distances(self.layout.survey(centers), not space.is_cosine, scale, dtype)
+        out = self.layout.distances(
+            self.layout.survey(centers), space.objective.takes_root, space.distance_factor, dtype
+        )
         out[self.directionless] = 1
         return out
 
     def rows(self, indices: np.ndarray) -> Any:
         return self.source.matrix[indices]
 
-    def like(self, parts: Sequence[Any], weights: np.ndarray) -> "SparsePoints":
+    def like(self, parts: Sequence[Any], weights: np.ndarray) -> LocalPoints:
         (matrix,) = parts  # Sparse rows are always one block.
         source = SparseSource(matrix)
         source.sample_weight = weights_for_kernels(weights)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastkm.backends.base import LocalPoints
-from fastkm.backends.dense.assigner import release_buffers
 from fastkm.fitting.driver import Rules, Run, converge
 from fastkm.fitting.seeding.ward import merge
 
@@ -34,10 +33,10 @@ def breathe(points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generato
     most, failed_sweeps = min(k, points.n_positive - k), 0
     depth, sweep_start = min(max(_DEPTH, k // _CLUSTERS_PER_BREATH), most), run.rss
     while budget > 0 and failed_sweeps < patience and run.rss > 0:
-        release_buffers(run.assigner)
+        run.assigner.release_buffers()
         breathing_in = rules._replace(least_gain=_LEAST_GAIN_BREATHING_IN * depth / k)
         full = converge(points.assigner(k + depth), split(points, run, depth, rng), space, breathing_in)
-        release_buffers(full.assigner)
+        full.assigner.release_buffers()
         centers = merge(full.centers, full.totals.weights, depth, space, rng)
         n_iterations = len(full.history) + _SET_UP_ITERATIONS
         del full

@@ -38,10 +38,10 @@ def improve_start(
 
     All weights must be positive. Dense points keep their centres, and so do all without a plan.
     """
-    if not points.is_sparse or plan is None:
+    if not points.is_sparse or plan is None or "hartigan" not in points.space.objective.moves:
         return centers
     points = cast("SparsePoints", points)
-    k, n, layout, spherical = len(centers), points.n, points.layout, points.space.is_cosine
+    k, n, layout, spherical = len(centers), points.n, points.layout, points.space.objective.normalizes_rows
     assigner, surveyed = points.assigner(k), layout.survey(centers)
     layout.label(surveyed, assigner.labels)
     rss = float(assigner.total(surveyed).rss.sum())
@@ -73,7 +73,7 @@ def improve_start(
 
     assigner.labels[:] = (np.cumsum(np.isfinite(partition.merits)) - 1)[partition.labels]
     del partition, sums
-    return assigner.total(surveyed).means(centers, points.space)[0]
+    return assigner.total(surveyed).means(centers, points.space).centers
 
 
 def _total_squares(points: LocalPoints) -> float:

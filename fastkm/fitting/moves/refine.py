@@ -28,7 +28,7 @@ def refine(
     if plan is None or not 1 < k < points.n_positive or fits_exactly(run.rss, run.totals, points.space):
         return run
     n_swaps = affordable_swaps(points, k, plan)
-    if not n_swaps or effort.is_thorough:
+    if (not n_swaps or effort.is_thorough) and "breathing" in points.space.objective.moves:
         budget = plan.iterations * iteration_cycles(points, k, n_rows or points.n)
         n_paid = k if effort.is_thorough else min(k, max(_ALWAYS_PAID, points.n // _ROWS_PER_PAID))
         budget += plan.cycles_per_cluster * n_paid * min(1, k / _MANY_CLUSTERS)
@@ -51,7 +51,11 @@ def refine(
 
 def affordable_swaps(points: LocalPoints, k: int, plan: Search) -> int:
     """The swaps that the budget pays for, or 0 if they are too few to be of use."""
-    if not isinstance(points, DensePoints) or points.n_positive < points.n:
+    if (
+        "swaps" not in points.space.objective.moves
+        or not isinstance(points, DensePoints)
+        or points.n_positive < points.n
+    ):
         return 0
     cycles = min(plan.swap_cycles_per_cluster * k, plan.most_swap_cycles)
     count = min(_most_swaps(plan, k), int(cycles / trial_cycles(points, k)))

@@ -58,7 +58,9 @@ def relocate(
             # The rows that leave had pulled their centre towards them. A sample may overstate their weight.
             taken = np.minimum(taken, weights[donors])
             left = weights[donors] - taken
-            pull = np.divide(taken, left, out=np.zeros(count), where=(left > taken / 4) & (not space.is_cosine))
+            pull = np.divide(
+                taken, left, out=np.zeros(count), where=(left > taken / 4) & space.objective.centers_are_means
+            )
             centers[donors] += (centers[donors] - opened) * pull[:, None]
             weights[donors] = np.maximum(left, taken / 4)
         merge_pairs(centers, weights, kept, freed)
@@ -98,4 +100,4 @@ def _means_of_taken_rows(
     places[donors] = np.arange(len(donors))
     is_taken = (places[labels] >= 0) & (points.costs(openings, np.maximum(places[labels], 0)) < costs)
     totals = points.part(np.flatnonzero(is_taken)).assigner(len(donors)).step(openings)
-    return totals.means(openings, points.space)[0], totals.weights
+    return points.space.objective.update(totals, openings, points.space).centers, totals.weights

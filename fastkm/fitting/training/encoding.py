@@ -84,7 +84,7 @@ def _encode_block(
     else:
         for first in range(0, len(indices), step := 1 + _EXPANDED_CELLS // d):
             part = slice(first, first + step)
-            dense = DenseSource(points.rows(indices[part]).toarray()).bind(points.space)
+            dense = DensePoints(DenseSource(points.rows(indices[part]).toarray()), points.space, "auto")
             _encode(dense, np.arange(dense.n), frame, coarse, words[part], errors[part])
     noise = np.square(errors) + ROUNDOFF * words[: len(indices), word_count(d, coarse) + NORM]
     return words, indices + first_row, weights, float(np.einsum("i,i", weights, noise))

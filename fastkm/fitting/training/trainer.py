@@ -13,6 +13,7 @@ import numpy as np
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.dense.points import DensePoints, DenseSource
 from fastkm.backends.dense.screen import code_width
+from fastkm.core.memory import sample_bytes
 from fastkm.core.validation import weights_for_kernels
 from fastkm.fitting.driver import Rules
 from fastkm.fitting.efforts import Effort, Training
@@ -37,8 +38,8 @@ _COARSE_WIDTHS = range(24, 1 << 15)
 _RESOLUTION = 100
 # They lose a column whose variance is below this many times that of the rounding.
 _FAINT = 25
-# Beside its levels, a sampled row takes this much. Any sample may take the fixed bytes.
-_BYTES_PER_ROW, _FIXED_BYTES = 64, 48 << 20
+# Beside its levels, a sampled row takes this much.
+_BYTES_PER_ROW = 64
 # However little memory that leaves, the sample has this many rows for each cluster.
 _LEAST_ROWS_PER_CLUSTER, _LEAST_ROWS_PER_CLUSTER_IN_BLOCKS = 32, 256
 _SEEDING_ROWS_PER_SEED = 32
@@ -67,14 +68,15 @@ def train(
     space, bulk = points.space, pilot(points, _PILOT_ROWS, rng)
     if not isinstance(bulk, DensePoints):
         return None
-    frame = bulk.layout.frame_with(1.0 if space.is_cosine else None)
-    frame[ORIGIN] *= not space.is_cosine
+    unit_length = space.objective.normalizes_rows
+    frame = bulk.layout.frame_with(1.0 if unit_length else None)
+    frame[ORIGIN] *= not unit_length
     least_shift = rules.shift * _zoom(frame, space) ** 2 if plan.stops_by_tol else 0.0
     for coarse in (True, False) if space.d in _COARSE_WIDTHS else (False,):
         size = _sample_size(points, k, plan, coarse)
         sample = encode_sample(points, coreset_sampler(points, _ROUGH_CENTERS, size, rng), frame, coarse)
         course = _Course(sample, k, plan, effort.relocates, least_shift)
-        learner = course.run(seeding, space.is_cosine, rng) if sample.n >= k and course.is_affordable else None
+        learner = course.run(seeding, unit_length, rng) if sample.n >= k and course.is_affordable else None
         if learner is not None:
             return Trained(_centers_of(learner, points, frame, rules.variances), course.n_steps, course.n_rows)
         del sample, course
@@ -105,9 +107,9 @@ def _zoom(frame: np.ndarray, space: Space) -> float:
 
 def _sample_size(points: Points, k: int, plan: Training, coarse: bool) -> int:
     """It depends on the shape and the storage alone, never on the free memory."""
-    spare, least = _FIXED_BYTES, _LEAST_ROWS_PER_CLUSTER_IN_BLOCKS
-    if isinstance(points, DensePoints):
-        spare, least = spare + points.source.X.nbytes // 2 + 16 * points.n, _LEAST_ROWS_PER_CLUSTER
+    spare, least = sample_bytes(), _LEAST_ROWS_PER_CLUSTER_IN_BLOCKS
+    if points.row_bytes:
+        spare, least = sample_bytes(points.n, points.row_bytes), _LEAST_ROWS_PER_CLUSTER
     affordable = spare // (4 * code_width(points.space.d, coarse) + _BYTES_PER_ROW)
     wanted = max(plan.rows_per_cluster * k, plan.least_rows)
     # A sample of over two thirds of the rows would grow to all of them.

@@ -5,16 +5,12 @@ import pytest
 from distributed import Client, LocalCluster
 
 from fastkm import kmeans
-from fastkm.backends.blocks import disk
-from fastkm.core import memory
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
+def small_blocks(memory_plan):
     """Blocks of 700 rows. Tests that use it see no free memory either, unless they undo that."""
-    monkeypatch.setattr(disk, "MOST_BLOCK_ROWS", 700)
-    monkeypatch.setattr(memory, "_UNCHECKED_BYTES", 0)
-    monkeypatch.setattr(memory, "free_bytes", lambda: 0)
+    memory_plan(free_bytes=0, most_block_rows=700)
 
 
 @pytest.fixture

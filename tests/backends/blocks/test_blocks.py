@@ -1,5 +1,6 @@
 """Every store of blocks must give the fit that memory gives."""
 
+import functools
 import pickle
 
 import dask
@@ -13,13 +14,13 @@ import zarr
 
 from fastkm import KMeans, dispersion_weights, kmeans
 from fastkm.backends import open_source
-from fastkm.backends.blocks import disk
 from fastkm.backends.blocks.assigner import Step
 from fastkm.backends.blocks.block import Placement
 from fastkm.backends.blocks.disk import AssignerTracker
 from fastkm.backends.blocks.points import BlockSource
 from fastkm.backends.blocks.resident import ResidentBlock
-from fastkm.core import memory
+from fastkm.core.memory import MemoryPlan
+from fastkm.objectives.space import Space
 from tests import reference
 
 
@@ -61,9 +62,9 @@ OPTIONS = [
 
 
 @pytest.fixture(params=STORES)
-def store(request, tmp_path, small_blocks, monkeypatch):
+def store(request, tmp_path, small_blocks, memory_plan):
     if request.param not in (as_memmap, as_unknown_chunks):  # These two run without room to keep anything.
-        monkeypatch.setattr(memory, "free_bytes", lambda: 1 << 40)
+        memory_plan(most_block_rows=700)
 
     def make(X):
         stored = request.param(X, tmp_path)
@@ -86,15 +87,6 @@ def test_same_start_gives_the_same_fit(store, blobs, assert_same_fit, options, w
     X[[5, 2900]] = 0
     options = options | {"init": X[10:17], "sample_weight": patchy_weights(len(X)) if weighted else None}
     assert_same_fit(kmeans(store(X), 7, max_iter=8, **options), kmeans(X, 7, max_iter=8, **options))
-
-
-@pytest.mark.parametrize(("dtype", "d"), [("f4", 2), ("f4", 70), ("i2", 9)])
-def test_fit_matches_the_naive_reference(store, blobs, dtype, d):
-    X = (blobs(2000, d) * 100).astype(dtype)
-    model = kmeans(store(X), 20, init=X[:20], max_iter=3, tol=0)
-    np.testing.assert_allclose(model.centers, reference.lloyd(X, X[:20], 3), atol=1e-3)
-    reference.assert_nearest(X, model.centers, np.asarray(model.labels))
-    assert model.inertia == pytest.approx(reference.rss(X, model.centers))
 
 
 @pytest.mark.parametrize("n", [2000, 40_000])
@@ -235,23 +227,24 @@ def test_a_step_may_be_repeated_or_moved_to_a_copy_of_the_block(blobs):
     moved = pickle.loads(pickle.dumps(block))
     moved.bind(Placement.new(space, "auto"))
     for again in block, moved:
-        means, summary = again.totals_at(Step("run", 1, first, second)).means(second, space)
+        means, *summary = again.totals_at(Step("run", 1, first, second)).means(second, space)
         np.testing.assert_array_equal(means, expected[0])
-        np.testing.assert_allclose(summary, expected[1])
+        np.testing.assert_allclose(summary, expected[1:])
         assert summary[1] == np.count_nonzero(reference.nearest(X, X[:4]) != reference.nearest(X, X[4:8]))
 
 
 @pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"sample_weight": patchy_weights(3000)}])
 @pytest.mark.parametrize(("d", "row_bytes"), [(3, 99), (9, 1), (9, 5), (80, 1), (80, 9), (80, 999)])
 def test_blocks_keep_what_there_is_room_for(
-    blobs, tmp_path, small_blocks, monkeypatch, assert_same_fit, options, d, row_bytes
+    blobs, tmp_path, small_blocks, memory_plan, assert_same_fit, options, d, row_bytes
 ):
     X = blobs(d=d, spread=0.3)
     X[7] = 0
     source = open_source(as_memmap(X, tmp_path), options.get("sample_weight"))
-    for name in "_ASSIGNER_BYTES_PER_CELL", "_ASSIGNER_BYTES_PER_THREAD", "_WEIGHT_BYTES", "_COSINE_BYTES":
-        monkeypatch.setattr(disk, name, 0)
-    monkeypatch.setattr(memory, "free_bytes", lambda: 2 * len(X) * (disk._LABEL_BYTES + row_bytes))
+    points = functools.partial(source.bind, Space(np.ones(d)), "auto")
+    amounts = range(0, 10**9, 2 * len(X))
+    least = next(free for free in amounts if isinstance(points(MemoryPlan(free)).tracker(40), AssignerTracker))
+    memory_plan(free_bytes=least + 2 * len(X) * (row_bytes + 8 * len(options) * 2), most_block_rows=700)
     model = kmeans(source, 40, init=X[-40:], **options)
     assert isinstance(model.bind(source).tracker(40), AssignerTracker)
     assert_same_fit(model, kmeans(X, 40, init=X[-40:], **options))

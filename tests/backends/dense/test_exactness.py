@@ -182,7 +182,7 @@ def test_an_assigner_that_rested_counts_moves_from_its_last_labels():
     assert assigner._running is None
     before, after = reference.nearest(X, X[:200]), reference.nearest(X, moved := np.r_[X[:190], X[200:210]])
     np.testing.assert_allclose(assigner.distances(), ((X - X[before]) ** 2).sum(axis=1))
-    rss, n_moved, _, _ = assigner.step(space.internal(moved)).means(space.internal(moved), space)[1]
+    _, rss, n_moved, _, _ = assigner.step(space.internal(moved)).means(space.internal(moved), space)
     assert n_moved == np.count_nonzero(before != after)
     assert rss == pytest.approx(((X - moved[after]) ** 2).sum())
 

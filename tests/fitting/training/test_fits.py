@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from fastkm import MiniBatchKMeans, kmeans
-from fastkm.backends.blocks import disk
 from fastkm.fitting import pipeline
 from tests import reference
 from tests.fitting.test_quality import STORAGES, Sliced
@@ -69,13 +68,13 @@ def test_threads_and_algorithm_change_no_bit(X, trained):
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-def test_sorted_rows_in_any_storage_end_as_low(X, trained, storage, monkeypatch):
-    monkeypatch.setattr(disk, "MOST_BLOCK_ROWS", 4000)
+def test_sorted_rows_in_any_storage_end_as_low(X, trained, storage, memory_plan):
+    memory_plan(most_block_rows=4000)
     model = kmeans(STORAGES[storage](X), K, random_state=0)
     assert model.inertia < 1.01 * kmeans(X, K, random_state=0).inertia and all(trained)
 
 
-def test_rows_on_disk_are_read_a_few_times(X, monkeypatch):
+def test_rows_on_disk_are_read_a_few_times(X, memory_plan):
     class Counted(Sliced):
         n_rows = 0
 
@@ -84,7 +83,7 @@ def test_rows_on_disk_are_read_a_few_times(X, monkeypatch):
             self.n_rows += len(part)
             return part
 
-    monkeypatch.setattr(disk, "MOST_BLOCK_ROWS", 4000)
+    memory_plan(most_block_rows=4000)
     kmeans(rows := Counted(X), K, random_state=0)
     assert rows.n_rows <= 8 * N
 
