@@ -73,6 +73,10 @@ class Points(ABC):
         """Each row's label. Refuses NaN and infinity."""
 
     @abstractmethod
+    def nearest_with_distances(self, centers: np.ndarray, m: int, dtype: Any) -> tuple[Any, Any]:
+        """Each row's m nearest centres in order, and its distances to them as users see them."""
+
+    @abstractmethod
     def distances(self, centers: np.ndarray, dtype: Any) -> Any:
         """Every row's distance to every centre, as users see it. Refuses NaN and infinity."""
 
@@ -124,6 +128,13 @@ class LocalPoints(Points):
         """Each row's exact squared distance to the centre that its label names."""
 
     @abstractmethod
+    def nearest_centers(self, centers: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's m nearest centres, the lowest index first on a tie, and its exact squared distances to them.
+
+        Refuses NaN and infinity.
+        """
+
+    @abstractmethod
     def plusplus(self, first: int, draws: np.ndarray) -> np.ndarray:
         """Greedy k-means++ from row `first`: one row for each row of draws[round, trial] in [0, 1)."""
 
@@ -141,6 +152,14 @@ class LocalPoints(Points):
 
     def map_blocks(self, job: "BlockJob[_Result]", labels: Any = None) -> Iterable[_Result]:
         return [job(self, 0, labels)]
+
+    def nearest_with_distances(self, centers: np.ndarray, m: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+        labels, squares = self.nearest_centers(centers, m)
+        with np.errstate(over="ignore"):
+            distances = self.space.distances(squares).astype(dtype, copy=False)
+        if len(self.directionless):
+            labels[self.directionless], distances[self.directionless] = np.arange(m), 1
+        return labels, distances
 
     def step_once(self, centers: np.ndarray, before: np.ndarray | None, kept: Any) -> tuple[np.ndarray, Totals, Any]:
         """One step without an assigner to keep: the labels, the totals, and what would make the next call quicker.

@@ -4,13 +4,14 @@ import copy
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastkm.core.validation import column_labels, column_names
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.file import Destination, estimator_field
-from fastkm.models.model import Model
+from fastkm.models.model import Matrix, MaybeLazy, Model
 from fastkm.models.pickling import VersionedPickle, is_lazy
 
 from .streaming import Stream
@@ -150,19 +151,23 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
     def _restore(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
 
-    def predict(self, X: Any) -> Any:
-        """Each row's nearest centre, the lowest index on a tie."""
+    def predict(self, X: Matrix) -> NDArray[np.int32] | MaybeLazy:
+        """Each row's nearest centre, the lowest index on a tie. See `Model.predict`."""
         return self._model_for(X).predict(X)
 
-    def transform(self, X: Any) -> Any:
-        """Each row's distance to each centre; for cosine, 1 - cos."""
+    def nearest(self, X: Matrix, m: int = 1) -> tuple[NDArray[np.int32] | MaybeLazy, NDArray[np.floating] | MaybeLazy]:
+        """The labels of each row's m nearest centres, and its distances to them. See `Model.nearest`."""
+        return self._model_for(X).nearest(X, m)
+
+    def transform(self, X: Matrix) -> NDArray[np.floating] | MaybeLazy:
+        """Each row's distance to each centre; for cosine, 1 - cos. See `Model.transform`."""
         return self._model_for(X).transform(X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the residual sum of squares of X."""
+    def score(self, X: Matrix, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the residual sum of squares of X. `y` is ignored."""
         return self._model_for(X).score(X, sample_weight)
 
-    def membership(self, X: Any) -> np.ndarray:
+    def membership(self, X: Matrix) -> NDArray[np.floating]:
         """The soft counterpart of `predict`: weights that sum to 1 for each row, largest at its label."""
         return self._model_for(X).membership(X)
 

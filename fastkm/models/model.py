@@ -1,13 +1,16 @@
 """A fitted model: centres in a space, and what can be asked of them."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from fastkm.backends import Points, open_source
+from fastkm.backends.prepared import PreparedCenters
 from fastkm.core.moments import settled_moments
-from fastkm.core.validation import as_centers, check_choice, column_names
+from fastkm.core.validation import as_centers, check_choice, check_count, column_names
 from fastkm.fitting.driver import Iteration
 from fastkm.fitting.limits import check_size, check_table
 from fastkm.kernels.dense.membership import share_out
@@ -18,7 +21,14 @@ from fastkm.objectives.space import Space
 from .file import Destination, write_fields
 from .pickling import VersionedPickle, is_lazy
 from .schema import checked, faults_reported_as, model_arguments, model_fields, read_contents
-from .statistics import ClusterStatistics, Snapshot
+from .statistics import ClusterStatistics
+from .tracking import Snapshot, TrackedCenters
+
+#: Rows by features: an array or tensor, nested lists, a dataframe, a sparse matrix, an array on disk, or Dask.
+Matrix: TypeAlias = Any
+# In `T | MaybeNone`, type checkers check each use as a T, and ask for no test of the rarer case, as in typeshed.
+MaybeNone: TypeAlias = Any
+MaybeLazy: TypeAlias = Any
 
 _ESTIMATOR_ATTRIBUTES = {"cluster_centers_": "centers", "n_features_in_": "n_features"} | {
     f"{name}_": name
@@ -50,47 +60,111 @@ class _Statistic:
         self.__set__(model, None)
 
 
+class _Centers:
+    """The field `Model.centers`, which notes each time that it hands the array out."""
+
+    def __get__(self, model: "Model | None", owner: Any = None) -> np.ndarray:
+        if model is None:
+            raise AttributeError("centers")  # To the dataclass, this means that the field has no default.
+        return model._centers.hand_out()
+
+    def __set__(self, model: "Model", centers: Any) -> None:
+        if "_centers" in vars(model):
+            model._replace_centers(centers)
+        else:
+            model._centers = TrackedCenters(centers)
+
+
+def _field(descriptor: type) -> Any:
+    """Type checkers see the field's own type, and not that of its descriptor."""
+    return descriptor()
+
+
 @dataclasses.dataclass(eq=False, repr=False)
 class Model(VersionedPickle):
-    """The result of `kmeans`. It also answers to the estimator's names, such as `cluster_centers_`.
+    """Fitted centres, with the distance that they were fitted in.
 
-    `centers` may be replaced or edited in place. Labels, inertia and sizes that no longer hold are then None.
+    Get one from `fastkm.kmeans`, `Model.from_centers` or `Model.load`. Any number of threads may share it.
+    It also answers to the estimator's names, such as `cluster_centers_`.
+
+    Attributes
+    ----------
+    centers : ndarray of shape (n_clusters, n_features)
+        In the units of X. They may be replaced or edited in place. Labels, inertia and sizes that no longer hold
+        are then None, as they are in a model without a fit.
+    labels : ndarray of shape (n_samples,) or None
+        Of the fitted rows; lazy for Dask. A model file has none.
+    inertia : float or None
+        The residual sum of squares (RSS) of the fitted rows, in the model's distance.
+    cluster_inertia, cluster_sizes, cluster_weights : ndarray of shape (n_clusters,) or None
+        Each cluster's RSS, its number of rows, and the sample weight behind it, which `partial_fit` goes on from.
+    feature_names : list of str or None
+        The columns that a dataframe must have.
+    feature_weights : ndarray of shape (n_features,)
+        The weight of each squared difference.
+    n_clusters, n_features, n_iter : int
+    history : list of Iteration
+        The RSS, the moved rows and the centres' shift at each iteration of the winning run.
+    stop_reason : str or None
+        Why the fit ended.
+    n_threads : int or None
+        The most threads that a method may use.
+
+    Examples
+    --------
+    >>> model = Model.from_centers([[0.0, 0.0], [3.0, 4.0]])
+    >>> model.predict([[3.0, 3.0]])
+    array([1], dtype=int32)
     """
 
     __module__ = "fastkm"  # Pickles name the class by its public path.
 
-    #: In the units of X.
-    centers: np.ndarray
+    if TYPE_CHECKING:
+        centers: np.ndarray
+    else:
+        centers: np.ndarray = _Centers()
     space: Space
     feature_names: list[str] | None
-    #: The residual sum of squares (RSS) in the model's distance, over all rows and for each cluster.
-    inertia: Any = _Statistic()
-    cluster_inertia: Any = _Statistic()
-    cluster_sizes: Any = _Statistic()
-    #: The iterations of the winning run.
+    inertia: float | MaybeNone = _field(_Statistic)
+    cluster_inertia: NDArray[np.float64] | MaybeNone = _field(_Statistic)
+    cluster_sizes: NDArray[np.intp] | MaybeNone = _field(_Statistic)
     history: list[Iteration] = dataclasses.field(default_factory=list)
     stop_reason: str | None = None
-    #: Of the rows that were fitted. A saved model has none.
-    labels: Any = _Statistic()
+    labels: NDArray[np.int32] | MaybeNone = _field(_Statistic)
     n_threads: int | None = None
-    #: The sample weight behind each centre, which `partial_fit` goes on from.
-    cluster_weights: Any = _Statistic()
+    cluster_weights: NDArray[np.float64] | MaybeNone = _field(_Statistic)
 
     _statistics = ClusterStatistics()
 
     def __post_init__(self) -> None:
-        self._statistics = self._statistics._replace(centers=Snapshot.of(self.centers))
+        self._centers: TrackedCenters
+        self._statistics = self._statistics._replace(centers=Snapshot(self.centers))
 
     @classmethod
-    def from_centers(cls, centers: Any, *, metric: str = "euclidean", feature_weights: Any = None) -> Self:
-        """A model without a fit. `centers` has a row for each cluster, and as a dataframe names the columns."""
+    def from_centers(
+        cls,
+        centers: Matrix,
+        *,
+        metric: Literal["euclidean", "cosine"] = "euclidean",
+        feature_weights: ArrayLike | Mapping[Any, float] | None = None,
+    ) -> Self:
+        """A model without a fit.
+
+        Parameters
+        ----------
+        centers : array, dataframe or sparse matrix of shape (n_clusters, n_features)
+            They are copied. A dataframe also names the columns.
+        metric : "euclidean" or "cosine"
+        feature_weights : array of shape (n_features,), {column: weight} or None
+            Multiply each column's squared difference.
+        """
         check_choice("metric", metric, METRICS)
         if isinstance(feature_weights, str):
             raise ValueError(
                 f"feature_weights={feature_weights!r} is measured on the data, so centres alone cannot use it. "
                 "Give the weights as numbers, or fit first."
             )
-        names, centers = column_names(centers), as_centers(centers)
+        names, centers = column_names(centers), as_centers(centers).copy()
         moments = settled_moments(open_source(centers).moments)
         space = Space.fit(moments, centers.dtype, names, feature_weights, None, METRICS[metric])
         return cls(space.projected(centers), space, names)
@@ -111,18 +185,23 @@ class Model(VersionedPickle):
         space = self.space.with_dtype(centers.dtype)  # Rounding to the earlier type could change labels.
         if not space.objective.centers_are_means:
             centers = self._project_new(centers.copy(), space)
-        vars(self).update(centers=centers, space=space)
+        vars(self).update(_centers=TrackedCenters(centers), space=space)
         self._follow_centers()
 
     def _follow_centers(self) -> ClusterStatistics:
         """Check centres that have changed, and return the statistics that hold for them."""
-        statistics, centers = self._statistics, self.centers
-        if not statistics.hold_for(centers):
+        statistics, tracked = self._statistics, self._centers
+        if statistics.centers is None or statistics.centers.valid_for is tracked.version:
+            return statistics
+        version = tracked.private_version()  # Before the comparison, so that no edit can come between the two.
+        if not tracked.equal(statistics.centers):
+            centers = tracked.hand_out()
             self._check_columns("centers", as_centers(centers).shape[1], None)
             if not self.space.objective.centers_are_means:
                 self._project_new(centers, self.space)
-            if not statistics.hold_for(centers):
+            if not tracked.equal(statistics.centers):
                 statistics = self._statistics = statistics.carried_to(centers)
+        statistics.centers.valid_for = version
         return statistics
 
     def _project_new(self, centers: np.ndarray, space: Space) -> np.ndarray:
@@ -140,7 +219,7 @@ class Model(VersionedPickle):
 
     @property
     def n_clusters(self) -> int:
-        return len(self.centers)
+        return len(self._centers)
 
     @property
     def n_features(self) -> int:
@@ -160,11 +239,7 @@ class Model(VersionedPickle):
             return object.__getattribute__(self, _ESTIMATOR_ATTRIBUTES.get(name, name))
 
         def __setattr__(self, name: str, value: Any) -> None:
-            name = _ESTIMATOR_ATTRIBUTES.get(name, name)
-            if name == "centers" and "centers" in vars(self):
-                self._replace_centers(value)
-            else:
-                object.__setattr__(self, name, value)
+            object.__setattr__(self, _ESTIMATOR_ATTRIBUTES.get(name, name), value)
 
         def __delattr__(self, name: str) -> None:
             object.__delattr__(self, _ESTIMATOR_ATTRIBUTES.get(name, name))
@@ -175,36 +250,106 @@ class Model(VersionedPickle):
 
     def bind(self, X: Any, sample_weight: Any = None) -> Points:
         """X in the model's space, once it is known to have the model's columns and the centres are checked."""
-        self._follow_centers()
+        return self._bind(X, sample_weight)[0]
+
+    def _bind(self, X: Any, sample_weight: Any = None) -> tuple[Points, PreparedCenters]:
+        prepared = self._follow_centers().centers.prepared(self.space)
         source = open_source(X, sample_weight)
         self._check_columns("X", source.shape[1], source.names)
         check_size(source)
-        return source.bind(self.space)
+        return source.bind(self.space), prepared
 
-    def predict(self, X: Any) -> Any:
-        """Each row's nearest centre, the lowest index on a tie."""
+    def predict(self, X: Matrix) -> NDArray[np.int32] | MaybeLazy:
+        """Each row's nearest centre, the lowest index on a tie.
+
+        Parameters
+        ----------
+        X : array, dataframe, sparse matrix, array on disk or Dask collection of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : int32 array of shape (n_samples,)
+            Lazy for Dask.
+        """
         with limit_threads(self.n_threads):
-            return self.bind(X).nearest(self.space.internal(self.centers))
+            points, prepared = self._bind(X)
+            return points.nearest(prepared.suited_to(points))
 
-    def transform(self, X: Any) -> Any:
-        """Each row's distance to each centre; for cosine, 1 - cos. float32 for float32 rows."""
+    def nearest(self, X: Matrix, m: int = 1) -> tuple[NDArray[np.int32] | MaybeLazy, NDArray[np.floating] | MaybeLazy]:
+        """Each row's m nearest centres, without a table of all distances. The result is exact.
+
+        Parameters
+        ----------
+        X : as for `predict`
+        m : int
+            From 1 to `n_clusters`.
+
+        Returns
+        -------
+        labels : int32 array of shape (n_samples, m)
+            The nearest first, and the lowest index first on a tie.
+        distances : array of shape (n_samples, m)
+            In the units and the dtype of `transform`.
+
+        Examples
+        --------
+        >>> Model.from_centers([[0.0], [4.0], [9.0]]).nearest([[5.0]], m=2)
+        (array([[1, 2]], dtype=int32), array([[1., 4.]]))
+        """
+        check_count("m", m)
+        if m > self.n_clusters:
+            raise ValueError(f"Expected m to be at most the number of clusters, {self.n_clusters}; got {m}.")
         with limit_threads(self.n_threads):
             source = open_source(X)
-            check_table(source, len(self.centers))
-            return self.bind(source).distances(self.space.internal(self.centers), source.dtype)
+            check_table(source, int(m))
+            points, prepared = self._bind(source)
+            return points.nearest_with_distances(prepared.suited_to(points, m), int(m), source.dtype)
 
-    def score(self, X: Any, sample_weight: Any = None) -> float:
-        """Minus the RSS of X."""
+    def transform(self, X: Matrix) -> NDArray[np.floating] | MaybeLazy:
+        """Each row's distance to each centre; for cosine, 1 - cos.
+
+        Parameters
+        ----------
+        X : as for `predict`
+
+        Returns
+        -------
+        distances : array of shape (n_samples, n_clusters)
+            float32 for float32 rows, and otherwise float64.
+        """
         with limit_threads(self.n_threads):
-            return -self.space.inertia(self.bind(X, sample_weight).rss(self.space.internal(self.centers)))
+            source = open_source(X)
+            check_table(source, self.n_clusters)
+            points, prepared = self._bind(source)
+            return points.distances(prepared.internal, source.dtype)
 
-    def membership(self, X: Any) -> np.ndarray:
+    def score(self, X: Matrix, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the RSS of X, so that higher is better.
+
+        Parameters
+        ----------
+        X : as for `predict`
+        sample_weight : array of shape (n_samples,) or None
+        """
+        with limit_threads(self.n_threads):
+            points, prepared = self._bind(X, sample_weight)
+            return -self.space.inertia(points.rss(prepared.internal))
+
+    def membership(self, X: Matrix) -> NDArray[np.floating]:
         """A weight for each row and cluster, inverse to the squared distance, that sums to 1 for each row.
 
         This is the membership of fuzzy c-means with exponent 2.
+
+        Parameters
+        ----------
+        X : as for `predict`
+
+        Returns
+        -------
+        weights : array of shape (n_samples, n_clusters)
         """
         source = open_source(X)
-        check_table(source, len(self.centers), in_memory=True)
+        check_table(source, self.n_clusters, in_memory=True)
         labels, table = np.asarray(self.predict(source)), np.ascontiguousarray(self.transform(source))
         with limit_threads(self.n_threads):
             # 1 - cos is a squared distance already. Rounding must not let another cluster tie with the label.
@@ -213,7 +358,15 @@ class Model(VersionedPickle):
         return table
 
     def save(self, path: Destination, **attached: Any) -> None:
-        """Write a file that `fastkm.load` reads. `attached` are the fields of the object that holds this model."""
+        """Write a file that `fastkm.load` and `Model.load` read. It holds no labels, and no row of the data.
+
+        Parameters
+        ----------
+        path : str, path or binary file object
+            A path is replaced atomically. A file object is left open.
+        **attached
+            Further fields, from the estimator or other object that holds this model.
+        """
         write_fields(path, self._fields(attached))
 
     def _fields(self, attached: dict[str, Any]) -> dict[str, Any]:
@@ -234,11 +387,12 @@ class Model(VersionedPickle):
     def _restore(self, state: dict[str, Any]) -> None:
         with faults_reported_as("The pickled model is damaged"):
             arguments = model_arguments(state["fields"])
+        arguments["centers"] = arguments["centers"].copy()  # In the pickle's own buffer, they could never be private.
         Model.__init__(self, **arguments, labels=state["labels"], n_threads=state["n_threads"])
         vars(self).update(state["attributes"])
 
 
 def user_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     """Those that a user or a subclass has added to a model."""
-    own = {*Model.__dataclass_fields__, *_ESTIMATOR_ATTRIBUTES, "_statistics"}
+    own = {*Model.__dataclass_fields__, *_ESTIMATOR_ATTRIBUTES, "_centers", "_statistics"}
     return {name: value for name, value in attributes.items() if name not in own}

@@ -5,25 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-
-class Snapshot(NamedTuple):
-    """A copy of an array that is quick to compare with, since every `predict` does so."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    content: bytes
-
-    @classmethod
-    def of(cls, array: np.ndarray) -> "Snapshot":
-        return cls(array.shape, array.dtype, array.tobytes())
-
-    def values(self) -> np.ndarray:
-        return np.frombuffer(self.content, self.dtype).reshape(self.shape)
-
-    def equals(self, array: Any) -> bool:
-        # `startswith` compares the bytes where they lie, which is far quicker than a NumPy call on a few values.
-        is_alike = array.shape == self.shape and array.dtype == self.dtype and array.flags.c_contiguous
-        return (is_alike and self.content.startswith(array)) or np.array_equal(self.values(), array)
+from .tracking import Snapshot
 
 
 class ClusterStatistics(NamedTuple):
@@ -37,19 +19,16 @@ class ClusterStatistics(NamedTuple):
     cluster_sizes: np.ndarray | None = None
     cluster_weights: np.ndarray | None = None
 
-    def hold_for(self, centers: np.ndarray) -> bool:
-        return self.centers is None or self.centers.equals(centers)
-
     def origins(self, centers: np.ndarray) -> np.ndarray:
         """For each of `centers`, the index of an equal one among the measured ones, or -1. None is used twice."""
         unused = defaultdict(list)
-        for index, center in reversed(list(enumerate(self.centers.values()))):
+        for index, center in reversed(list(enumerate(self.centers.values))):
             unused[_key(center)].append(index)
         return np.array([equal.pop() if (equal := unused[_key(center)]) else -1 for center in centers])
 
     def carried_to(self, centers: np.ndarray) -> "ClusterStatistics":
         """What still holds for other centres. Labels never do, because a tie goes to the lowest index."""
-        origins, n_before, snapshot = self.origins(centers), self.centers.shape[0], Snapshot.of(centers)
+        origins, n_before, snapshot = self.origins(centers), len(self.centers.values), Snapshot(centers)
         weights = self.cluster_sizes if self.cluster_weights is None else self.cluster_weights
         if len(centers) == n_before and origins.min() >= 0:
             per_cluster = self.cluster_inertia, self.cluster_sizes, self.cluster_weights

@@ -3,23 +3,26 @@
 import numpy as np
 
 from fastkm.kernels.runtime.jit import helper, int64, subroutine
-from fastkm.kernels.simd.across import bits, count_bits
 from fastkm.kernels.simd.memory import at, load, on_stack, put, store
-from fastkm.kernels.simd.vector import LANES, minimum, splat
+from fastkm.kernels.simd.vector import LANES, where, zeros
 
 # Up to this length, comparing all pairs is quicker than a heap, because it takes no unpredictable branch.
 _SHORT = 3 * LANES
 
 
 @helper
-def _sort_by_counting(costs: np.ndarray, count: int, order: np.ndarray) -> None:
-    """An item's rank is the number of those that precede it."""
+def _sort_by_counting(costs: np.ndarray, count: int, order: np.ndarray) -> bool:
+    """An item's rank is the number of lower costs. False if some costs are equal, so that their ranks collide."""
+    ranks, sum_of_ranks = on_stack(np.int64, _SHORT), int64(0)
+    for first in range(0, count, LANES):
+        values, n_lower = load(costs, first), zeros(np.int64, LANES)
+        for i in range(count):
+            n_lower = where(values > at(costs, i), n_lower + 1, n_lower)
+        store(ranks, first, n_lower)
     for i in range(count):
-        lower, equal = int64(0), int64(0)
-        for first in range(0, count, LANES):
-            lower |= bits(load(costs, first) < at(costs, i)) << first
-            equal |= bits(load(costs, first) == at(costs, i)) << first
-        put(order, count_bits(lower | (equal & ((1 << i) - 1))), i)
+        put(order, at(ranks, i), i)
+        sum_of_ranks += at(ranks, i)
+    return 2 * sum_of_ranks == count * (count - 1)
 
 
 @helper
@@ -40,7 +43,7 @@ def _sift_down(costs: np.ndarray, heap: np.ndarray, size: int, place: int, item:
     put(heap, place, item)
 
 
-@helper
+@subroutine
 def _sort_by_heap(costs: np.ndarray, count: int, order: np.ndarray) -> None:
     """Only as many items as `order` holds."""
     m, root = len(order), int64(0)
@@ -55,21 +58,16 @@ def _sort_by_heap(costs: np.ndarray, count: int, order: np.ndarray) -> None:
         _sift_down(costs, order, m - i, root, last)
 
 
-@subroutine
+@helper
 def write_least(
-    costs: np.ndarray,  # in [count + LANES]: NaN becomes infinity.
+    costs: np.ndarray,  # in [count + LANES]: no NaN among the first `count`.
     labels: np.ndarray,  # in [count]
     count: int,
     least_labels: np.ndarray,  # out [m], for an m of at most `count`.
     least_costs: np.ndarray,  # out [m]
 ) -> None:
-    store(costs, count, splat(np.inf, LANES))
-    for first in range(0, count, LANES):
-        store(costs, first, minimum(load(costs, first), np.inf))
-    if count <= _SHORT:
-        order = on_stack(np.int32, _SHORT)
-        _sort_by_counting(costs, count, order)
-    else:
+    order = on_stack(np.int32, _SHORT)
+    if not (count <= _SHORT and _sort_by_counting(costs, count, order)):
         order = least_labels
         _sort_by_heap(costs, count, order)
     for rank in range(len(least_labels)):

@@ -22,8 +22,8 @@ from fastkm.kernels.dense.rows import EXACT_LANES, Row, Rows, locate, locate_cen
 from fastkm.kernels.dense.sorting import write_least
 from fastkm.kernels.runtime.jit import helper, int64, kernel, subroutine
 from fastkm.kernels.simd.across import bits, largest, smallest, total
-from fastkm.kernels.simd.lists import append
-from fastkm.kernels.simd.memory import at, load, load_tuple, on_stack, put, store
+from fastkm.kernels.simd.lists import append, extend
+from fastkm.kernels.simd.memory import at, gather, load, load_tuple, on_stack, put, store
 from fastkm.kernels.simd.vector import BATCH, LANES, Lanes, fma, lane_numbers, minimum, splat, where, zeros
 from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
 
@@ -44,6 +44,8 @@ _ROUNDING = 32 * ROUNDOFF
 # Of |x|^2: more than the rounding of the exact distance, which can tie or swap two centres.
 _EXACT_ROUNDING = 2.0**-32
 _MEASURED_AT_ONCE = 4
+# From this many features on, measuring a few candidates more costs more than ruling them out.
+_SHORTENING_PAYS = 3 * LANES
 # `panel_scores` looks past the end of its list of rows.
 _LISTED = MAX_ROWS + 2 * LANES
 
@@ -150,28 +152,51 @@ def _score_limit(scores: np.ndarray, r: int, terms: np.ndarray, first: int, end:
     return limit
 
 
-@subroutine
-def _list_candidates(
+@helper
+def _widened(limit: float, norm: float) -> float:
+    """A centre's NORM is at most its score plus 2 |x| |c|, so the rate and a share of the limit cover its rounding."""
+    return limit + _ROUNDING * abs(limit) + _EXACT_ROUNDING * norm + UNDERFLOW * UNDERFLOW
+
+
+@helper
+def _list_within(
     scores: np.ndarray,
     r: int,
     terms: np.ndarray,
     first: int,
     end: int,
     rate: float,
-    norm: float,
+    limit: float,
     m: int,
     out: np.ndarray,
 ) -> int:
-    """Write to `out` the centres that may be among the m nearest of row r, in ascending order. Gives their number."""
-    limit, count = np.float64(_score_limit(scores, r, terms, first, end, rate, m)), int64(0)
-    # A centre's NORM is at most its score plus 2 |x| |c|, so the rate and this share of the limit cover its rounding.
-    limit += _ROUNDING * abs(limit) + _EXACT_ROUNDING * norm + UNDERFLOW * UNDERFLOW
+    """Write to `out` the centres whose scores may be within the limit, in ascending order. Gives their number."""
+    count = int64(0)
     for c in range(first, end, LANES):
         may_be_within = fma(load(terms, (LENGTH, c)), -rate, load(scores, (r, c - first))) <= limit
         # With few candidates among many centres, the branch is predictable and spares most of the work.
         if end - first < 8 * LANES * m or bits(may_be_within):
             count = append(out, count, c, may_be_within)
     return count
+
+
+@helper
+def _shorten(
+    scores: np.ndarray, terms: np.ndarray, first: int, rate: float, norm: float, m: int, listed: np.ndarray, count: int
+) -> int:
+    """Shorten a list of at most LANES candidates by the tightest limit: the m-th lowest of their own upper bounds."""
+    is_listed = lane_numbers(LANES) < count
+    candidates = where(is_listed, load(listed, 0), first)
+    lengths, own_scores = gather(terms[LENGTH], candidates), gather(scores, candidates - first)
+    limit = _widened(np.float64(_ranked(where(is_listed, fma(lengths, rate, own_scores), np.inf), m)), norm)
+    return extend(listed, int64(0), candidates, is_listed & (fma(lengths, -rate, own_scores) <= limit))
+
+
+@helper
+def _cost(sums: Lanes, price: float) -> float:
+    """A difference that overflows in a column of weight 0 makes NaN, which could not be sorted."""
+    cost = total(sums) + price
+    return cost if cost < np.inf else np.inf
 
 
 @unswitched
@@ -195,10 +220,10 @@ def _measure(
             sum_b += weighted_squares(x, centers, b, weights, j)
             sum_c += weighted_squares(x, centers, c, weights, j)
             sum_e += weighted_squares(x, centers, e, weights, j)
-        put(costs, place, total(sum_a) + at(prices, a))
-        put(costs, place + 1, total(sum_b) + at(prices, b))
-        put(costs, place + 2, total(sum_c) + at(prices, c))
-        put(costs, place + 3, total(sum_e) + at(prices, e))
+        put(costs, place, _cost(sum_a, at(prices, a)))
+        put(costs, place + 1, _cost(sum_b, at(prices, b)))
+        put(costs, place + 2, _cost(sum_c, at(prices, c)))
+        put(costs, place + 3, _cost(sum_e, at(prices, e)))
 
 
 @kernel
@@ -242,9 +267,12 @@ def find_nearest(
             put(norms, r, norm)
         _score_block(words, size, panels, terms, first, end, scores)
         for r in range(size):
-            i = start + r
-            count = _list_candidates(scores, r, terms, first, end, at(rates, r), at(norms, r), m, candidates)
-            if at(rates, r) == np.inf:
+            i, rate, norm = start + r, at(rates, r), at(norms, r)
+            limit = _widened(np.float64(_score_limit(scores, r, terms, first, end, rate, m)), norm)
+            count = _list_within(scores, r, terms, first, end, rate, limit, m, candidates)
+            if 1 < m < count <= LANES and rows.d >= _SHORTENING_PAYS:
+                count = _shorten(scores[r], terms, first, rate, norm, m, candidates, count)
+            if rate == np.inf:
                 put(not_finite, 0, 1)
             if count == 1 and not needs_costs:
                 put(labels, (i, part, 0), at(candidates, 0))

@@ -79,6 +79,12 @@ def nearest(centers: np.ndarray, block: Block) -> np.ndarray:
     return block.points.nearest(block.own(centers))
 
 
+def nearest_pairs(centers: np.ndarray, m: int, pair: np.dtype, block: Block) -> np.ndarray:
+    pairs = np.empty((block.points.n, m), pair)
+    pairs["label"], pairs["distance"] = block.points.nearest_with_distances(block.own(centers), m, pair["distance"])
+    return pairs
+
+
 def distances(centers: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
     return block.points.distances(block.own(centers), dtype)
 

@@ -108,6 +108,12 @@ class BlockPoints(Points):
     def nearest(self, centers: np.ndarray) -> Any:
         return self.source.stack(self.placed(block.nearest, centers), (), np.int32)
 
+    def nearest_with_distances(self, centers: np.ndarray, m: int, dtype: Any) -> tuple[Any, Any]:
+        """One pass fills an array of pairs, of which the two results are views."""
+        pair = np.dtype([("label", np.int32), ("distance", dtype)], align=True)
+        pairs = self.source.stack(self.placed(block.nearest_pairs, centers, m, pair), (m,), pair)
+        return pairs["label"], pairs["distance"]
+
     def distances(self, centers: np.ndarray, dtype: Any) -> Any:
         return self.source.stack(self.placed(block.distances, centers, dtype), (len(centers),), dtype)
 

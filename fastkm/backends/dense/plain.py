@@ -60,6 +60,18 @@ class PlainPoints(ArrayPoints):
         self.assign(centers, labels)
         return labels
 
+    def nearest_centers(self, centers: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+        """It measures a few centres at a time, and merges them with the nearest so far."""
+        labels, squares, step = np.empty((self.n, 0), np.int32), np.empty((self.n, 0)), max(m, 4)
+        for first in range(0, len(centers), step):
+            indices = np.arange(first, min(first + step, len(centers)), dtype=np.int32)
+            chosen = np.broadcast_to(indices, (self.n, len(indices)))
+            labels, squares = np.hstack([labels, chosen]), np.hstack([squares, self._measure(centers, chosen)])
+            order = squares.argsort(kind="stable")[:, :m]
+            labels, squares = np.take_along_axis(labels, order, 1), np.take_along_axis(squares, order, 1)
+        self._check_finite(squares)
+        return np.where(np.isnan(squares), np.int32(-1), labels), squares
+
     def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
         squares = self._measure(centers, np.broadcast_to(np.arange(len(centers)), (self.n, len(centers))))
         self._check_finite(squares)

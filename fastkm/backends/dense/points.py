@@ -18,17 +18,21 @@ from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
+from fastkm.kernels.wide.nearest import EncodedCenters
 from fastkm.objectives.space import Space
 
 from .assigner import LocalAssigner, distances_to, new_running_totals
 from .choice import SettledLabeller, choose_labeller
 from .layout import Layout
+from .nearest import encode_centers, find_nearest
 from .plusplus import greedy_rows
 
 _MOST_SLABS = 64
 _SLAB_CELLS = 1 << 16
 # Cycles of exact distances that cost less than setting up a labeller.
 _DIRECT_WORK = 200_000
+# Those that cost less than a call on encoded centres, and the most rows for which that call beats a labeller.
+_ENCODED_CALL_WORK, _SMALL_BATCH = 20_000, 1024
 
 
 class DenseSource(LocalSource):
@@ -138,8 +142,18 @@ class DensePoints(ArrayPoints):
         update_totals(pool, self.layout.rows, self.sample_weight, centers, self.space.weights, all_labels, running)
         return Totals(running.sums[0], running.statistics[0])
 
-    def nearest(self, centers: np.ndarray) -> np.ndarray:
-        if self.n <= 4 or self.n * len(centers) * (self.space.d / 2 + 16) < _DIRECT_WORK:
+    def prefers_encoded(self, k: int, m: int) -> bool:
+        """Whether centres that are encoded already would be the quickest way to the m nearest."""
+        return m > 1 or (self.n <= _SMALL_BATCH and self._direct_work(k) > _ENCODED_CALL_WORK)
+
+    def _direct_work(self, k: int) -> float:
+        return self.n * k * (self.space.d / 2 + 16)
+
+    def nearest(self, centers: np.ndarray | EncodedCenters) -> np.ndarray:
+        if isinstance(centers, EncodedCenters):
+            labels, _, finite = find_nearest(self.layout.rows, centers, 1, needs_costs=False)
+            labels = labels.reshape(self.n)
+        elif self.n <= 4 or self._direct_work(len(centers)) < _DIRECT_WORK:
             labels = np.empty(self.n, np.int32)
             finite = label_directly(self.layout.rows, centers, self.space.weights, labels)
         else:
@@ -148,6 +162,20 @@ class DensePoints(ArrayPoints):
         if not finite:
             self.source.check_finite()
         return self.final_labels(labels)
+
+    def nearest_centers(
+        self, centers: np.ndarray | EncodedCenters, m: int, prices: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """With `prices`, one for each centre and none negative, a squared distance includes its centre's price."""
+        if not isinstance(centers, EncodedCenters):
+            if m == 1 and prices is None:
+                labels = self.nearest(centers)
+                return labels[:, None], self.own_distances(centers, labels)[:, None]
+            centers = encode_centers(centers, self.space, self.layout.quick_frame, prices)
+        labels, squares, finite = find_nearest(self.layout.rows, centers, m)
+        if not finite:
+            self.source.check_finite()
+        return labels, squares
 
     def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
         space, k = self.space, len(centers)
