@@ -17,7 +17,7 @@ def coordinates(points: LocalPoints) -> Any:
     """A float64 copy in which Euclidean distance is the space's internal one. Sparse rows stay sparse."""
     if points.is_sparse:
         layout = cast(Any, points).layout  # Naming its class would import scipy.sparse for dense rows too.
-        return layout.plain * np.sqrt(layout.rows.squares.max())
+        return layout.euclidean_matrix * np.sqrt(layout.rows.squares.max())
     d = points.space.d
     gains = np.sqrt(points.space.weights[:d])
     blocks = np.array_split(np.arange(points.n), min(points.n, 1 + points.n * d // _BLOCK_CELLS))

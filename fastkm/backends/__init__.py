@@ -46,9 +46,7 @@ def open_source(X: Any, sample_weight: Any = None) -> Source:
 def _sparse_source(matrix: Any, sample_weight: Any, names: list[str] | None) -> Source:
     from fastkm.backends.sparse.points import SparseSource
 
-    source = SparseSource(matrix, sample_weight)
-    source.names = names
-    return source
+    return SparseSource(matrix, sample_weight, names)
 
 
 def _is_large_memmap(X: Any) -> bool:

@@ -1,6 +1,8 @@
-"""Centroid reduction for sparse rows, at a cost that follows the stored values and not k * d.
+"""Cluster sums and means of sparse rows, at a cost that follows the stored values and not k * d.
 
-Each cluster's sum is a sparse row itself, of pairs as in `reduce`, and is added up afresh at every step.
+As for dense rows, a sum is a pair of float64: a value and a carry, which collects its rounding errors.
+While no addition to a carry has rounded either, the sums are exact. They can then be updated from
+the rows that moved, and still equal sums made afresh.
 """
 
 import math
@@ -11,18 +13,19 @@ import numpy as np
 from fastkm.kernels.dense.reduce import ARRIVED, CARRY, COUNT, RSS, VALUE, WEIGHT, WEIGHT_CARRY, two_sum
 from fastkm.kernels.dense.rows import EXACT_LANES
 from fastkm.kernels.runtime.jit import helper, int64, kernel
-from fastkm.kernels.simd.across import lowest_bit, total
-from fastkm.kernels.simd.memory import CACHE_LINE, address_of, at, load, on_stack, prefetch, store
-from fastkm.kernels.simd.vector import product_error, splat, zeros
-from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
+from fastkm.kernels.simd.across import bits, lowest_bit, total
+from fastkm.kernels.simd.memory import CACHE_LINE, address_of, at, load, prefetch, put, store
+from fastkm.kernels.simd.vector import LANES, product_error, splat, zeros
+from fastkm.kernels.threads.parallel import SIZE, THREAD, ceil_div, parallel_region, tasks
 
-from .rows import CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance
+from .rows import CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance, in_lane
 
+# The number of rows between prefetching a row and adding it.
 _AHEAD = 6
 
 
 class SparseSums(NamedTuple):
-    """Cluster c has the entries from starts[c] to ends[c], in ascending columns."""
+    """Each cluster's weighted sum as a sparse row: the entries from starts[c] to ends[c], in ascending columns."""
 
     starts: np.ndarray
     ends: np.ndarray
@@ -30,11 +33,23 @@ class SparseSums(NamedTuple):
     pairs: np.ndarray  # [entry, VALUE or CARRY]
 
 
-class Workspace(NamedTuple):
-    members: np.ndarray  # The rows of positive weight, cluster by cluster.
-    firsts: np.ndarray  # [cluster] and two more: where its members start.
-    pairs: np.ndarray  # [thread, column, VALUE or CARRY]: zeros between tasks,
-    touched: np.ndarray  # as is this, which has a bit for each column.
+class Moves(NamedTuple):
+    """The rows of positive weight that change each cluster's sum: i for a row that joins, ~i for one that leaves."""
+
+    rows: np.ndarray  # Those of cluster c are rows[starts[c] : starts[c + 1]], in ascending order of i.
+    starts: np.ndarray  # [k + 2]
+    n_values: np.ndarray  # [cluster]: the stored values of the rows that join.
+
+
+class Accumulators(NamedTuple):
+    """Dense sums, all zeros at first. Incremental ones have a slot for each cluster, others one for each thread."""
+
+    pairs: np.ndarray  # [slot, column, VALUE or CARRY]
+    touched: np.ndarray  # [slot, word]: a bit for each column whose pair may not be 0.
+    weights: np.ndarray  # [cluster, VALUE or CARRY]
+    squares: np.ndarray  # [cluster, VALUE or CARRY]: the weighted sum of the rows' squared norms.
+    counts: np.ndarray  # [cluster]: rows of positive weight.
+    has_rounded: np.ndarray  # [cluster]: whether an addition to a carry has rounded.
 
 
 @helper
@@ -43,9 +58,60 @@ def _product_error(a: float, b: float) -> float:
 
 
 @helper
-def _prefetch_rows(rows: SparseRows, members: np.ndarray, place: int, end: int) -> None:
-    """A cluster's rows lie scattered. Ask for the figures of a far one, and the start of a nearer one's values."""
-    far, near = at(members, min(place + 2 * _AHEAD, end - 1)), at(members, min(place + _AHEAD, end - 1))
+def _add(value: float, carry: float, term: float) -> tuple[float, float, bool]:
+    """`two_sum`, and whether its addition to the carry rounded."""
+    value, error = two_sum(value, 0.0, term)
+    added = carry + error
+    return value, added, (added - carry != error) | (added - error != carry)
+
+
+@kernel
+def list_moves(
+    rows: SparseRows,  # in
+    sample_weight: np.ndarray,  # in [row], or empty for ones
+    labels: np.ndarray,  # in [row], padded with -1 to a multiple of LANES
+    previous: np.ndarray,  # in and out, like `labels`: those of the last call, or -1
+    is_incremental: bool,
+    moves: Moves,  # out
+    statistics: np.ndarray,  # in and out [cluster, statistic]: ARRIVED is added to
+) -> None:
+    """Sort the moves by cluster, by counting. Unless `is_incremental`, every row joins its cluster anew."""
+    k, starts = len(statistics), moves.starts
+    for c in range(k + 2):
+        starts[c] = moves.n_values[min(c, k - 1)] = 0
+    for is_listing in range(2):  # The first pass counts in starts[c + 2]. The second advances starts[c + 1].
+        for first in range(0, len(labels), LANES):
+            pending = bits(load(labels, first) != load(previous, first) if is_incremental else load(labels, first) >= 0)
+            while pending:
+                i = first + lowest_bit(pending)
+                pending &= pending - 1
+                new, old = at(labels, i), at(previous, i)
+                if len(sample_weight) and not at(sample_weight, i) > 0:
+                    continue
+                if is_listing:
+                    put(moves.rows, at(starts, new + 1), i)
+                    put(previous, i, new)
+                    put(moves.n_values, new, at(moves.n_values, new) + at(rows.starts, i + 1) - at(rows.starts, i))
+                elif new != old:
+                    put(statistics, (new, ARRIVED), at(statistics, (new, ARRIVED)) + 1)
+                put(starts, new + 2 - is_listing, at(starts, new + 2 - is_listing) + 1)
+                if is_incremental and old >= 0:
+                    if is_listing:
+                        put(moves.rows, at(starts, old + 1), ~i)
+                    put(starts, old + 2 - is_listing, at(starts, old + 2 - is_listing) + 1)
+        for c in range(0 if is_listing else k):
+            starts[c + 2] += starts[c + 1]
+
+
+@helper
+def _row_at(moves: Moves, place: int, end: int) -> int:
+    move = at(moves.rows, min(place, end - 1))
+    return max(move, ~move)
+
+
+@helper
+def _prefetch_rows(rows: SparseRows, near: int, far: int) -> None:
+    """A cluster's rows lie scattered. Fetch where a far one starts, and the first values of a nearer one."""
     prefetch(address_of(rows.starts, far))
     prefetch(address_of(rows.factors, far))
     prefetch(address_of(rows.squares, far))
@@ -56,129 +122,163 @@ def _prefetch_rows(rows: SparseRows, members: np.ndarray, place: int, end: int) 
         prefetch(address_of(rows.values, e) + CACHE_LINE)
 
 
+@helper
+def _apply_moves(
+    rows: SparseRows, sample_weight: np.ndarray, moves: Moves, c: int, totals: Accumulators, slot: int
+) -> None:
+    """Add the rows that join cluster c to its accumulators, and subtract those that leave."""
+    pairs, touched, end, has_rounded = totals.pairs[slot], totals.touched[slot], moves.starts[c + 1], False
+    mass, mass_carry, count = totals.weights[c, VALUE], totals.weights[c, CARRY], totals.counts[c]
+    squares, squares_carry = totals.squares[c, VALUE], totals.squares[c, CARRY]
+    for place in range(moves.starts[c], end):
+        _prefetch_rows(rows, _row_at(moves, place + _AHEAD, end), _row_at(moves, place + 2 * _AHEAD, end))
+        i, sign = _row_at(moves, place, end), at(moves.rows, place) >> 63 | 1
+        weight, factor = sign * (at(sample_weight, i) if len(sample_weight) else 1.0), at(rows.factors, i)
+        mass, mass_carry, mass_rounds = _add(mass, mass_carry, weight)
+        squares, squares_carry, squares_round = _add(squares, squares_carry, weight * at(rows.squares, i))
+        count, has_rounded = count + sign, has_rounded | mass_rounds | squares_round
+        for e in range(at(rows.starts, i), at(rows.starts, i + 1)):
+            j, x = at(rows.columns, e), at(rows.values, e) * factor
+            carry = at(pairs, (j, CARRY))
+            if len(sample_weight):
+                carry, lost = two_sum(carry, 0.0, _product_error(x, weight))
+                has_rounded |= lost != 0
+            value, carry, rounds = _add(at(pairs, (j, VALUE)), carry, x * weight)
+            has_rounded |= rounds
+            put(pairs, (j, VALUE), value)
+            put(pairs, (j, CARRY), carry)
+            put(touched, j >> 6, at(touched, j >> 6) | 1 << (j & 63))
+    totals.weights[c, VALUE], totals.weights[c, CARRY], totals.counts[c] = mass, mass_carry, count
+    totals.squares[c, VALUE], totals.squares[c, CARRY] = squares, squares_carry
+    totals.has_rounded[c] = has_rounded
+
+
+@helper
+def _compress(totals: Accumulators, slot: int, keeps: bool, sums: SparseSums, centers: Centers, c: int) -> float:
+    """Copy a slot's nonzero pairs to cluster c's sum, and clear it unless it `keeps` them. Returns sum · centre."""
+    pairs, touched, entry, dot = totals.pairs[slot], totals.touched[slot], sums.starts[c], 0.0
+    for word in range(ceil_div(centers.values.shape[1], 64)):
+        pending = at(touched, word)
+        kept = pending if keeps else 0
+        while pending:
+            j = 64 * word + lowest_bit(pending)
+            pending &= pending - 1
+            value, carry = at(pairs, (j, VALUE)), at(pairs, (j, CARRY))
+            if keeps:  # The rows that left may have made the carry large beside the value.
+                value, carry = two_sum(value, 0.0, carry)
+            if not keeps or value == 0:
+                store(pairs, (j, 0), zeros(np.float64, 2))
+                kept &= ~(1 << (j & 63))
+            if value + carry != 0:
+                put(sums.pairs, (entry, VALUE), value)
+                put(sums.pairs, (entry, CARRY), carry)
+                put(sums.columns, entry, j)
+                dot += (value + carry) * at(centers.weights, j) * at(centers.values, (c, j))
+                entry += 1
+        put(touched, word, kept)
+    sums.ends[c] = entry
+    return dot
+
+
 @kernel
 def sum_clusters(
     pool: np.ndarray,
-    rows: SparseRows,
-    sample_weight: np.ndarray,
-    centers: Centers,
-    labels: np.ndarray,
-    counted: np.ndarray,
-    workspace: Workspace,
-    sums: SparseSums,
-    statistics: np.ndarray,
+    rows: SparseRows,  # in
+    sample_weight: np.ndarray,  # in [row], or empty for ones
+    centers: Centers,  # in
+    moves: Moves,  # in
+    is_incremental: bool,
+    totals: Accumulators,  # in and out
+    sums: SparseSums,  # out, but for its starts
+    statistics: np.ndarray,  # out [cluster, statistic], but for ARRIVED
 ) -> None:
-    """Make `sums` and `figures`, which must be zeros, those of `labels`. `counted` keeps the last call's labels."""
+    """Apply the moves, and report each cluster. An RSS that has lost too many digits is NaN, for `measure_rss`."""
     worker = parallel_region(pool)
-    k, width = centers.values.shape
-    members, firsts = workspace.members, workspace.firsts
-    pairs, touched = workspace.pairs[worker[THREAD]], workspace.touched[worker[THREAD]]
+    for c in tasks(worker, len(statistics)):
+        slot = c if is_incremental else worker[THREAD]
+        _apply_moves(rows, sample_weight, moves, c, totals, slot)
+        dot = _compress(totals, slot, is_incremental, sums, centers, c)
+        norms = total(load(totals.squares, (c, 0), 2)) + total(load(totals.weights, (c, 0), 2)) * centers.squares[c]
+        rss = norms - 2 * dot if norms - 2 * dot > CANCELLATION * norms else np.nan
+        statistics[c, WEIGHT], statistics[c, WEIGHT_CARRY] = totals.weights[c, VALUE], totals.weights[c, CARRY]
+        statistics[c, COUNT], statistics[c, RSS] = totals.counts[c], rss if totals.counts[c] else 0.0
 
-    for _ in tasks(worker, 1):
-        for c in range(k):
-            firsts[c + 2] = sums.ends[c] = 0
+
+@kernel
+def measure_rss(
+    pool: np.ndarray,
+    rows: SparseRows,  # in
+    sample_weight: np.ndarray,  # in [row], or empty for ones
+    centers: Centers,  # in
+    labels: np.ndarray,  # in [row]
+    parts: np.ndarray,  # in [cluster]: the task that measures it, from 0 to the pool's size, or -1
+    rss: np.ndarray,  # in and out [cluster]
+) -> None:
+    """Add the exact weighted distances of the rows of some clusters to their RSS."""
+    worker = parallel_region(pool)
+    for part in tasks(worker, pool[SIZE]):
         for i in range(len(labels)):
-            if len(sample_weight) == 0 or sample_weight[i] > 0:
-                c = labels[i]
-                firsts[c + 2] += 1
-                sums.ends[c] += rows.starts[i + 1] - rows.starts[i]
-                statistics[c, ARRIVED] += c != counted[i]
-                counted[i] = c
-        firsts[1] = room = 0
-        for c in range(k):
-            firsts[c + 2] += firsts[c + 1]
-            sums.starts[c] = room
-            room += min(sums.ends[c], width)
-        for i in range(len(labels)):
-            if len(sample_weight) == 0 or sample_weight[i] > 0:
-                members[firsts[labels[i] + 1]] = i
-                firsts[labels[i] + 1] += 1
+            c, weight = int64(at(labels, i)), at(sample_weight, i) if len(sample_weight) else 1.0
+            if at(parts, c) == part and weight > 0:
+                rss[c] += weight * exact_distance(rows, i, centers, c)
 
-    for c in tasks(worker, k):
-        mass = mass_carry = squares = squares_carry = 0.0
-        for place in range(firsts[c], firsts[c + 1]):
-            i = members[place]
-            _prefetch_rows(rows, members, place, firsts[c + 1])
-            weight, factor = at(sample_weight, i) if len(sample_weight) else 1.0, at(rows.factors, i)
-            mass, mass_carry = two_sum(mass, mass_carry, weight)
-            squares, squares_carry = two_sum(squares, squares_carry, weight * at(rows.squares, i))
-            for e in range(rows.starts[i], rows.starts[i + 1]):
-                j, x = np.uint64(np.uint32(at(rows.columns, e))), at(rows.values, e) * factor
-                carry = pairs[j, CARRY]
-                if weight != 1:
-                    carry += _product_error(x, weight)
-                pairs[j, VALUE], pairs[j, CARRY] = two_sum(pairs[j, VALUE], carry, x * weight)
-                touched[j >> np.uint64(6)] |= 1 << int64(j & np.uint64(63))
 
-        entry, dot = sums.starts[c], 0.0
-        for word in range(ceil_div(width, 64)):
-            pending, touched[word] = touched[word], 0
-            while pending:
-                column = 64 * word + lowest_bit(pending)
-                pending &= pending - 1
-                pair = load(pairs, (column, 0), 2)
-                store(pairs, (column, 0), zeros(np.float64, 2))
-                store(sums.pairs, (entry, 0), pair)
-                sums.columns[np.uint64(entry)] = column
-                dot += total(pair) * at(centers.weights, column) * at(centers.values, (c, column))
-                entry += 1
-        sums.ends[c] = entry
+@helper
+def _mean(sums: SparseSums, statistics: np.ndarray, c: int, feature_weights: np.ndarray, out: np.ndarray) -> float:
+    """Divide cluster c's sum by its weight, with one step of refinement. Returns the result's squared norm."""
+    mass, mass_carry = statistics[c, WEIGHT], statistics[c, WEIGHT_CARRY]
+    inverse, squares = 1 / (mass + mass_carry), zeros(np.float64, EXACT_LANES)
+    for e in range(sums.starts[c], sums.ends[c]):
+        j, value, carry = at(sums.columns, e), at(sums.pairs, (e, VALUE)), at(sums.pairs, (e, CARRY))
+        mean = (value + carry) * inverse
+        mean += ((value - mean * mass) + (carry - (_product_error(mean, mass) + mean * mass_carry))) * inverse
+        put(out, j, mean)
+        squares += in_lane(j, at(feature_weights, j) * mean * mean)
+    return total(squares)
 
-        both = (squares + squares_carry) + (mass + mass_carry) * centers.squares[c]
-        rss = both - 2 * dot
-        if not rss > CANCELLATION * both:
-            rss = 0.0
-            for place in range(firsts[c], firsts[c + 1]):
-                i = members[place]
-                rss += (sample_weight[i] if len(sample_weight) else 1.0) * exact_distance(rows, i, centers, c)
-        statistics[c, WEIGHT], statistics[c, WEIGHT_CARRY] = mass, mass_carry
-        statistics[c, COUNT], statistics[c, RSS] = firsts[c + 1] - firsts[c], rss
+
+@helper
+def _squared_shift(sums: SparseSums, centers: Centers, c: int, mean: np.ndarray) -> float:
+    """From centre c to its mean: first where the centre has a whole vector of zeros, and then elsewhere."""
+    shift, shifts = 0.0, zeros(np.float64, EXACT_LANES)
+    for e in range(sums.starts[c], sums.ends[c]):
+        j = np.uint32(at(sums.columns, e))
+        is_new = ~at(centers.occupied, (c, j // WORD_COLUMNS)) >> (j // EXACT_LANES & 63) & 1
+        shift += is_new * at(centers.weights, j) * at(mean, j) * at(mean, j)
+    for word in range(centers.occupied.shape[1]):
+        pending = at(centers.occupied, (c, word))
+        while pending:
+            first = word * WORD_COLUMNS + lowest_bit(pending) * EXACT_LANES
+            pending &= pending - 1
+            move = load(mean, first, EXACT_LANES) - load(centers.values, (c, first), EXACT_LANES)
+            shifts += load(centers.weights, first, EXACT_LANES) * move * move
+    return shift + total(shifts)
 
 
 @kernel
 def move_centers(
     pool: np.ndarray,
-    sums: SparseSums,
-    statistics: np.ndarray,
-    centers: Centers,
+    sums: SparseSums,  # in
+    statistics: np.ndarray,  # in [cluster, statistic]
+    centers: Centers,  # in
     single: bool,
     spherical: bool,
-    means: np.ndarray,
-    shifts: np.ndarray,
+    means: np.ndarray,  # out [cluster, column], zeros at first
+    shifts: np.ndarray,  # out [cluster], squared
 ) -> None:
-    """`reduce.move_centers` with the same roundings, for `means` that start as zeros."""
+    """Each cluster's mean, rounded as for dense rows: of unit length if `spherical`, and to float32 if `single`."""
     worker = parallel_region(pool)
-    (k, width), weights = centers.values.shape, centers.weights
-    squares = on_stack(np.float64, EXACT_LANES)
+    k, width = centers.values.shape
     for c in tasks(worker, k):
-        mass, mass_carry, center = statistics[c, WEIGHT], statistics[c, WEIGHT_CARRY], means[c]
-        inverse = 1 / (mass + mass_carry)
-        store(squares, 0, zeros(np.float64, EXACT_LANES))
-        for e in range(sums.starts[c], sums.ends[c]):
-            j, value, carry = np.uint32(at(sums.columns, e)), at(sums.pairs, (e, VALUE)), at(sums.pairs, (e, CARRY))
-            mean = (value + carry) * inverse
-            mean += ((value - mean * mass) + (carry - (_product_error(mean, mass) + mean * mass_carry))) * inverse
-            center[j] = mean
-            if spherical:
-                squares[j & (EXACT_LANES - 1)] += at(weights, j) * mean * mean
-        stretch = 1 / math.sqrt(total(load(squares, 0, EXACT_LANES))) if spherical else 1.0
-        if statistics[c, COUNT] == 0 or not stretch < np.inf:
+        mean = means[c]
+        square = _mean(sums, statistics, c, centers.weights, mean)
+        stretch = 1 / math.sqrt(square) if spherical else 1.0
+        if statistics[c, COUNT] == 0 or not stretch < np.inf:  # Without rows or a direction, the centre stays.
             for first in range(0, width, EXACT_LANES):
-                store(center, first, load(centers.values, (c, first), EXACT_LANES))
+                store(mean, first, load(centers.values, (c, first), EXACT_LANES))
             shifts[c] = 0
             continue
-        shift = 0.0  # Where the old centre has a whole vector of zeros, and then elsewhere.
-        for e in range(sums.starts[c], sums.ends[c]):
-            j = np.uint32(at(sums.columns, e))
-            center[j] = mean = np.float32(center[j] * stretch) if single else center[j] * stretch
-            is_new = ~at(centers.occupied, (c, j // WORD_COLUMNS)) >> (j // EXACT_LANES & 63) & 1
-            shift += is_new * at(weights, j) * mean * mean
-        moves = zeros(np.float64, EXACT_LANES)
-        for word in range(centers.occupied.shape[1]):
-            pending = at(centers.occupied, (c, word))
-            while pending:
-                first = word * WORD_COLUMNS + lowest_bit(pending) * EXACT_LANES
-                pending &= pending - 1
-                move = load(center, first, EXACT_LANES) - load(centers.values, (c, first), EXACT_LANES)
-                moves += load(weights, first, EXACT_LANES) * move * move
-        shifts[c] = shift + total(moves)
+        for e in range(sums.starts[c], sums.ends[c] if single or spherical else 0):
+            value = at(mean, at(sums.columns, e)) * stretch
+            put(mean, at(sums.columns, e), np.float32(value) if single else value)
+        shifts[c] = _squared_shift(sums, centers, c, mean)

@@ -1,7 +1,7 @@
-"""Sparse rows against all centres, a panel of centres at a time.
+"""The first stage of labelling sparse rows: float32 scores with error bounds rule out all centres but a few.
 
-A panel holds WIDTH centres column by column, so each stored value costs one wide multiply and add.
-It is small enough to stay in the cache while all rows pass, and its memory serves every panel in turn.
+A score is the squared distance less the row's squared norm, in units that keep it within float32's range.
+Most rows are left with one candidate. `recheck` decides the others.
 """
 
 import math
@@ -10,105 +10,112 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkm.kernels.dense.frame import ROUNDOFF
-from fastkm.kernels.runtime.jit import int64, kernel, subroutine
-from fastkm.kernels.simd.across import bits, count_bits, lowest_bit, smallest
-from fastkm.kernels.simd.memory import load
-from fastkm.kernels.simd.vector import convert, lane_numbers, minimum, sqrt, where
-from fastkm.kernels.threads.parallel import ceil_div, parallel_region, tasks
+from fastkm.kernels.runtime.jit import helper, int64, kernel
+from fastkm.kernels.simd.across import bits, lowest_bit, smallest
+from fastkm.kernels.simd.memory import at, load, put
+from fastkm.kernels.simd.vector import LANES, Lanes, convert, fma, lane_numbers, sqrt, where
+from fastkm.kernels.threads.parallel import parallel_region, tasks
 
 from .panel import WIDTH, dot_products, fill_panel
-from .rows import BLOCK, Centers, SparseRows, exact_distance, expanded_distance
+from .rows import BLOCK, UNDERFLOW, Centers, SparseRows, expansion_rate
 
-_DOUBLE_ROUNDOFF = 2.0**-53
-# More than underflow can take from one product of float32 factors up to 1, and from a float64 distance.
-_SINGLE_UNDERFLOW, _DOUBLE_UNDERFLOW = 1e-37, 1e-300
+#: The label of a row with several candidates.
+UNDECIDED = -1
+# More than underflow can take from a product of float32 factors up to 1.
+_SINGLE_UNDERFLOW = 1e-36
 
 
-class Contest(NamedTuple):
-    """For each row, the centres so far that may be its nearest. Its label is one of them."""
+class Scales(NamedTuple):
+    """Upper bounds that bring the factors of each product into [-1, 1]."""
 
-    upper: np.ndarray  # Bounds on the least squared distance, less the row's squared norm.
+    row_value: float
+    root_weight: float  # The square root of the largest feature weight.
+    center_norm: float
+
+
+class Candidates(NamedTuple):
+    """For each row, the centres that may be its nearest: those whose lane and whose panel are both marked."""
+
+    upper: np.ndarray  # float32 bounds on the least score in the panels so far.
     lower: np.ndarray
-    counts: np.ndarray
-    lanes: np.ndarray  # A bit for each lane that has a candidate,
-    panels: np.ndarray  # and for each panel that has, modulo 64.
+    lanes: np.ndarray  # A bit for each centre modulo WIDTH.
+    panels: np.ndarray  # A bit for each panel modulo 64.
 
 
-@subroutine
-def _decide(rows: SparseRows, i: int, centers: Centers, lanes: int, panels: int) -> int:
-    """The nearest of a row's candidates: by the expanded form where that is sure, else by the exact distance."""
-    k, width = centers.values.shape
-    rate = 4 * (width + 16) * _DOUBLE_ROUNDOFF
-    limit, best_distance, best, n_close = np.inf, np.inf, int64(0), 0
-    for sweep in range(3):  # Find the limit; count the centres within it; measure those.
-        for p in range(ceil_div(k, WIDTH)):
-            pending = lanes if panels >> (p & 63) & 1 else 0
-            while pending and p * WIDTH + lowest_bit(pending) < k:
-                c = p * WIDTH + lowest_bit(pending)
-                pending &= pending - 1
-                distance = expanded_distance(rows, i, centers, c)
-                error = rate * (rows.squares[i] + centers.squares[c]) + _DOUBLE_UNDERFLOW
-                if sweep == 0:
-                    limit = distance + error if distance + error < limit else limit
-                elif not distance - error > limit:
-                    n_close += 1
-                    distance = exact_distance(rows, i, centers, c) if sweep == 2 else np.inf
-                    if distance < best_distance or n_close == 1:
-                        best_distance, best = distance, c
-        if n_close == 1:
-            break
-    return best
+@helper
+def _merge(candidates: Candidates, i: int, first: int, lanes: int, upper: float, lowers: Lanes) -> bool:
+    """Add a panel's candidates to those of earlier panels. Returns whether they replace them all."""
+    lower = smallest(where(lowers == lowers, lowers, -np.inf))
+    replaces = first == 0 or at(candidates.lower, i) > upper
+    panels = 1 << (first // WIDTH & 63)
+    if not replaces:
+        lanes, panels = lanes | at(candidates.lanes, i), panels | at(candidates.panels, i)
+        lower = min(lower, at(candidates.lower, i))
+    put(candidates.upper, i, upper)
+    put(candidates.lower, i, lower)
+    put(candidates.lanes, i, lanes)
+    put(candidates.panels, i, panels)
+    return replaces
+
+
+@helper
+def _screen_block(
+    rows: SparseRows,
+    block: int,
+    centers: Centers,
+    scales: Scales,
+    panel: np.ndarray,
+    first: int,
+    candidates: Candidates,
+    labels: np.ndarray,
+    width: int,
+) -> None:
+    """Update a block's candidates and labels with the panel's centres, which are those from `first` on."""
+    k, rate, row_scale = len(centers.values), expansion_rate(centers), 1 / scales.row_value
+    unit = 0.5 * row_scale / (scales.center_norm * scales.root_weight)
+    unit = unit if unit > UNDERFLOW else np.nan  # A bound that is NaN rules out no centre.
+    squares, is_center = load(centers.squares, first, width), lane_numbers(width) < k - first
+    high = where(is_center, convert(squares * (unit * (1 + 8 * ROUNDOFF + rate)), np.float32), np.inf)
+    low = where(is_center, convert(squares * (unit * (1 - 8 * ROUNDOFF - rate)), np.float32), np.inf)
+    norms = convert(sqrt(squares) * (ROUNDOFF / scales.center_norm), np.float32)
+    norm_scale, floor_rate, least_floor = row_scale / scales.root_weight, 2 * rate * unit, 2 * UNDERFLOW * unit
+
+    for i in range(block * BLOCK, min(len(labels), (block + 1) * BLOCK)):
+        dots = dot_products(rows, i, at(rows.factors, i) * row_scale, panel, int64(0), width)
+        # Rounding takes at most n_roundings * ROUNDOFF * |row| * |centre| from a dot product.
+        n_roundings, square = at(rows.starts, i + 1) - at(rows.starts, i) + 12.0, at(rows.squares, i)
+        error = n_roundings * math.sqrt(square) * norm_scale
+        floor = np.float32(floor_rate * square + least_floor + n_roundings * _SINGLE_UNDERFLOW)
+        upper, lowers = smallest(fma(norms, error, high - dots)) + floor, fma(norms, -error, low - dots)
+        if first and at(candidates.upper, i) < upper:
+            upper = at(candidates.upper, i)
+        lanes = bits(is_center) & ~bits(lowers > upper)
+        if lanes:
+            is_sure = lanes & (lanes - 1) == 0
+            if k > width or not is_sure:
+                is_sure &= _merge(candidates, i, first, lanes, upper, lowers)
+            put(labels, i, first + lowest_bit(lanes) if is_sure else UNDECIDED)
 
 
 @kernel
-def label_rows(
+def screen_rows(
     pool: np.ndarray,
-    rows: SparseRows,
-    centers: Centers,
-    row_reach: float,
-    center_reach: float,
-    panel: np.ndarray,
-    contest: Contest,
-    labels: np.ndarray,
+    rows: SparseRows,  # in
+    centers: Centers,  # in
+    scales: Scales,
+    panel: np.ndarray,  # scratch [column, WIDTH] of float32, or [column, LANES] if that holds all centres
+    candidates: Candidates,  # out [row], for the undecided rows
+    labels: np.ndarray,  # out [row]
     first_block: int,
     end_block: int,
 ) -> None:
-    """Label a range of blocks. No value of a row, or of a weighted centre, may exceed its reach.
-
-    The panel is float32, and `centers.squares` is padded to a multiple of WIDTH.
-    """
+    """Give each row in a range of blocks its nearest centre, or UNDECIDED where float32 cannot tell."""
     worker = parallel_region(pool)
-    k, width = centers.values.shape
-    n_panels, reach = ceil_div(k, WIDTH), row_reach * center_reach
-    exact_rate = 4 * (width + 16) * _DOUBLE_ROUNDOFF
-    for p in range(n_panels):
+    for first in range(0, len(centers.values), WIDTH):
         for word in tasks(worker, centers.occupied.shape[1]):
-            fill_panel(panel, centers, p * WIDTH, word, 1 / center_reach)
+            fill_panel(panel, centers, first, word, 1 / (scales.center_norm * scales.root_weight))
         for task in tasks(worker, end_block - first_block):
-            squares, is_center = load(centers.squares, p * WIDTH, WIDTH), lane_numbers(WIDTH) < k - p * WIDTH
-            lengths = sqrt(squares)
-            for i in range((first_block + task) * BLOCK, min(len(labels), (first_block + task + 1) * BLOCK)):
-                if p == 0:
-                    contest.upper[i] = contest.lower[i] = np.inf
-                    contest.counts[i] = contest.lanes[i] = contest.panels[i] = 0
-                dots = dot_products(rows, i, rows.factors[i] / row_reach, panel, int64(0), WIDTH)
-                scores = squares - convert(dots, np.float64) * (2 * reach)
-                count = rows.starts[i + 1] - rows.starts[i]
-                rate = (count + 8) * ROUNDOFF / max(1 - (count + 8) * ROUNDOFF, 0.0)
-                floor = exact_rate * rows.squares[i] + 8 * count * _SINGLE_UNDERFLOW * reach + _DOUBLE_UNDERFLOW
-                errors = lengths * (2 * rate * math.sqrt(rows.squares[i])) + squares * exact_rate + floor
-                # A bound that is NaN rules out no centre.
-                upper = smallest(where(is_center, minimum(scores + errors, contest.upper[i]), np.inf))
-                lowers = where(is_center, scores - errors, np.inf)
-                lanes = bits(is_center) & ~bits(lowers > upper)
-                if lanes:
-                    if contest.lower[i] > upper:
-                        contest.counts[i] = contest.lanes[i] = contest.panels[i] = 0
-                    contest.upper[i] = upper
-                    contest.lower[i] = min(contest.lower[i], smallest(where(lowers == lowers, lowers, -np.inf)))
-                    contest.counts[i] += count_bits(lanes)
-                    contest.lanes[i] |= lanes
-                    contest.panels[i] |= 1 << (p & 63)
-                    labels[i] = p * WIDTH + lowest_bit(lanes)
-                if p == n_panels - 1 and contest.counts[i] > 1:
-                    labels[i] = _decide(rows, i, centers, contest.lanes[i], contest.panels[i])
+            if panel.shape[1] == LANES:
+                _screen_block(rows, first_block + task, centers, scales, panel, first, candidates, labels, LANES)
+            else:
+                _screen_block(rows, first_block + task, centers, scales, panel, first, candidates, labels, WIDTH)

@@ -1,4 +1,4 @@
-"""Sparse rows in a space, and the measurements that need no state."""
+"""Sparse rows in a space: their labels and distances for any centres."""
 
 import math
 from typing import Any
@@ -7,41 +7,79 @@ import numpy as np
 from scipy import sparse
 
 from fastkm.core.lazy import lazy
-from fastkm.kernels.dense.rows import NO_VALUES
+from fastkm.kernels.dense.rows import EXACT_LANES, NO_VALUES
 from fastkm.kernels.simd.memory import aligned, round_up
+from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.sparse import distances as sparse_distances
+from fastkm.kernels.sparse import recheck
 from fastkm.kernels.sparse import rows as sparse_rows
-from fastkm.kernels.sparse import scan as sparse_scan
 from fastkm.kernels.sparse.panel import WIDTH
-from fastkm.kernels.sparse.rows import BLOCK, WORD_COLUMNS, Centers, SparseRows
+from fastkm.kernels.sparse.rows import BLOCK, UNDERFLOW, WORD_COLUMNS, Centers, SparseRows
+from fastkm.kernels.sparse.scan import UNDECIDED, Candidates, Scales, screen_rows
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.objectives.space import Space
 
-# The inverse of a reach must be finite.
-_LEAST_REACH = 1e-300
+# Reading one value of a centre at random costs about as much as copying this many to a panel.
+_CELLS_PER_VALUE = 2
+# Listing the centres' values costs about as much as rechecking this many pairs of a row and a centre.
+_MANY_TIES = 5000
+# Short centres have values in at most this many vectors of columns, on average.
+_MOST_SHORT_VECTORS = 32
 
 
-def view_sparse_rows(matrix: Any, factors: np.ndarray = NO_VALUES, squares: np.ndarray = NO_VALUES) -> SparseRows:
+def view_sparse_rows(matrix: Any, squares: np.ndarray = NO_VALUES) -> SparseRows:
     """A canonical CSR matrix in the one form that the kernels compile for, whether or not it is writable."""
     columns, values = np.ascontiguousarray(matrix.indices, np.int32).view(), np.ascontiguousarray(matrix.data).view()
     columns.flags.writeable = values.flags.writeable = False
-    return SparseRows(matrix.indptr.astype(np.int64), columns, values, factors, squares)
+    return SparseRows(matrix.indptr.astype(np.int64), columns, values, NO_VALUES, squares)
+
+
+def prepare_centers(centers: np.ndarray | Centers, space: Space) -> Centers:
+    """Internal centres with their norms and the places of their zeros. The result serves any rows, on any thread."""
+    if isinstance(centers, Centers):
+        return centers
+    k, width = centers.shape
+    occupied = np.empty((k, -(-width // WORD_COLUMNS)), np.int64)
+    prepared = Centers(centers, space.weights, np.zeros(round_up(k, WIDTH)), occupied)
+    sparse_rows.center_norms(pool_for(centers.size / 2), prepared)
+    return prepared
+
+
+def short_centers(centers: Centers) -> recheck.ShortCenters | None:
+    """The centres as lists of their nonzero values, unless one has too many."""
+    k = len(centers.values)
+    is_occupied = np.unpackbits(centers.occupied.view(np.uint8), axis=1, bitorder="little").view(bool)
+    if np.count_nonzero(is_occupied) > _MOST_SHORT_VECTORS * k:
+        return None
+    owners, vectors = np.divmod(np.flatnonzero(is_occupied), is_occupied.shape[1])
+    values = centers.values.reshape(k, -1, EXACT_LANES)[owners, vectors]
+    lanes, entries = np.nonzero(values.T)  # Sorted by lane, then by centre, then by column.
+    owners, columns, values = owners[entries], vectors[entries] * EXACT_LANES + lanes, values[entries, lanes]
+    lists = lanes * k + owners
+    places = np.arange(len(lists)) - np.searchsorted(lists, lists)
+    if (depth := places.max(initial=0) + 1) > 2 * _MOST_SHORT_VECTORS:
+        return None
+    tables = aligned((3, -(-k // LANES), EXACT_LANES, depth, LANES), np.float64)
+    tables[0] = -1
+    with np.errstate(over="ignore"):
+        squares = centers.weights[columns] * values * values
+    tables[:, owners // LANES, lanes, places, owners % LANES] = columns, values, squares
+    return recheck.ShortCenters(tables[0], tables[1], tables[2], (tables[0] >= 0).any(axis=3).sum(axis=2))
 
 
 class SparseLayout:
-    def __init__(self, matrix: Any, space: Space, factors: np.ndarray | None = None) -> None:
-        """Row i counts as matrix[i] * factors[i], by default times the space's unit."""
+    def __init__(self, matrix: Any, stored: SparseRows, space: Space, factors: np.ndarray | None = None) -> None:
+        """`stored` is the matrix's view. Row i counts as matrix[i] * factors[i], by default times the space's unit."""
         self.matrix, self.space, self.n = matrix, space, matrix.shape[0]
-        self.rows = view_sparse_rows(
-            matrix, np.full(self.n, space.unit) if factors is None else factors, np.empty(self.n)
+        self.rows = SparseRows(
+            *stored[:3], np.full(self.n, space.unit) if factors is None else factors, np.empty(self.n)
         )
-        peaks = np.empty(-(-self.n // BLOCK))
-        sparse_rows.survey_rows(self.pool(), self.rows, space.weights, peaks)
-        self._reach = max(float(peaks.max()), _LEAST_REACH)
+        self._largest = np.empty(-(-self.n // BLOCK))
+        sparse_rows.row_norms(self.pool(), self.rows, space.weights, self._largest)
 
     def pool(self, k: int = 0) -> np.ndarray:
         """For a pass over the rows, and over k centres."""
-        return pool_for(4 * self.matrix.nnz + 20 * self.n + k * self.space.d / 2)
+        return pool_for(4 * len(self.rows.values) + 20 * self.n + k * self.space.d / 2)
 
     def _scaled(self, indices: Any) -> Any:
         part = sparse.csr_array(self.matrix[indices], dtype=np.float64)
@@ -55,25 +93,18 @@ class SparseLayout:
         return out
 
     @lazy
-    def plain(self) -> Any:
-        """A copy without stored zeros, in which plain Euclidean distance is proportional to the space's."""
-        plain = self._scaled(np.arange(self.n))
-        plain.data *= (np.sqrt(self.space.weights) / (math.sqrt(self.rows.squares.max()) or 1.0))[plain.indices]
-        plain.eliminate_zeros()
-        return plain
+    def euclidean_matrix(self) -> Any:
+        """A copy without stored zeros, with the feature weights multiplied in, and scaled to a largest norm of 1."""
+        matrix = self._scaled(np.arange(self.n))
+        matrix.data *= (np.sqrt(self.space.weights) / (math.sqrt(self.rows.squares.max()) or 1.0))[matrix.indices]
+        matrix.eliminate_zeros()
+        return matrix
 
     @lazy
-    def plain_rows(self) -> SparseRows:
+    def euclidean_rows(self) -> SparseRows:
         squares = np.zeros(round_up(self.n))
         squares[: self.n] = self.rows.squares / (self.rows.squares.max() or 1.0)
-        return view_sparse_rows(self.plain, squares=squares)
-
-    def survey(self, values: np.ndarray) -> Centers:
-        k, width = values.shape
-        occupied = np.empty((k, -(-width // WORD_COLUMNS)), np.int64)
-        centers = Centers(values, self.space.weights, np.zeros(round_up(k, WIDTH)), occupied)
-        sparse_rows.survey_centers(pool_for(values.size / 2), centers)
-        return centers
+        return view_sparse_rows(self.euclidean_matrix, squares=squares)
 
     def own_distances(self, centers: Centers, labels: np.ndarray, exact_above: float = np.inf) -> np.ndarray:
         out = np.empty(self.n)
@@ -83,25 +114,52 @@ class SparseLayout:
     def _scans(self, k: int) -> list[tuple[np.ndarray, int, int]]:
         """A pool and a range of blocks for each kernel call."""
         # Every call fills the panels again, so a range must be long beside that.
-        work = -(-k // WIDTH) * (4 * self.matrix.nnz + 60 * self.n)
+        work = -(-k // WIDTH) * (4 * len(self.rows.values) + 60 * self.n)
         pool = self.pool(k)
         n_blocks = -(-self.n // BLOCK)
         return [(pool, *span) for span in spans(n_blocks, work / (2 + k * self.space.d / 2e7), pool)]
 
-    @lazy
-    def _screen(self) -> tuple[np.ndarray, sparse_scan.Contest]:
-        contest = sparse_scan.Contest(*np.empty((2, self.n)), *np.empty((3, self.n), np.int64))
-        return aligned((len(self.space.weights), WIDTH), np.float32), contest
-
     def label(self, centers: Centers, labels: np.ndarray) -> None:
-        # weight * |value| is at most sqrt(weight) * the centre's length, which may have underflowed.
-        reach = math.sqrt(self.space.weights.max() * (centers.squares.max() + _LEAST_REACH))
-        for pool, first, end in self._scans(len(centers.values)):
-            sparse_scan.label_rows(pool, self.rows, centers, self._reach, reach, *self._screen, labels, first, end)
+        """Write each row's nearest centre, the lowest index on a tie."""
+        k, nnz, candidates = len(centers.values), len(self.rows.values), self._candidates
+        if _CELLS_PER_VALUE * (nnz + self.n) < self.space.d:
+            labels[:] = UNDECIDED
+            candidates.lanes[:], candidates.panels[:] = (1 << WIDTH) - 1, -1
+        else:
+            self._screen(centers, labels)
+        undecided = np.flatnonzero(labels == UNDECIDED)
+        short = short_centers(centers) if len(undecided) * k > centers.occupied.size + _MANY_TIES else None
+        work = len(undecided) * k * 10 * (4 + nnz / self.n)
+        pool = pool_for(work)
+        for first, end in spans(len(undecided), work, pool) if len(undecided) else ():
+            if short:
+                recheck.recheck_short_centers(pool, self.rows, centers, short, candidates, undecided[first:end], labels)
+            else:
+                recheck.recheck_rows(pool, self.rows, centers, candidates, undecided[first:end], labels)
+
+    @lazy
+    def _candidates(self) -> Candidates:
+        return Candidates(*np.empty((2, self.n), np.float32), *np.empty((2, self.n), np.int64))
+
+    @lazy
+    def _panel_memory(self) -> np.ndarray:
+        return aligned((len(self.space.weights) * WIDTH,), np.float32, np.empty)
+
+    def _screen(self, centers: Centers, labels: np.ndarray) -> None:
+        k, d = centers.values.shape
+        width = LANES if k <= LANES else WIDTH
+        panel = self._panel_memory[: d * width].reshape(d, width)
+        scales = Scales(*self._row_scales, math.sqrt(centers.squares.max() + UNDERFLOW))
+        for pool, first, end in self._scans(k):
+            screen_rows(pool, self.rows, centers, scales, panel, self._candidates, labels, first, end)
+
+    @lazy
+    def _row_scales(self) -> tuple[float, float]:
+        return max(float(self._largest.max()), UNDERFLOW), math.sqrt(self.space.weights.max())
 
     def distances(self, centers: Centers, root: bool, scale: float, dtype: Any) -> np.ndarray:
         k = len(centers.values)
-        panel, out = aligned((len(self.space.weights), WIDTH), np.float64), np.empty((self.n, k), dtype)
+        panel, out = aligned((len(self.space.weights), WIDTH), np.float64, np.empty), np.empty((self.n, k), dtype)
         for pool, first, end in self._scans(k):
             sparse_distances.all_distances(pool, self.rows, centers, panel, root, scale, out, first, end)
         return out

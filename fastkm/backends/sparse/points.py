@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastkm.backends.base import LocalPoints, LocalSource
+from fastkm.core.lazy import lazy
 from fastkm.core.memory import MemoryPlan, fits, free_bytes
 from fastkm.core.moments import Moments
 from fastkm.core.validation import (
@@ -17,17 +18,18 @@ from fastkm.core.validation import (
     not_finite_error,
     weights_for_kernels,
 )
-from fastkm.kernels.dense.moments import HIGH, LOW
+from fastkm.kernels.dense.moments import N_MOMENTS
 from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.sparse import plusplus as sparse_plusplus
-from fastkm.kernels.sparse import rows as sparse_rows
-from fastkm.kernels.sparse import sort as sparse_sort
+from fastkm.kernels.sparse.canonical import ColumnSets, check_rows, sort_columns
+from fastkm.kernels.sparse.moments import RECORD, column_moments
+from fastkm.kernels.sparse.rows import Centers, SparseRows
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
 from fastkm.objectives.space import Space
 
 from .assigner import SparseAssigner
-from .layout import SparseLayout, view_sparse_rows
+from .layout import SparseLayout, prepare_centers, view_sparse_rows
 
 _FLOATS = np.float32, np.float64
 _MOST_SLABS = 16
@@ -49,24 +51,33 @@ def _sorted(matrix: Any) -> Any:
     """A copy in canonical form. Vectorisers leave their rows unsorted, and SciPy sorts them slowly."""
     if matrix.dtype in _FLOATS:
         pool, d = pool_for(30 * matrix.nnz), matrix.shape[1]
-        places = np.empty((pool[SIZE], d), np.int32)
         marks = (np.zeros((pool[SIZE], round_up(-(-d // step), 8)), np.int64) for step in (64, 64 * 64))
-        columns, values, repeats = np.empty(matrix.nnz, np.int32), np.empty_like(matrix.data), np.zeros(1, np.int64)
-        sparse_sort.sort_columns(pool, view_sparse_rows(matrix), places, *marks, columns, values, repeats)
-        if not repeats[0]:
+        sets = ColumnSets(np.empty((pool[SIZE], d), np.int32), *marks)
+        columns, values, has_repeats = np.empty(matrix.nnz, np.int32), np.empty_like(matrix.data), np.zeros(1, bool)
+        sort_columns(pool, view_sparse_rows(matrix), sets, columns, values, has_repeats)
+        if not has_repeats[0]:
             return sparse.csr_array((values, columns, matrix.indptr), shape=matrix.shape)
     matrix = matrix.copy()
     matrix.sum_duplicates()
     return matrix
 
 
-def _canonical(X: Any) -> Any:
-    """Finite floats in CSR form, in ascending columns without repeats. It shares X's memory, but never writes to it."""
+def _canonical(X: Any, names: list[str] | None) -> tuple[Any, SparseRows]:
+    """X as finite floats in CSR form, in ascending columns without repeats, and the kernels' view of that.
+
+    The matrix may share X's memory, but is never X itself: SciPy's checks write to it, and its flags may be stale.
+    """
     if X.dtype.kind == "c":
         raise NotANumberError(f"X holds {X.dtype} values: Complex data not supported.")
     X = X.tocsr()
-    # A matrix of our own, because SciPy's checks write to it, and its flags may be out of date.
     matrix = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    if matrix.dtype in _FLOATS:
+        if matrix.indices.dtype != np.int32:  # Narrowing could turn a wrong index into a valid one.
+            matrix.check_format()
+        stored, is_flawed = view_sparse_rows(matrix), np.zeros(1, bool)
+        check_rows(pool_for(2 * len(stored.values)), stored, X.shape[1], is_flawed)
+        if not is_flawed[0]:
+            return matrix, stored
     matrix.check_format()
     if not matrix.has_canonical_format:
         matrix = _sorted(matrix)
@@ -76,18 +87,18 @@ def _canonical(X: Any) -> Any:
     if not finite.all():
         place = int(np.argmin(finite))
         row = int(np.searchsorted(matrix.indptr, place, "right")) - 1
-        raise not_finite_error(matrix.data[place], row, matrix.indices[place], None)
-    return matrix
+        raise not_finite_error(matrix.data[place], row, matrix.indices[place], names)
+    return matrix, view_sparse_rows(matrix)
 
 
 class SparseSource(LocalSource):
     is_sparse = True
 
-    def __init__(self, X: Any, sample_weight: Any = None) -> None:
+    def __init__(self, X: Any, sample_weight: Any = None, names: list[str] | None = None) -> None:
         check_shape(X.shape)
-        self.X, self.shape, self.names = X, X.shape, None
+        self.X, self.shape, self.names = X, X.shape, names
         self.check_memory(1)
-        self.matrix = _canonical(X)
+        self.matrix, self.stored = _canonical(X, names)
         self.dtype = self.matrix.dtype
         self.sample_weight = as_sample_weight(sample_weight, X.shape[0])
 
@@ -106,19 +117,11 @@ class SparseSource(LocalSource):
         (n, d), weights = self.shape, self.sample_weight
         origin = np.zeros(d) if origin is None else origin
         n_slabs = max(1, min(_MOST_SLABS, self.matrix.nnz // (_SLAB_VALUES_PER_COLUMN * d)))
-        slabs = aligned((n_slabs, d, sparse_rows.N_RECORDS), np.float64)
-        slabs[..., LOW], slabs[..., HIGH] = np.inf, -np.inf
-        pool = pool_for(10 * self.matrix.nnz * (n_slabs > 1))
-        sparse_rows.stored_moments(pool, view_sparse_rows(self.matrix), unit, weights, origin, slabs)
-        weight, count = (weights.sum(), np.count_nonzero(weights)) if len(weights) else (n, n)
-        with np.errstate(all="ignore"):
-            _, _, sums, squares, absolute, stored_weight, stored_count, _ = slabs.sum(axis=0).T
-            has_zeros = stored_count < count
-            of_zeros = -origin * np.where(has_zeros, np.maximum(weight - stored_weight, 0), 0)
-            sums, squares, absolute = sums + of_zeros, squares - of_zeros * origin, absolute + np.abs(of_zeros)
-        low = np.minimum(slabs[..., LOW].min(axis=0), np.where(has_zeros, 0, np.inf))
-        high = np.maximum(slabs[..., HIGH].max(axis=0), np.where(has_zeros, 0, -np.inf))
-        return Moments(unit, origin, weight, low, high, sums, squares, absolute)
+        records, out = aligned((n_slabs, d, RECORD), np.float64, np.empty), np.empty((N_MOMENTS, d))
+        weight, count = (float(weights.sum()), int(np.count_nonzero(weights))) if len(weights) else (float(n), n)
+        pool = pool_for(10 * (self.matrix.nnz + d))
+        column_moments(pool, self.stored, unit, weights, weight, count, origin, records, out)
+        return Moments(unit, origin, weight, *out)
 
     def euclidean_points(self, space: Space, algorithm: str, memory: MemoryPlan) -> "SparsePoints":
         return SparsePoints(self, space, algorithm)
@@ -131,11 +134,19 @@ class SparsePoints(LocalPoints):
     def __init__(self, source: SparseSource, space: Space, algorithm: str) -> None:
         self.source, self.space, self.algorithm = source, space, algorithm
         self.n, self.sample_weight = source.shape[0], source.sample_weight
-        self.layout = SparseLayout(source.matrix, space)
+        self.layout = SparseLayout(source.matrix, source.stored, space)
         if space.objective.normalizes_rows:
-            self.layout = SparseLayout(source.matrix, space, self.normalising_factors(self.layout.rows.squares))
-        # Each step also pays for the dense centres.
-        self.row_cost = (np.count_nonzero(source.matrix.data) / 4 + 4 * space.d) / self.n + 2
+            factors = self.normalising_factors(self.layout.rows.squares)
+            self.layout = SparseLayout(source.matrix, source.stored, space, factors)
+
+    @lazy
+    def row_cost(self) -> float:  # type: ignore[override]
+        """Each step also pays for the dense centres."""
+        return float(np.count_nonzero(self.source.matrix.data) / 4 + 4 * self.space.d) / self.n + 2
+
+    def prepare(self, centers: np.ndarray | Centers) -> Centers:
+        """A form of the centres that `nearest`, `nearest_centers` and `distances` need not go over again."""
+        return prepare_centers(centers, self.space)
 
     def careful_lengths(self, indices: np.ndarray) -> np.ndarray:
         part, lengths = self.source.matrix[indices].tocoo(), np.zeros(len(indices))
@@ -145,22 +156,20 @@ class SparsePoints(LocalPoints):
     def assigner(self, k: int, near_convergence: bool = False) -> SparseAssigner:
         return SparseAssigner(self.layout, self.sample_weight, k)
 
-    def nearest(self, centers: np.ndarray) -> np.ndarray:
+    def nearest(self, centers: np.ndarray | Centers) -> np.ndarray:
         labels = np.empty(self.n, np.int32)
-        self.layout.label(self.layout.survey(centers), labels)
+        self.layout.label(self.prepare(centers), labels)
         return self.final_labels(labels)
 
-    def nearest_centers(self, centers: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+    def nearest_centers(self, centers: np.ndarray | Centers, m: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's m nearest centres and their squared distances, nearest first and the lowest index on a tie."""
-        labels, distances = self.layout.nearest_centers(self.layout.survey(centers), m)
+        labels, distances = self.layout.nearest_centers(self.prepare(centers), m)
         labels[self.directionless], distances[self.directionless] = np.arange(m), 2  # That is 1 - cos = 1.
         return labels, distances
 
-    def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
+    def distances(self, centers: np.ndarray | Centers, dtype: Any) -> np.ndarray:
         space = self.space
-        out = self.layout.distances(
-            self.layout.survey(centers), space.objective.takes_root, space.distance_factor, dtype
-        )
+        out = self.layout.distances(self.prepare(centers), space.objective.takes_root, space.distance_factor, dtype)
         out[self.directionless] = 1
         return out
 
@@ -177,19 +186,19 @@ class SparsePoints(LocalPoints):
         return self.layout.values(indices)
 
     def own_distances(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return self.layout.own_distances(self.layout.survey(centers), labels)
+        return self.layout.own_distances(self.prepare(centers), labels)
 
     def plusplus(self, first: int, draws: np.ndarray) -> np.ndarray:
-        (k, n_trials), plain = draws.shape, self.layout.plain
+        (k, n_trials), matrix = draws.shape, self.layout.euclidean_matrix
         weights, current, running = np.zeros((3, round_up(self.n)))
         weights[: self.n], current[: self.n] = self.weights / self.weights.max(), np.inf
         nearest, rows = aligned((n_trials, len(weights)), np.float64), np.full(n_trials, first)
         trials = sparse_plusplus.Trials(nearest, np.zeros(n_trials), rows, current, running)
-        transposed, chosen = view_sparse_rows(plain.tocsc()), np.zeros(k, np.intp)
+        transposed, chosen = view_sparse_rows(matrix.tocsc()), np.zeros(k, np.intp)
         round_work = n_trials * (self.n + 2 * np.square(np.diff(transposed.starts), dtype=float).sum() / self.n)
         pool = pool_for(round_work)
         for span in spans(k, k * round_work, pool):
             sparse_plusplus.greedy_rounds(
-                pool, self.layout.plain_rows, transposed, weights, draws, trials, chosen, *span
+                pool, self.layout.euclidean_rows, transposed, weights, draws, trials, chosen, *span
             )
         return chosen

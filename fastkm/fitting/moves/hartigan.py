@@ -42,15 +42,15 @@ def improve_start(
         return centers
     points = cast("SparsePoints", points)
     k, n, layout, spherical = len(centers), points.n, points.layout, points.space.objective.normalizes_rows
-    assigner, surveyed = points.assigner(k), layout.survey(centers)
-    layout.label(surveyed, assigner.labels)
-    rss = float(assigner.total(surveyed).rss.sum())
+    assigner, prepared = points.assigner(k), points.prepare(centers)
+    layout.label(prepared, assigner.labels)
+    rss = float(assigner.total(prepared).rss.sum())
     if k == 1 or not rss > _RESOLUTION * _total_squares(points):
         return centers
 
     surplus = min(max(_LEAST_SURPLUS, int(_SURPLUS_SHARE * k)), n - k)
     width = round_up(k + surplus, WIDTH)
-    rows, weights = layout.plain_rows, points.weights / points.weights.max()
+    rows, weights = layout.euclidean_rows, points.weights / points.weights.max()
     sums = aligned((points.space.d, width), np.float32)
     partition = Partition(assigner.labels, np.zeros(n, np.int32), sums, *np.zeros((7, width)))
     partition.merits[k + surplus :] = np.inf
@@ -73,7 +73,7 @@ def improve_start(
 
     assigner.labels[:] = (np.cumsum(np.isfinite(partition.merits)) - 1)[partition.labels]
     del partition, sums
-    return assigner.total(surveyed).means(centers, points.space).centers
+    return assigner.total(prepared).means(centers, points.space).centers
 
 
 def _total_squares(points: LocalPoints) -> float:
