@@ -14,6 +14,8 @@ from fastkm.objectives.space import Space
 from .totals import Assigner, FarRows, Totals, farthest_first
 
 _Result = TypeVar("_Result")
+# Converting this many values at a time keeps NumPy's temporary arrays small.
+_CACHED_VALUES = 1 << 13
 
 
 class Source(ABC):
@@ -155,8 +157,11 @@ class LocalPoints(Points):
 
     def nearest_with_distances(self, centers: np.ndarray, m: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         labels, squares = self.nearest_centers(centers, m)
+        distances = squares if dtype == squares.dtype else np.empty(squares.shape, dtype)
+        step = -(-_CACHED_VALUES // m)
         with np.errstate(over="ignore"):
-            distances = self.space.distances(squares).astype(dtype, copy=False)
+            for start in range(0, self.n, step):
+                distances[start : start + step] = self.space.distances(squares[start : start + step])
         if len(self.directionless):
             labels[self.directionless], distances[self.directionless] = np.arange(m), 1
         return labels, distances

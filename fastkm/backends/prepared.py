@@ -8,7 +8,7 @@ from fastkm.core.lazy import lazy
 from fastkm.kernels.wide.nearest import EncodedCenters
 from fastkm.objectives.space import Space
 
-from .base import Points
+from .base import LocalPoints, Points
 from .dense.layout import Layout
 from .dense.nearest import encode_centers
 from .dense.points import DensePoints
@@ -19,19 +19,25 @@ class PreparedCenters:
 
     def __init__(self, centers: np.ndarray, space: Space) -> None:
         """`centers` are in the units of X, and must never change."""
-        self._centers, self.space = centers, space
+        self.centers, self.space = centers, space
 
     @lazy
     def internal(self) -> np.ndarray:
-        return self.space.internal(self._centers)
+        return self.space.internal(self.centers)
 
     @lazy
     def encoded(self) -> EncodedCenters:
         """In a frame about the centres, which suits any rows that lie near them."""
-        return encode_centers(self.internal, self.space, Layout(self._centers, self.space).quick_frame)
+        return encode_centers(self.internal, self.space, Layout(self.centers, self.space).quick_frame)
+
+    @lazy
+    def for_sparse_rows(self) -> Any:
+        from .sparse.layout import prepare_centers  # Most programs need not import scipy.sparse.
+
+        return prepare_centers(self.internal, self.space)
 
     def suited_to(self, points: Points, m: int = 1) -> Any:
         """The form in which these points find their m nearest centres soonest. Every form gives the same result."""
-        if isinstance(points, DensePoints) and points.prefers_encoded(len(self._centers), m):
+        if isinstance(points, DensePoints) and points.prefers_encoded(len(self.centers), m):
             return self.encoded
-        return self.internal
+        return self.for_sparse_rows if isinstance(points, LocalPoints) and points.is_sparse else self.internal

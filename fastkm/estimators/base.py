@@ -171,6 +171,10 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
         """The soft counterpart of `predict`: weights that sum to 1 for each row, largest at its label."""
         return self._model_for(X).membership(X)
 
+    def warmup(self, *, sparse: bool = True) -> None:
+        """Compile what `predict` and `nearest` need, at any batch size. See `Model.warmup`."""
+        self._model_for(None).warmup(sparse=sparse)
+
     def save(self, path: Destination) -> None:
         """Write the model to a path or a binary file object, in the format that `fastkm.load` reads."""
         model, parameters = self._model_for(None), self.get_params()

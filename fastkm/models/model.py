@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastkm.backends import Points, open_source
 from fastkm.backends.prepared import PreparedCenters
+from fastkm.backends.warmup import warm_up_dense, warm_up_sparse
 from fastkm.core.moments import settled_moments
-from fastkm.core.validation import as_centers, check_choice, check_count, column_names
+from fastkm.core.validation import MOST_DENSE_FEATURES, as_centers, check_choice, check_count, column_names
 from fastkm.fitting.driver import Iteration
 from fastkm.fitting.limits import check_size, check_table
 from fastkm.kernels.dense.membership import share_out
@@ -356,6 +357,24 @@ class Model(VersionedPickle):
             nudge = 1 + 2 * float(np.finfo(table.dtype).eps)
             share_out(pool_for(8 * table.size), table, labels, not self.space.objective.takes_root, nudge)
         return table
+
+    def warmup(self, *, sparse: bool = True) -> None:
+        """Compile what this model needs, so that no later `predict` or `nearest` pauses for it, at any batch size.
+
+        It also prepares the centres. Kernels that are in the cache on disk are only loaded.
+
+        Parameters
+        ----------
+        sparse : bool
+            Whether to cover sparse rows too.
+        """
+        with limit_threads(self.n_threads):
+            held = self.centers  # So that the comparison with the snapshot runs too.
+            prepared = self._follow_centers().centers.prepared(self.space)
+            if held.shape[1] <= MOST_DENSE_FEATURES:
+                warm_up_dense(prepared)
+            if sparse:
+                warm_up_sparse()
 
     def save(self, path: Destination, **attached: Any) -> None:
         """Write a file that `fastkm.load` and `Model.load` read. It holds no labels, and no row of the data.

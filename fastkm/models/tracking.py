@@ -44,6 +44,12 @@ class Snapshot:
         return prepared
 
 
+def _have_equal_bytes(address: int, other_address: int, n_bytes: int) -> bool:
+    differs = np.zeros(1, np.int64)
+    compare_bytes(pool_for(n_bytes / 8), address, other_address, n_bytes, differs)
+    return not differs[0]
+
+
 class TrackedCenters:
     """The array that users may edit. Shallow copies of a model share this object, so it counts as one reference."""
 
@@ -84,6 +90,4 @@ class TrackedCenters:
         n_bytes = len(snapshot.content)
         if n_bytes < _PARALLEL_BYTES:
             return snapshot.content.startswith(self._array)  # type: ignore[arg-type]  # Far quicker than NumPy.
-        differs = np.zeros(1, np.int64)
-        compare_bytes(pool_for(n_bytes / 8), self._array.ctypes.data, snapshot.values.ctypes.data, n_bytes, differs)
-        return not differs[0]
+        return _have_equal_bytes(self._array.ctypes.data, snapshot.values.ctypes.data, n_bytes)

@@ -19,6 +19,7 @@ from fastkm.models.tracking import TrackedCenters
 from fastkm.objectives.plain import PlainObjective
 from fastkm.objectives.space import Space
 from tests import reference
+from tests.embedding.process import run
 
 CENTERS = np.random.default_rng(0).normal(size=(300, 20))
 ROWS = CENTERS[:40] + 0.01
@@ -196,3 +197,27 @@ def test_a_row_that_is_not_finite_is_refused(k, value):
     for use in model.predict, model.nearest, lambda X: model.nearest(X, k):
         with pytest.raises(ValueError, match="at row 3, column 0"):
             use(rows)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("d", "k"), [(2, 3), (3, 3000), (12, 600), (300, 5), (64, 1024), (300, 1024)])
+def test_nothing_compiles_after_warmup(d, k):
+    code = f"""
+        import numpy as np, fastkm
+        from scipy.sparse import csr_array
+        from tests.cli.test_warmup import compiled_versions
+
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(250_000, 4)).astype("f4") @ rng.normal(size=(4, {d})).astype("f4")
+        model = fastkm.Model.from_centers(X[:{k}])
+        model.warmup()
+        before, held = compiled_versions(), model.centers
+        for n in 1, 3, 40, 600, 5000, len(X):
+            model.predict(X[:n])
+            for rows in X[: min(n, 5000)].astype("f8"), np.asfortranarray(X[: min(n, 5000)]):
+                model.predict(rows), model.nearest(rows), model.nearest(rows, 2)
+        for dtype in "f4", "f8":
+            model.predict(csr_array(X[:3].astype(dtype))), model.predict(csr_array(X[:2000].astype(dtype)))
+        print(sorted(compiled_versions().items() - before.items()))
+    """
+    assert run(code) == []

@@ -31,8 +31,10 @@ _MOST_SLABS = 64
 _SLAB_CELLS = 1 << 16
 # Cycles of exact distances that cost less than setting up a labeller.
 _DIRECT_WORK = 200_000
-# Those that cost less than a call on encoded centres, and the most rows for which that call beats a labeller.
-_ENCODED_CALL_WORK, _SMALL_BATCH = 20_000, 1024
+# Those that cost less than a call on centres that are encoded already.
+_ENCODED_CALL_WORK = 20_000
+#: For more rows than this, a labeller's quicker scan repays encoding the centres again.
+SMALL_BATCH = 1024
 
 
 class DenseSource(LocalSource):
@@ -144,7 +146,7 @@ class DensePoints(ArrayPoints):
 
     def prefers_encoded(self, k: int, m: int) -> bool:
         """Whether centres that are encoded already would be the quickest way to the m nearest."""
-        return m > 1 or (self.n <= _SMALL_BATCH and self._direct_work(k) > _ENCODED_CALL_WORK)
+        return m > 1 or (self.n <= SMALL_BATCH and self._direct_work(k) > _ENCODED_CALL_WORK)
 
     def _direct_work(self, k: int) -> float:
         return self.n * k * (self.space.d / 2 + 16)
