@@ -1,6 +1,6 @@
 """Reading the caller's array where it lies, whatever its dtype and strides.
 
-The element type is a number that is tested at run time, so no kernel compiles twice for it.
+The element type is a number, the *kind*, that is tested at run time, so no kernel compiles twice for it.
 Contiguous float32, float64 and uint8 rows are vector loads; the rest go through one small loop.
 The hottest loops are `unswitched`, which takes that test out of them.
 """
@@ -15,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 
 from fastkm.kernels.runtime.jit import helper, int64
+from fastkm.kernels.runtime.lowering import emit_call, emit_field, emit_with_fields, result_kind
 from fastkm.kernels.simd.memory import address_of, check_index, emit_prefetch
 from fastkm.kernels.simd.vector import LANES, Vector, call_llvm, instruction, shuffle, spread, suffix
 
@@ -22,7 +23,9 @@ DTYPES = [np.dtype(code) for code in ("f4", "f8", "u1", "f2", "i1", "i2", "i4", 
 KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)}
 _FLOAT32, _FLOAT64 = KINDS[np.dtype(np.float32)], KINDS[np.dtype(np.float64)]
 _ITEM_SIZES = np.array([dtype.itemsize for dtype in DTYPES])
+# The first three kinds are read by vector loads.
 _VECTOR_KINDS = 3
+#: Added to the kind if the elements of a row are not adjacent.
 STRIDED = 16
 
 #: Lanes of a float64 vector in the exact arithmetic; the same on every CPU, so that sums are.
@@ -34,9 +37,6 @@ AHEAD_BYTES = 4096
 # A masked load waits even for the cache lines that it leaves out, so the short end of a row gets a short one.
 _SHORT_BYTES = 32
 _INT, _DOUBLE = ir.IntType(64), ir.DoubleType()
-
-#: In annotations: what `locate` gives. Its item 1 is the row's length.
-Row = tuple[int, int, int, int, float, int]
 
 
 class Rows(NamedTuple):
@@ -52,7 +52,22 @@ class Rows(NamedTuple):
     factors: np.ndarray  # Empty means ones.
 
 
+class Row(NamedTuple):
+    """A view of one row, for `read`. It exists only in compiled code."""
+
+    address: int
+    length: int
+    stride: int
+    kind: int
+    factor: float
+    ahead: int  # Reading prefetches the memory this many bytes further on.
+
+
+_ROW_TYPE = types.NamedTuple([types.int64] * 4 + [types.float64, types.int64], Row)
+
+
 def view_rows(X: np.ndarray, unit: float = 1.0, factors: np.ndarray = NO_VALUES) -> Rows:
+    """X as kernels take it. Nothing is copied."""
     kind = KINDS[X.dtype] + (0 if X.strides[1] == X.itemsize else STRIDED)
     (n, d), (row_stride, column_stride) = X.shape, X.strides
     return Rows(X.__array_interface__["data"][0], n, d, row_stride, column_stride, kind, unit, factors)
@@ -64,6 +79,7 @@ def _stored_type(dtype: np.dtype) -> Any:
 
 
 def _widen(builder: Any, value: Any, dtype: np.dtype, result: Any) -> Any:
+    """Convert a stored value, or a vector of them, to float64."""
     if dtype == np.float16:  # By hand, because CPUs without F16C would call a missing library.
         half = builder.zext(value, _INT)
         magnitude, sign = builder.and_(half, _INT(0x7FFF)), builder.and_(half, _INT(0x8000))
@@ -77,18 +93,18 @@ def _widen(builder: Any, value: Any, dtype: np.dtype, result: Any) -> Any:
 
 
 def _element_reader(module: Any) -> Any:
-    """read_elements(address, stride, count, kind, ahead, out)"""
-    kind = ir.FunctionType(ir.VoidType(), [_INT] * 5 + [_DOUBLE.as_pointer()])
-    function = cgutils.get_or_insert_function(module, kind, "fastkm_read_elements")
+    """The LLVM function (address, stride, count, kind, ahead, out) that converts elements of any kind one by one."""
+    signature = ir.FunctionType(ir.VoidType(), [_INT] * 5 + [_DOUBLE.as_pointer()])
+    function = cgutils.get_or_insert_function(module, signature, "fastkm_read_elements")
     if not function.is_declaration:
         return function
     function.linkage = "linkonce_odr"
     function.attributes.add("noinline")
     function.attributes.add("optsize")
     builder = ir.IRBuilder(function.append_basic_block())
-    address, stride, count, code, ahead, out = function.args
+    address, stride, count, kind, ahead, out = function.args
     done = function.append_basic_block()
-    switch = builder.switch(builder.and_(code, _INT(STRIDED - 1)), done)
+    switch = builder.switch(builder.and_(kind, _INT(STRIDED - 1)), done)
     for number, dtype in enumerate(DTYPES):
         builder.position_at_end(function.append_basic_block())
         switch.add_case(number, builder.block)
@@ -138,11 +154,10 @@ def _load_first(builder: Any, place: Any, dtype: np.dtype, lanes: int, count: An
 
 @instruction
 def locate(rows: Any, index: Any, *later_index: Any) -> Any:
-    """locate(rows, i, later=the rows that follow): a handle on row i, for `read`.
+    """locate(rows, i, later=the rows that follow): row i, as a Row.
 
     Reading it also asks memory for the later row, because the CPU's own prefetcher stops at each page.
     """
-    handle = types.Tuple([types.int64] * 4 + [types.float64, types.int64])
 
     def emit(context: Any, builder: Any, view: Any, i: Any, *later: Any) -> Any:
         address, n, d, row_stride, column_stride, kind, unit, factors = cgutils.unpack_tuple(builder, view)
@@ -162,60 +177,67 @@ def locate(rows: Any, index: Any, *later_index: Any) -> Any:
             # A row that starts inside a cache line ends in one more than `read` asks for.
             last = builder.mul(builder.sub(d, _INT(1)), column_stride)
             emit_prefetch(builder, builder.add(builder.add(start, ahead), last))
-        return context.make_tuple(builder, handle, [start, d, column_stride, kind, builder.load(factor), ahead])
+        return context.make_tuple(builder, _ROW_TYPE, [start, d, column_stride, kind, builder.load(factor), ahead])
 
-    return handle, emit
+    return _ROW_TYPE, emit
 
 
 def unswitched(function: Callable) -> Any:
-    """A helper whose first argument is a Rows or a Row, inlined for plain float32, for float64 and for the rest."""
+    """A `helper` whose first argument is a Rows or a Row, with the test of the element type moved out of its loops.
+
+    It is inlined three times: for contiguous float32 without a factor, for such float64, and for the rest.
+    """
     body = helper(function)
 
     def describe(*operands: Any) -> Any:
-        compiled = body.get_compile_result(types.none(*map(types.unliteral, operands)).replace(return_type=None))
-        signature, is_view = compiled.signature, isinstance(operands[0], types.BaseNamedTuple)
-        stride_at, kind_at, factor_at = (4, 5, 6) if is_view else (2, 3, 4)
-        n_factors_at = [7, 2]
+        kinds, at = [types.unliteral(operand) for operand in operands], operands[0].fields.index
+        is_matrix, returned = operands[0].instance_class is Rows, result_kind(body, kinds)
+        stride_at, factor_at = map(at, ("column_stride", "unit") if is_matrix else ("stride", "factor"))
 
         def emit(context: Any, builder: Any, rows: Any, *others: Any) -> Any:
-            context.add_linking_libs([compiled.library])
-            others = tuple(map(functools.partial(context.cast, builder), others, operands[1:], signature.args[1:]))
+            others = tuple(map(functools.partial(context.cast, builder), others, operands[1:], kinds[1:]))
             is_plain = builder.fcmp_ordered("==", builder.extract_value(rows, factor_at), _DOUBLE(1))
-            if is_view:
-                is_plain = builder.and_(is_plain, cgutils.is_null(builder, builder.extract_value(rows, n_factors_at)))
-            result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
+            plain = builder.insert_value(rows, _DOUBLE(1), factor_at)
+            if is_matrix:
+                array, factors = kinds[0][at("factors")], builder.extract_value(rows, at("factors"))
+                n_factors = emit_field(context, builder, array, factors, "nitems")
+                is_plain = builder.and_(is_plain, cgutils.is_null(builder, n_factors))
+                no_factors = emit_with_fields(context, builder, array, factors, nitems=_INT(0))
+                plain = builder.insert_value(plain, no_factors, at("factors"))
+            result = cgutils.alloca_once(builder, context.get_value_type(returned))
             general, done = builder.append_basic_block(), builder.append_basic_block()
-            switch = builder.switch(builder.select(is_plain, builder.extract_value(rows, kind_at), _INT(-1)), general)
+            plain_kind = builder.select(is_plain, builder.extract_value(rows, at("kind")), _INT(-1))
+            switch = builder.switch(plain_kind, general)
             for kind in _FLOAT32, _FLOAT64, None:
                 builder.position_at_end(general if kind is None else builder.append_basic_block())
                 known = rows
-                if kind is not None:
+                if kind is not None:  # With constants in these fields, LLVM drops the other cases from the body.
                     switch.add_case(kind, builder.block)
-                    facts = [(_INT(DTYPES[kind].itemsize), stride_at), (_INT(kind), kind_at), (_DOUBLE(1), factor_at)]
-                    for value, place in facts + [(_INT(0), n_factors_at)] * is_view:
-                        known = builder.insert_value(known, value, place)
-                builder.store(context.call_internal(builder, compiled.fndesc, signature, [known, *others]), result)
+                    known = builder.insert_value(plain, _INT(kind), at("kind"))
+                    known = builder.insert_value(known, _INT(DTYPES[kind].itemsize), stride_at)
+                builder.store(emit_call(context, builder, body, kinds, [known, *others]), result)
                 builder.branch(done)
             builder.position_at_end(done)
             return builder.load(result)
 
-        return signature.return_type, emit
+        return returned, emit
 
     return instruction(functools.wraps(function)(describe))
 
 
 @helper
 def locate_center(centers: np.ndarray, c: int, d: int) -> Row:
-    return address_of(centers, (c, 0)), d, int64(8), int64(_FLOAT64), 1.0, int64(0)
+    """Centre c, as a Row of length d."""
+    return Row(address_of(centers, (c, 0)), d, int64(8), int64(_FLOAT64), 1.0, int64(0))
 
 
 @helper
 def locate_column(rows: Rows, i: int, f: int) -> Row:
-    """A handle that reads down column f from row i on. It knows nothing of the rows' own factors."""
+    """Column f from row i on, as a Row. It leaves out the rows' own factors."""
     kind = rows.kind & (STRIDED - 1)
     kind += 0 if rows.row_stride == _ITEM_SIZES[kind] else STRIDED
     address = rows.address + i * rows.row_stride + f * rows.column_stride
-    return address, min(rows.n - i, AHEAD_BYTES), rows.row_stride, kind, rows.unit, int64(AHEAD_BYTES // 4)
+    return Row(address, min(rows.n - i, AHEAD_BYTES), rows.row_stride, kind, rows.unit, int64(AHEAD_BYTES // 4))
 
 
 @instruction
@@ -258,7 +280,7 @@ def read(_: Any, column: Any, lanes: Any) -> Any:
 @helper
 def is_plain_single(row: Row) -> bool:
     """Whether `read_single` may read the row: contiguous float32, with no factor."""
-    return (row[3] == _FLOAT32) & (row[4] == 1)
+    return (row.kind == _FLOAT32) & (row.factor == 1)
 
 
 @instruction

@@ -1,1 +1,1 @@
-"""How kernels are compiled and cached, and what the CPU can do."""
+"""How kernels are compiled and cached. This is the only folder that uses Numba's private API."""

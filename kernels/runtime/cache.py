@@ -29,7 +29,8 @@ def _digest_sources() -> str:
     own = Path(__file__)
     if getattr(sys, "frozen", False) or own.suffix != ".py" or not own.is_file():
         return ""
-    files = [(path.relative_to(own.parent).parts, _digest(path.read_bytes())) for path in own.parent.rglob("*.py")]
+    kernels = own.parents[1]
+    files = [(path.relative_to(kernels).parts, _digest(path.read_bytes())) for path in kernels.rglob("*.py")]
     return _digest(repr(sorted(files)).encode())
 
 
@@ -38,6 +39,8 @@ _SOURCES = _digest_sources()
 
 
 class _Files:
+    """The files of one kernel. Each starts with a line that holds the checksum of the rest."""
+
     def __init__(self, folder: str, name: str) -> None:
         self.folder, self.name = Path(folder), name
 
@@ -84,7 +87,7 @@ class KernelCache(caching.NullCache):
         return store
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba's own method first imports all that compiling needs, SciPy included. Compiled code needs only this.
+        # Numba's own method first imports all that compiling needs, SciPy included. Loading needs only the runtime.
         rtsys.initialize(target_context)
         return self._store._load_overload(sig, target_context) if self._store.cache_path else None
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
-from numba.np.arrayobj import populate_array
+from numba.core import cgutils
 
-from fastkm.kernels.runtime.host import HAS_AVX2, HAS_AVX512
+from fastkm.kernels.runtime.host import HAS_AVX2, HAS_AVX512, checks_bounds
+from fastkm.kernels.runtime.lowering import emit_field, emit_with_fields
 
 from .vector import LANES, PAIRS, SINGLES, Vector, call_llvm, instruction, shuffle, spread, suffix
 
@@ -46,12 +46,14 @@ def apart(n_threads: int, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def check_index(context: Any, builder: Any, index: Any, size: Any) -> None:
-    if config.BOUNDSCHECK:
+    """Under NUMBA_BOUNDSCHECK, emit a test that 0 <= index < size."""
+    if checks_bounds():
         with builder.if_then(builder.icmp_unsigned(">=", index, size), likely=False):
             context.call_conv.return_user_exc(builder, IndexError, ("vector access out of bounds",))
 
 
 def _indices(context: Any, builder: Any, kind: Any, value: Any) -> list:
+    """An integer or a tuple of integers, as a list of intp."""
     if not isinstance(kind, types.BaseTuple):
         return [context.cast(builder, value, kind, types.intp)]
     parts = zip(cgutils.unpack_tuple(builder, value), kind, strict=True)
@@ -61,16 +63,15 @@ def _indices(context: Any, builder: Any, kind: Any, value: Any) -> list:
 def _element(context: Any, builder: Any, kind: Any, value: Any, indices: list, lanes: int = 1) -> Any:
     """A pointer to the first of `lanes` elements."""
     assert kind.layout == "C" and kind.ndim == len(indices)
-    position = context.data_model_manager[kind].get_field_position
-    shape = cgutils.unpack_tuple(builder, builder.extract_value(value, position("shape")))
+    shape = cgutils.unpack_tuple(builder, emit_field(context, builder, kind, value, "shape"))
     offset = indices[0]
     for index, size in zip(indices[1:], shape[1:], strict=True):
         offset = builder.add(builder.mul(offset, size), index)
-    if config.BOUNDSCHECK:
+    if checks_bounds():
         last = builder.add(indices[-1], cgutils.intp_t(lanes - 1))
         for index, size in zip([*indices, last], [*shape, shape[-1]], strict=True):
             check_index(context, builder, index, size)
-    return builder.gep(builder.extract_value(value, position("data")), [offset])
+    return builder.gep(emit_field(context, builder, kind, value, "data"), [offset])
 
 
 def _members(context: Any, builder: Any, kinds: tuple, values: tuple, vector: Vector) -> list:
@@ -85,7 +86,7 @@ def _members(context: Any, builder: Any, kinds: tuple, values: tuple, vector: Ve
 
 @instruction
 def load(array: Any, index: Any, *shape: Any) -> Any:
-    """load(array, index, lanes=LANES, batch=0)"""
+    """load(array, index, lanes=LANES, batch=0): a vector, or a batch from rows that follow each other."""
     vector = Vector(array.dtype, *([size.literal_value for size in shape] or [LANES]))
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
@@ -97,6 +98,7 @@ def load(array: Any, index: Any, *shape: Any) -> Any:
 
 @instruction
 def store(array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector or a batch where `load` would read it."""
     assert array.dtype == vector.dtype
 
     def emit(context: Any, builder: Any, *values: Any) -> None:
@@ -125,7 +127,7 @@ def _selected_halves(context: Any, builder: Any, value: Any, mask: Any) -> Itera
 
 @instruction
 def store_selected(array: Any, index: Any, vector: Any, _: Any) -> Any:
-    """store_selected(array, index, vector, mask): the lanes in the mask, side by side. It spoils up to LANES items."""
+    """store_selected(array, index, vector, mask): the lanes in the mask, packed. It writes up to LANES items."""
     assert array.dtype == vector.dtype and vector.dtype.bitwidth == 32 and vector.lanes == LANES
 
     def emit(context: Any, builder: Any, values: Any, place: Any, value: Any, mask: Any) -> None:
@@ -197,8 +199,8 @@ def load_rows(array: Any, rows: Any, column: Any) -> Any:
         (j,), kind = _indices(context, builder, column, column_value), context.get_value_type(one).as_pointer()
         places = [[i, j] for i in cgutils.unpack_tuple(builder, row_values)]
         firsts = [_element(context, builder, array, values, place) for place in places]
-        if config.BOUNDSCHECK:
-            n, width = cgutils.unpack_tuple(builder, context.make_array(array)(context, builder, values).shape)
+        if checks_bounds():
+            n, width = cgutils.unpack_tuple(builder, emit_field(context, builder, array, values, "shape"))
             for i, _ in places:
                 last = builder.add(builder.mul(i, width), builder.add(j, cgutils.intp_t(LANES - 1)))
                 check_index(context, builder, last, builder.mul(n, width))
@@ -270,6 +272,8 @@ def prefetch(_: Any) -> Any:
 
 @instruction
 def address_of(array: Any, index: Any) -> Any:
+    """The address of array[index], as an integer."""
+
     def emit(context: Any, builder: Any, values: Any, place: Any) -> Any:
         pointer = _element(context, builder, array, values, _indices(context, builder, index, place))
         return builder.ptrtoint(pointer, ir.IntType(64))
@@ -278,15 +282,21 @@ def address_of(array: Any, index: Any) -> Any:
 
 
 def emit_stack_array(context: Any, builder: Any, kind: Any, sizes: list[int]) -> Any:
+    """`on_stack`, for use inside an instruction."""
     item, itemsize = context.get_data_type(kind.dtype), kind.dtype.bitwidth // 8
     with builder.goto_entry_block():  # Numba's own helper would zero it, which is slow to compile and to run.
         space = builder.alloca(ir.ArrayType(item, math.prod(sizes)))
     space.align = CACHE_LINE
     strides = [itemsize * math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
-    array = context.make_array(kind)(context, builder)
-    shape_values, stride_values = ([cgutils.intp_t(n) for n in numbers] for numbers in (sizes, strides))
-    populate_array(array, builder.bitcast(space, item.as_pointer()), shape_values, stride_values, itemsize, None)
-    return array._getvalue()
+    per_axis = ir.ArrayType(cgutils.intp_t, len(sizes))
+    fields = {
+        "data": builder.bitcast(space, item.as_pointer()),
+        "shape": per_axis(sizes),
+        "strides": per_axis(strides),
+        "nitems": cgutils.intp_t(math.prod(sizes)),
+        "itemsize": cgutils.intp_t(itemsize),
+    }
+    return emit_with_fields(context, builder, kind, context.get_constant_null(kind), **fields)
 
 
 @instruction
@@ -302,10 +312,10 @@ def tail(array: Any, start: Any) -> Any:
     """array[start:], for a start within it. Numba's slicing takes far longer to compile."""
 
     def emit(context: Any, builder: Any, values: Any, first: Any) -> Any:
-        view = context.make_array(array)(context, builder, values)
         zero = [cgutils.intp_t(0)] * (array.ndim - 1)
-        view.data = _element(context, builder, array, values, _indices(context, builder, start, first) + zero)
-        view.shape = builder.insert_value(view.shape, builder.sub(builder.extract_value(view.shape, 0), first), 0)
-        return view._getvalue()
+        data = _element(context, builder, array, values, _indices(context, builder, start, first) + zero)
+        shape = emit_field(context, builder, array, values, "shape")
+        shape = builder.insert_value(shape, builder.sub(builder.extract_value(shape, 0), first), 0)
+        return emit_with_fields(context, builder, array, values, data=data, shape=shape)
 
     return array, emit

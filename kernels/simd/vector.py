@@ -12,11 +12,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing import templates
-from numba.extending import intrinsic, lower_builtin, models, register_model
-from numba.np.numpy_support import as_dtype
+from numba.extending import intrinsic, models, register_model
 
 from fastkm.kernels.runtime.host import HAS_AVX512
+from fastkm.kernels.runtime.lowering import define_operator, numpy_dtype
 
 #: In annotations: a vector or a batch, which exist only in compiled code.
 Lanes = Any
@@ -31,6 +30,8 @@ PAIRS = [quarter + lane for quarter in range(0, LANES, 4) for lane in (0, 1, LAN
 
 
 class Vector(types.Type):
+    """The type of a vector, or of a batch of `batch` vectors if that is not 0."""
+
     def __init__(self, dtype: Any, lanes: int, batch: int = 0) -> None:
         self.dtype, self.lanes, self.batch = dtype, lanes, batch
         super().__init__(f"Vector({dtype}, {lanes}, {batch})")
@@ -47,7 +48,11 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def instruction(describe: Callable) -> Any:
-    """Make an intrinsic from `describe(*types) -> (result type, emit(context, builder, *values))`."""
+    """Define an operation that kernels can call, by the LLVM code that it stands for.
+
+    `describe` gets the Numba types of the operands. It returns the type of the result, and a function
+    `emit(context, builder, *values)` that writes the code. An integer constant has its `literal_value`.
+    """
 
     def typer(_: Any, *operands: Any) -> Any:
         result, emit = describe(*operands)
@@ -63,6 +68,7 @@ def instruction(describe: Callable) -> Any:
 
 
 def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """Call an LLVM intrinsic or a C function by its name."""
     kind = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
@@ -73,10 +79,12 @@ def suffix(kind: Any) -> str:
 
 
 def shuffle(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
+    """The chosen lanes of `a` followed by `b`."""
     return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(picks))(list(picks)))
 
 
 def spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    """`splat`, for use inside an instruction."""
     first = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes)(None))
 
@@ -106,19 +114,11 @@ def _is_integer(value: Any) -> bool:
 
 
 def _define_operator(function: Callable, apply: Callable, dtype: Any = None) -> None:
-    class Template(templates.AbstractTemplate):
-        key = function
+    def describe(*operands: Any) -> Any:
+        dtypes = {operand.dtype for operand in operands if isinstance(operand, Vector)}
+        return lanewise(operands, apply, dtype) if len(dtypes) == 1 else None
 
-        def generic(self, args: Any, kws: Any) -> Any:
-            if len({arg.dtype for arg in args if isinstance(arg, Vector)}) == 1:
-                return lanewise(args, apply, dtype)[0](*args)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return lanewise(signature.args, apply, dtype)[1](context, builder, *args)
-
-    templates.infer_global(function)(Template)
-    for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
-        lower_builtin(function, *operands)(lower)
+    define_operator(function, [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)], describe)
 
 
 def _arithmetic(name: str) -> Callable:
@@ -217,17 +217,18 @@ def maximum(a: Any, b: Any) -> Any:
 
 @instruction
 def where(mask: Any, then: Any, otherwise: Any) -> Any:
+    """As `np.where`."""
     return lanewise((mask, then, otherwise), ir.IRBuilder.select)
 
 
-def _element(dtype: Any) -> Any:
+def _llvm_type(dtype: Any) -> Any:
     if isinstance(dtype, types.Integer):
         return ir.IntType(dtype.bitwidth)
     return ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
 
 
 def _cast(a: Vector, dtype: Any, lanes: int, opcode: str) -> tuple[Vector, Callable]:
-    result = ir.VectorType(_element(dtype), lanes)
+    result = ir.VectorType(_llvm_type(dtype), lanes)
     _, emit = lanewise((a,), lambda builder, value: getattr(builder, opcode)(value, result))
     return Vector(dtype, lanes, a.batch), lambda context, builder, value, _: emit(context, builder, value)
 
@@ -235,7 +236,7 @@ def _cast(a: Vector, dtype: Any, lanes: int, opcode: str) -> tuple[Vector, Calla
 @instruction
 def convert(a: Any, to: Any) -> Any:
     """The same numbers as another type, given by its NumPy class or by an array of it."""
-    source, target = as_dtype(a.dtype), as_dtype(to.dtype)
+    source, target = numpy_dtype(a.dtype), numpy_dtype(to.dtype)
     floats, integers = ("fpext", "sext") if target.itemsize > source.itemsize else ("fptrunc", "trunc")
     opcode = {"ff": floats, "ii": integers, "if": "sitofp", "fi": "fptosi"}[source.kind + target.kind]
     return _cast(a, to.dtype, a.lanes, "bitcast" if source == target else opcode)

@@ -5,14 +5,15 @@ import os
 import threading
 from collections.abc import Iterator
 
-import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
-from numba.np.ufunc import parallel
 
+from fastkm.kernels.runtime.host import numba_max_threads, numba_thread_limit
+from fastkm.kernels.runtime.jit import compiler_lock
+
+from .background import BackgroundThreads
 from .cores import threadpoolctl_limit, usable_cores
 from .parallel import new_pool
-from .workers import LAUNCHER, SIZE, WORKERS, Workers
+from .slots import LAUNCHER, SIZE, TABLE
 
 #: Work is counted in rough CPU cycles. Below this, waking threads costs more than it saves.
 PARALLEL_WORK = 60_000
@@ -25,45 +26,38 @@ class _ThreadState(threading.local):
 
 
 _state = _ThreadState()
-_started: list[Workers] = []
+_started: list[BackgroundThreads] = []
 #: The threads that are inside a public call. Those without a limit of their own share the cores.
 _callers: set[int] = set()
 
 
 def _forget_threads() -> None:
+    """A forked child inherits no thread."""
     _callers.clear()
-    for workers in _started:
-        workers.forget_workers()
+    for threads in _started:
+        threads.reset()
 
 
 if hasattr(os, "register_at_fork"):
-    # A child would wait forever for a thread that was compiling or loading a kernel, so a fork waits for that.
-    os.register_at_fork(
-        before=global_compiler_lock._lock.acquire,
-        after_in_parent=global_compiler_lock._lock.release,
-        after_in_child=global_compiler_lock._lock.release,
-    )
     os.register_at_fork(after_in_child=_forget_threads)
 
 
-def _workers_with(n_workers: int) -> Workers:
-    """The one pool, which starts at the first job that is large enough."""
-    if not _started or _started[0].n_workers < min(n_workers, _started[0].capacity):
-        with global_compiler_lock:
+def _background_threads(count: int) -> BackgroundThreads:
+    """The process's background threads, after starting enough of them to have `count`."""
+    if not _started or _started[0].count < min(count, _started[0].capacity):
+        with compiler_lock:  # A fork waits for this lock.
             if not _started:
-                _started.append(Workers(numba.config.NUMBA_NUM_THREADS - 1))
-            _started[0].grow(n_workers)
+                _started.append(BackgroundThreads(numba_max_threads() - 1))
+            _started[0].grow(count)
     return _started[0]
 
 
 def thread_count() -> int:
     """How many threads a large job started from this thread may use."""
-    most = min(numba.config.NUMBA_NUM_THREADS, threadpoolctl_limit())
+    most = min(numba_max_threads(), threadpoolctl_limit())
     if _state.limit is not None or most == 1:
         return min(_state.limit or 1, most)
-    if parallel._is_initialized:  # Otherwise nobody has called `numba.set_num_threads`, and asking would start threads.
-        most = min(most, parallel._get_num_threads())
-    return min(max(1, usable_cores() // max(1, len(_callers))), most)
+    return min(max(1, usable_cores() // max(1, len(_callers))), numba_thread_limit(), most)
 
 
 def pool_for(work: float) -> np.ndarray:
@@ -71,8 +65,8 @@ def pool_for(work: float) -> np.ndarray:
     size = 1 if work < PARALLEL_WORK else min(thread_count(), 1 + int(work // PARALLEL_WORK))
     pool = new_pool(size)
     if size > 1:
-        workers = _workers_with((size - 1) * max(1, len(_callers)))
-        pool[LAUNCHER], pool[WORKERS] = workers.launcher, workers.address
+        threads = _background_threads((size - 1) * max(1, len(_callers)))
+        pool[LAUNCHER], pool[TABLE] = threads.launcher, threads.table
     return pool
 
 

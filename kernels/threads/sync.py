@@ -1,6 +1,6 @@
 """What threads need to work together in compiled code: atomic access, a clock, and ways to wait.
 
-Shared state lies in arrays of int64. A place in one is given by the array's address and a slot.
+Shared state lies in arrays of int64. A *slot* is an index into one, and goes with the array's address.
 """
 
 import os
@@ -17,32 +17,33 @@ _IS_WINDOWS = os.name == "nt"
 
 
 def emit_slot(builder: Any, address: Any, slot: Any) -> Any:
+    """A pointer to a slot."""
     return builder.gep(builder.inttoptr(address, INT.as_pointer()), [slot])
 
 
 @instruction
-def peek(*_: Any) -> Any:
-    """peek(address, slot): an atomic load."""
+def atomic_load(*_: Any) -> Any:
+    """atomic_load(address, slot)"""
     return types.int64, lambda _, builder, *place: builder.load_atomic(emit_slot(builder, *place), "acquire", 8)
 
 
 @instruction
-def poke(*_: Any) -> Any:
-    """poke(address, slot, value): an atomic store."""
+def atomic_store(*_: Any) -> Any:
+    """atomic_store(address, slot, value)"""
     return types.none, lambda _, b, address, slot, new: b.store_atomic(new, emit_slot(b, address, slot), "release", 8)
 
 
 @instruction
-def add_to(*_: Any) -> Any:
-    """add_to(address, slot, amount): an atomic addition."""
+def atomic_add(*_: Any) -> Any:
+    """atomic_add(address, slot, amount)"""
     return types.none, lambda _, b, address, slot, more: b.atomic_rmw(
         "add", emit_slot(b, address, slot), more, "acq_rel"
     )
 
 
 @instruction
-def replace_if(*_: Any) -> Any:
-    """replace_if(address, slot, expected, new): an atomic compare-and-swap that says whether it did."""
+def compare_and_swap(*_: Any) -> Any:
+    """compare_and_swap(address, slot, expected, new): whether the slot held `expected`, and so was set."""
 
     def emit(_: Any, builder: Any, address: Any, slot: Any, expected: Any, new: Any) -> Any:
         outcome = builder.cmpxchg(emit_slot(builder, address, slot), expected, new, "acq_rel", "acquire")
@@ -82,4 +83,5 @@ def acquire(_: Any) -> Any:
 
 @instruction
 def release(_: Any) -> Any:
+    """release(lock): wake the thread that sleeps in `acquire`."""
     return types.none, lambda _, builder, lock: call_llvm(builder, "PyThread_release_lock", ir.VoidType(), lock)
