@@ -29,7 +29,7 @@ def warm_up_dense(prepared: PreparedCenters) -> None:
         points.nearest(prepared.internal)
     points = open_source(centers[:1]).bind(space)
     for m in 1, min(2, k):
-        points.nearest_centers(prepared.internal, m)
+        points.nearest_with_distances(prepared.internal, m, np.float64)
     if isinstance(points, DensePoints):
         points.nearest(prepared.encoded)
         if starts_coarse(points.layout, k, keep=False):  # Some rows make the scan change to 16 bits.
@@ -59,4 +59,4 @@ def warm_up_sparse() -> None:
         for batch in rows[:1], rows:
             points = open_source(batch).bind(space)
             points.nearest(centers)
-            points.nearest_centers(centers, 2)
+            points.nearest_with_distances(centers, 2, dtype)

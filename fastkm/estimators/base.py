@@ -63,7 +63,7 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
 
     n_threads: int | None
     scale: str | None
-    metric: str
+    metric: Any
     feature_weights: Any
     #: The class that `fastkm.load` rebuilds, also for a user's subclass.
     _saved_as = "KMeans"

@@ -149,7 +149,7 @@ def _score_limit(scores: np.ndarray, r: int, terms: np.ndarray, first: int, end:
             minima = minimum(fma(load(terms, (LENGTH, c)), rate, load(scores, (r, c - first))), minima)
             c += n_vectors * LANES
         limit = max(limit, _ranked(minima, ceil_div(m, n_vectors)))
-    return limit
+    return np.float64(limit)
 
 
 @helper
@@ -268,7 +268,7 @@ def find_nearest(
         _score_block(words, size, panels, terms, first, end, scores)
         for r in range(size):
             i, rate, norm = start + r, at(rates, r), at(norms, r)
-            limit = _widened(np.float64(_score_limit(scores, r, terms, first, end, rate, m)), norm)
+            limit = _widened(_score_limit(scores, r, terms, first, end, rate, m), norm)
             count = _list_within(scores, r, terms, first, end, rate, limit, m, candidates)
             if 1 < m < count <= LANES and rows.d >= _SHORTENING_PAYS:
                 count = _shorten(scores[r], terms, first, rate, norm, m, candidates, count)

@@ -33,7 +33,9 @@ _SLAB_CELLS = 1 << 16
 _DIRECT_WORK = 200_000
 # Those that cost less than a call on centres that are encoded already.
 _ENCODED_CALL_WORK = 20_000
-#: For more rows than this, a labeller's quicker scan repays encoding the centres again.
+# A labeller scans faster, but its set-up takes as long as it saves on this many rows, and on this many more products.
+_SET_UP_ROWS, _SET_UP_PRODUCTS = 256, 1 << 24
+#: More rows than this always go to a labeller.
 SMALL_BATCH = 1024
 
 
@@ -146,7 +148,8 @@ class DensePoints(ArrayPoints):
 
     def prefers_encoded(self, k: int, m: int) -> bool:
         """Whether centres that are encoded already would be the quickest way to the m nearest."""
-        return m > 1 or (self.n <= SMALL_BATCH and self._direct_work(k) > _ENCODED_CALL_WORK)
+        most_rows = min(SMALL_BATCH, _SET_UP_ROWS + _SET_UP_PRODUCTS / (k * self.space.d))
+        return m > 1 or (self.n <= most_rows and self._direct_work(k) > _ENCODED_CALL_WORK)
 
     def _direct_work(self, k: int) -> float:
         return self.n * k * (self.space.d / 2 + 16)
