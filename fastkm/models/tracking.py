@@ -7,6 +7,7 @@ until the model hands them out again. At any other time they are compared with t
 
 import sys
 import weakref
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from fastkm.objectives.space import Space
 
 # One thread compares fewer bytes than this in about the time that it takes to start others.
 _PARALLEL_BYTES = 1 << 20
-# `sys.getrefcount` of an attribute that nothing else refers to: the attribute itself, and the argument.
-_ONE_REFERENCE = 2
+# What `sys.getrefcount` says of an attribute that nothing else refers to. That may differ between versions of Python.
+_sample = SimpleNamespace(attribute=object())
+_ONE_REFERENCE = sys.getrefcount(_sample.attribute)
 
 
 class Snapshot:

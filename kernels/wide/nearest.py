@@ -104,11 +104,11 @@ def _encode_row(row: Row, frame: np.ndarray, words: np.ndarray, r: int, n_words:
     """Write the row to words[r], by way of the last row of `words`. Gives its rate and its squared norm."""
     staged = len(words) - 1
     scale = stage_for_levels(row, frame, int64(FINE_LEVELS), words, staged)
-    norm, error, _, _, _ = encode(words, staged, row[1], scale, int64(FINE_LEVELS), words, r)
+    norm, error, _, _, _ = encode(words, staged, row.length, scale, int64(FINE_LEVELS), words, r)
     put(words, (r, n_words + NORM), 0.0)  # The same for every centre, so it would only cost precision.
     put(words, (r, n_words + OFFSET), 0.0)
     put(words, (r, n_words + SCALE), scale)
-    return _rate(norm, error, row[1]), norm
+    return _rate(norm, error, row.length), norm
 
 
 @subroutine
@@ -214,7 +214,7 @@ def _measure(
     for place in range(0, count, _MEASURED_AT_ONCE):
         a, b, c, e = load_tuple(candidates, place, _MEASURED_AT_ONCE)
         sum_a = sum_b = sum_c = sum_e = zeros(np.float64, EXACT_LANES)
-        for j in range(0, row[1], EXACT_LANES):
+        for j in range(0, row.length, EXACT_LANES):
             x = read(row, j, EXACT_LANES)
             sum_a += weighted_squares(x, centers, a, weights, j)
             sum_b += weighted_squares(x, centers, b, weights, j)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import os
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -121,6 +122,23 @@ def test_threads_that_predict_never_hide_an_edit():
             is_done.append(True)
     for server in servers:
         server.result()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Needs fork.")
+def test_a_forked_child_uses_the_prepared_centres_and_edits_its_own():
+    code = """
+        import os, numpy as np, fastkm
+
+        centers = np.random.default_rng(0).random((3000, 64))
+        model = fastkm.Model.from_centers(centers)
+        model.predict(centers[:20])
+        if (child := os.fork()) == 0:
+            before = model.predict(centers[:20])[0]
+            model.centers[:2] = centers[[1, 0]]
+            os._exit(int((before, model.predict(centers[:20])[0]) != (0, 1)))
+        print((os.waitpid(child, 0)[1], int(model.predict(centers[:20])[0])))
+    """
+    assert run(code) == (0, 0)
 
 
 def test_prepared_centres_are_not_stored():
