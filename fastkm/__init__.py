@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fastkm.estimators.kmeans import KMeans as KMeans
     from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastkm.models.model import Model as Model
+    from fastkm.variants.breaks import breaks as breaks
 
     from .api import dispersion_weights as dispersion_weights
     from .api import kmeans as kmeans
@@ -26,6 +27,7 @@ _HOMES = {
     "KMeans": "estimators.kmeans",
     "MiniBatchKMeans": "estimators.minibatch",
     "Model": "models.model",
+    "breaks": "variants.breaks",
     "choose_k": "selection",
     "compare_weightings": "analysis.compare",
     "dispersion_weights": "api",

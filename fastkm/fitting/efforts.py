@@ -80,6 +80,8 @@ class Effort(NamedTuple):
     relocates: bool = True
     #: Whether it trades some RSS for time: `least_update` then holds without training too.
     is_hasty: bool = False
+    #: One column of up to this many rows is solved exactly, and a longer one on a weighted sample. 0 means never.
+    most_sorted_rows: int = 0
 
 
 EFFORTS = {
@@ -95,6 +97,7 @@ EFFORTS = {
         training=Training(64, 64, 1024, 1 << 16, 48, 3.3, 7),
         sweep=Sweep(3, (6, 2, 1)),
         center_copies=24,
+        most_sorted_rows=1 << 22,
     ),
     "draft": Effort(
         sample_rows_per_cluster=64,
@@ -136,6 +139,7 @@ EFFORTS = {
         sweep=Sweep(6, (6, 6, 6)),
         center_copies=24,
         is_thorough=True,
+        most_sorted_rows=sys.maxsize,
     ),
 }
 

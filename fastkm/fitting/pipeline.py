@@ -13,6 +13,7 @@ from fastkm.fitting.moves.relocation import relocate
 
 from .driver import Observer, Rules, Run, converge, fits_exactly
 from .efforts import Effort
+from .one_column import has_exact_optimum, optimal_run
 from .sampling import coreset, costly_rows, seeding_size
 from .seeding import METHODS, SEEKS_FAR_ROWS
 from .training import train
@@ -60,12 +61,15 @@ class Pipeline:
         self.points, self._k, self._start, self._rules, self._effort, self._rng = points, k, start, rules, effort, rng
         if effort.is_hasty:
             self._rules = self._stalling(rules)
-        self._trains = _should_train(points, k, start, effort)
+        self._is_exact = isinstance(start, str) and has_exact_optimum(points.space, effort)
+        self._optimum: Run | None = None
+        self._trains = not self._is_exact and _should_train(points, k, start, effort)
         # Plain Lloyd iterations from centres that the user chose, or that avoid far rows, are left as they end.
         is_left = effort.sample_iterations == 0 and not (isinstance(start, str) and start in SEEKS_FAR_ROWS)
+        is_left |= self._is_exact
         self._checks = effort.relocates and not is_left and "relocation" in points.space.objective.moves
         self.sample: LocalPoints | None = None
-        if not self._trains and (isinstance(start, str) or effort.sample_iterations != 0):
+        if not (self._trains or self._is_exact) and (isinstance(start, str) or effort.sample_iterations != 0):
             self._draw_sample()
         #: Of the last restart: its steps on batches or on the sample, and their rows in all.
         self.n_steps = self.n_rows = 0
@@ -93,6 +97,9 @@ class Pipeline:
     def descend(self, rng: np.random.Generator, observe: Observer | None) -> Descent:
         """Go from seeds to near a local optimum."""
         effort, start = self._effort, self._start
+        if self._is_exact:  # Further restarts would only repeat the first.
+            self._optimum = self._optimum or optimal_run(self.points, self._k, effort, self._rules, rng, observe)
+            return Descent(self._optimum, True, False, self._rules, rng, observe)
         if self._trains:
             assert isinstance(start, str)
             if trained := train(self.points, self._k, METHODS[start], effort, self._rules, rng):

@@ -1,0 +1,1 @@
+"""Jobs beside plain k-means that have a function and a result of their own."""
