@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkm.kernels.runtime.jit import helper, int64, kernel
-from fastkm.kernels.simd.across import lowest_bit
-from fastkm.kernels.simd.memory import at
+from fastkm.kernels.simd.across import bits, count_bits, lowest_bit
+from fastkm.kernels.simd.memory import at, load
+from fastkm.kernels.simd.vector import LANES, absolute
 from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
 
 from .rows import BLOCK, SparseRows
+
+_CHECKED_ROWS = 1024
+_ALL_LANES = (1 << LANES) - 1
 
 
 class ColumnSets(NamedTuple):
@@ -20,21 +24,37 @@ class ColumnSets(NamedTuple):
     words: np.ndarray  # [thread, group]: a bit for each word that is not 0.
 
 
+@helper
+def _is_canonical(rows: SparseRows, first: int, end: int, d: int) -> bool:
+    """Columns ascend within the rows if all the places where they do not ascend are starts of rows."""
+    e, last, n_descents = at(rows.starts, first), at(rows.starts, end), int64(0)
+    for i in range(first, end):
+        start, stop = at(rows.starts, i), at(rows.starts, i + 1)
+        if not 0 <= start <= stop <= len(rows.values):
+            return False
+        if e < start < stop:
+            n_descents -= at(rows.columns, start) <= at(rows.columns, start - 1)
+    is_sound, begin = True, e
+    while e < last:
+        if begin < e <= last - LANES:
+            columns = load(rows.columns, e)
+            is_sound &= bits((columns >= 0) & (columns < d) & (absolute(load(rows.values, e)) < np.inf)) == _ALL_LANES
+            n_descents += count_bits(bits(columns <= load(rows.columns, e - 1)))
+            e += LANES
+        else:
+            is_sound &= 0 <= at(rows.columns, e) < d and abs(at(rows.values, e)) < np.inf
+            n_descents += begin < e and at(rows.columns, e) <= at(rows.columns, e - 1)
+            e += 1
+    return is_sound and n_descents == 0
+
+
 @kernel
 def check_rows(pool: np.ndarray, rows: SparseRows, d: int, is_flawed: np.ndarray) -> None:
     """Set is_flawed[0] unless each row lies within the arrays, has ascending columns below d, and is finite."""
     worker = parallel_region(pool)
     n = len(rows.starts) - 1
-    for block in tasks(worker, ceil_div(n, BLOCK)):
-        is_sound = True
-        for i in range(block * BLOCK, min(n, (block + 1) * BLOCK)):
-            start, end, last = at(rows.starts, i), at(rows.starts, i + 1), int64(-1)
-            is_inside = 0 <= start <= end <= len(rows.values)
-            for e in range(start, end if is_inside else start):
-                is_sound &= (at(rows.columns, e) > last) & (abs(at(rows.values, e)) < np.inf)
-                last = int64(at(rows.columns, e))
-            is_sound &= is_inside & (last < d)
-        if not is_sound:
+    for task in tasks(worker, ceil_div(n, _CHECKED_ROWS)):
+        if not _is_canonical(rows, task * _CHECKED_ROWS, min(n, (task + 1) * _CHECKED_ROWS), d):
             is_flawed[0] = True
 
 

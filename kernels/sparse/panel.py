@@ -17,11 +17,13 @@ from .rows import WORD_COLUMNS, Centers, SparseRows
 WIDTH = 32
 # The number of stored values between prefetching a column of the panel and using it.
 _AHEAD = 32
+# A panel of no more columns stays near enough without that.
+_CACHED_COLUMNS = 2048
 
 
 @helper
 def _product(rows: SparseRows, e: int, factor: float, panel: np.ndarray, first: int, lanes: int) -> Lanes:
-    if e + _AHEAD < len(rows.columns):
+    if e + _AHEAD < (len(rows.columns) if len(panel) > _CACHED_COLUMNS else 0):
         prefetch(address_of(panel, (at(rows.columns, e + _AHEAD), first)))
         if lanes > LANES:
             prefetch(address_of(panel, (at(rows.columns, e + _AHEAD), first + LANES)))

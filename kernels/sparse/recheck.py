@@ -34,7 +34,7 @@ def _nearest_candidate(rows: SparseRows, i: int, centers: Centers, lanes: int, p
     upper = lowest = second_lowest = least = np.inf
     for is_second_pass in range(2):
         for first in range(0, k, WIDTH):
-            pending = lanes if panels >> (first // WIDTH & 63) & 1 else 0
+            pending = lanes & (1 << WIDTH) - 1 if panels >> (first // WIDTH & 31) & 1 else 0
             while pending and first + lowest_bit(pending) < k:
                 c = first + lowest_bit(pending)
                 pending &= pending - 1
@@ -119,7 +119,7 @@ def recheck_short_centers(
             i, least, best = at(indices, place), np.inf, int64(0)
             for first in range(0, k, LANES):
                 lanes = at(candidates.lanes, i) >> first % WIDTH & (1 << LANES) - 1
-                if lanes and at(candidates.panels, i) >> (first // WIDTH & 63) & 1:
+                if lanes and at(candidates.panels, i) >> (first // WIDTH & 31) & 1:
                     distances = _exact_distances(rows, i, centers.weights, short, first // LANES)
                     distances = where((lane_numbers(LANES) < k - first) & (distances < least), distances, least)
                     if bits(distances < least):

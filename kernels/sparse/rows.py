@@ -12,7 +12,7 @@ from fastkm.kernels.dense.rows import EXACT_LANES
 from fastkm.kernels.runtime.jit import helper, int64, kernel, subroutine
 from fastkm.kernels.simd.across import bits, lowest_bit, total
 from fastkm.kernels.simd.memory import at, load, put
-from fastkm.kernels.simd.vector import Lanes, reinterpret, splat, zeros
+from fastkm.kernels.simd.vector import Lanes, minimum, reinterpret, splat, zeros
 from fastkm.kernels.threads.parallel import ceil_div, parallel_region, tasks
 
 #: The rows of one parallel task.
@@ -42,6 +42,7 @@ class Centers(NamedTuple):
     values: np.ndarray  # [centre, column]
     weights: np.ndarray  # [column]: the feature weights.
     squares: np.ndarray  # Each centre's exact squared norm, padded with zeros to whole panels.
+    is_signed: np.ndarray  # [centre]: whether it has a negative value.
     occupied: np.ndarray  # [centre, word]: a bit for each vector of EXACT_LANES columns that is not all zeros.
 
 
@@ -57,37 +58,38 @@ def row_norms(
     pool: np.ndarray,
     rows: SparseRows,  # in, and out for its squares
     feature_weights: np.ndarray,  # in [column]
-    largest: np.ndarray,  # out [block]: the largest magnitude of a value
+    extremes: np.ndarray,  # out [block, 2]: the least and the largest value, or 0
 ) -> None:
     worker = parallel_region(pool)
-    for block in tasks(worker, len(largest)):
-        peak = 0.0
+    for block in tasks(worker, len(extremes)):
+        low = high = 0.0
         for i in range(block * BLOCK, min(len(rows.squares), (block + 1) * BLOCK)):
             sums = zeros(np.float64, EXACT_LANES)
             for e in range(at(rows.starts, i), at(rows.starts, i + 1)):
                 j, x = at(rows.columns, e), at(rows.values, e) * at(rows.factors, i)
                 sums += in_lane(j, at(feature_weights, j) * x * x)
-                peak = max(peak, abs(x))
+                low, high = min(low, x), max(high, x)
             put(rows.squares, i, total(sums))
-        largest[block] = peak
+        extremes[block, 0], extremes[block, 1] = low, high
 
 
 @kernel
 def center_norms(pool: np.ndarray, centers: Centers) -> None:
-    """Fill `centers.squares` and `centers.occupied`."""
+    """Fill `centers.squares`, `centers.is_signed` and `centers.occupied`."""
     worker = parallel_region(pool)
     k, width = centers.values.shape
     for c in tasks(worker, k):
-        sums = zeros(np.float64, EXACT_LANES)
+        sums = least = zeros(np.float64, EXACT_LANES)
         for word in range(centers.occupied.shape[1]):
             first, occupied = word * WORD_COLUMNS, int64(0)
             for place in range(min(64, (width - first) // EXACT_LANES)):
                 j = first + place * EXACT_LANES
                 center = load(centers.values, (c, j), EXACT_LANES)
                 sums += load(centers.weights, j, EXACT_LANES) * center * center
+                least = minimum(center, least)
                 occupied |= int64(bits(center != 0.0) != 0) << place
             centers.occupied[c, word] = occupied
-        centers.squares[c] = total(sums)
+        centers.squares[c], centers.is_signed[c] = total(sums), bits(least < 0.0) != 0
 
 
 @subroutine

@@ -20,7 +20,7 @@ from .layout import SparseLayout, prepare_centers
 # Distances that are closer than this may be in another order once they are exact.
 _NEAR_TIE = 1e-9
 # Incremental sums take 16 bytes for each cluster and column. That must be little beside the rows' work and memory.
-_CELLS_PER_VALUE, _FEW_CELLS = 2, 1 << 21
+_CELLS_PER_VALUE, _FEW_CELLS = 8, 1 << 21
 # Unused items between the accumulators of two threads, so that they share no cache line.
 _GAP = 32
 
@@ -76,7 +76,7 @@ class SparseAssigner:
 
     def step(self, centers: np.ndarray) -> Totals:
         prepared = prepare_centers(centers, self._layout.space)
-        self._layout.label(prepared, self.labels)
+        self._layout.label(prepared, self._padded)
         return self.total(prepared)
 
     def total(self, centers: Centers) -> Totals:

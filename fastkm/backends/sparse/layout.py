@@ -11,11 +11,11 @@ from fastkm.kernels.dense.rows import EXACT_LANES, NO_VALUES
 from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.sparse import distances as sparse_distances
-from fastkm.kernels.sparse import recheck
 from fastkm.kernels.sparse import rows as sparse_rows
 from fastkm.kernels.sparse.panel import WIDTH
+from fastkm.kernels.sparse.recheck import ShortCenters, recheck_rows, recheck_short_centers
 from fastkm.kernels.sparse.rows import BLOCK, UNDERFLOW, WORD_COLUMNS, Centers, SparseRows
-from fastkm.kernels.sparse.scan import UNDECIDED, Candidates, Scales, screen_rows
+from fastkm.kernels.sparse.scan import Candidates, Ranges, screen_rows
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.objectives.space import Space
 
@@ -25,6 +25,8 @@ _CELLS_PER_VALUE = 2
 _MANY_TIES = 5000
 # Short centres have values in at most this many vectors of columns, on average.
 _MOST_SHORT_VECTORS = 32
+# With squared norms and stored values a row up to this, the screen's bounds on a distance lie less than 1/2 apart.
+_SMALL = 500
 
 
 def view_sparse_rows(matrix: Any, squares: np.ndarray = NO_VALUES) -> SparseRows:
@@ -40,12 +42,12 @@ def prepare_centers(centers: np.ndarray | Centers, space: Space) -> Centers:
         return centers
     k, width = centers.shape
     occupied = np.empty((k, -(-width // WORD_COLUMNS)), np.int64)
-    prepared = Centers(centers, space.weights, np.zeros(round_up(k, WIDTH)), occupied)
+    prepared = Centers(centers, space.weights, np.zeros(round_up(k, WIDTH)), np.empty(k, bool), occupied)
     sparse_rows.center_norms(pool_for(centers.size / 2), prepared)
     return prepared
 
 
-def short_centers(centers: Centers) -> recheck.ShortCenters | None:
+def short_centers(centers: Centers) -> ShortCenters | None:
     """The centres as lists of their nonzero values, unless one has too many."""
     k = len(centers.values)
     is_occupied = np.unpackbits(centers.occupied.view(np.uint8), axis=1, bitorder="little").view(bool)
@@ -64,7 +66,11 @@ def short_centers(centers: Centers) -> recheck.ShortCenters | None:
     with np.errstate(over="ignore"):
         squares = centers.weights[columns] * values * values
     tables[:, owners // LANES, lanes, places, owners % LANES] = columns, values, squares
-    return recheck.ShortCenters(tables[0], tables[1], tables[2], (tables[0] >= 0).any(axis=3).sum(axis=2))
+    return ShortCenters(tables[0], tables[1], tables[2], (tables[0] >= 0).any(axis=3).sum(axis=2))
+
+
+def _are_small_integers(values: np.ndarray, squared_norms: np.ndarray) -> bool:
+    return bool(squared_norms.max() <= _SMALL and (values == np.rint(values)).all())
 
 
 class SparseLayout:
@@ -74,8 +80,8 @@ class SparseLayout:
         self.rows = SparseRows(
             *stored[:3], np.full(self.n, space.unit) if factors is None else factors, np.empty(self.n)
         )
-        self._largest = np.empty(-(-self.n // BLOCK))
-        sparse_rows.row_norms(self.pool(), self.rows, space.weights, self._largest)
+        self._extremes = np.empty((-(-self.n // BLOCK), 2))
+        sparse_rows.row_norms(self.pool(), self.rows, space.weights, self._extremes)
 
     def pool(self, k: int = 0) -> np.ndarray:
         """For a pass over the rows, and over k centres."""
@@ -120,42 +126,60 @@ class SparseLayout:
         return [(pool, *span) for span in spans(n_blocks, work / (2 + k * self.space.d / 2e7), pool)]
 
     def label(self, centers: Centers, labels: np.ndarray) -> None:
-        """Write each row's nearest centre, the lowest index on a tie."""
-        k, nnz, candidates = len(centers.values), len(self.rows.values), self._candidates
-        if _CELLS_PER_VALUE * (nnz + self.n) < self.space.d:
-            labels[:] = UNDECIDED
-            candidates.lanes[:], candidates.panels[:] = (1 << WIDTH) - 1, -1
-        else:
-            self._screen(centers, labels)
-        undecided = np.flatnonzero(labels == UNDECIDED)
-        short = short_centers(centers) if len(undecided) * k > centers.occupied.size + _MANY_TIES else None
-        work = len(undecided) * k * 10 * (4 + nnz / self.n)
+        """Write each row's nearest centre, the lowest index on a tie. `labels` is padded to a multiple of LANES."""
+        if _CELLS_PER_VALUE * (len(self.rows.values) + self.n) < self.space.d:  # Too few rows to repay a panel.
+            labels[:] = self._candidates.lanes[:] = self._candidates.panels[:] = -1
+            return self._recheck(centers, None, np.arange(self.n), labels)
+        self._screen(centers, labels)
+        undecided = np.flatnonzero(labels[: self.n] < 0)
+        has_many_ties = len(undecided) * len(centers.values) > centers.occupied.size + _MANY_TIES
+        short = short_centers(centers) if has_many_ties else None
+        if short and _are_small_integers(short.values, centers.squares) and self._has_small_integers:
+            # The distances are whole numbers and the screen errs by less than 1, so its candidates are tied.
+            np.maximum(labels[: self.n], ~labels[: self.n], out=labels[: self.n])
+        elif len(undecided):
+            self._recheck(centers, short, undecided, labels)
+
+    def _screen(self, centers: Centers, labels: np.ndarray) -> None:
+        k, d = centers.values.shape
+        panel = self._panel_memory[: d * (LANES if k <= LANES else WIDTH)].reshape(d, -1)
+        low, high, squares = float(self._extremes.min()), float(self._extremes.max()), centers.squares[:k]
+        ranges = Ranges(
+            row_value=max(-low, high, UNDERFLOW),
+            root_weight=self._root_weight,
+            center_norm=math.sqrt(squares.max() + UNDERFLOW),
+            least_square=float(squares.min()),
+            is_signed=low < 0 or bool(centers.is_signed.any()),
+        )
+        for pool, first, end in self._scans(k):
+            screen_rows(pool, self.rows, centers, ranges, panel, self._candidates, labels, first, end)
+
+    def _recheck(self, centers: Centers, short: ShortCenters | None, indices: np.ndarray, labels: np.ndarray) -> None:
+        work = len(indices) * len(centers.values) * 4 * (4 + len(self.rows.values) / self.n)
         pool = pool_for(work)
-        for first, end in spans(len(undecided), work, pool) if len(undecided) else ():
+        for first, end in spans(len(indices), work, pool):
             if short:
-                recheck.recheck_short_centers(pool, self.rows, centers, short, candidates, undecided[first:end], labels)
+                recheck_short_centers(pool, self.rows, centers, short, self._candidates, indices[first:end], labels)
             else:
-                recheck.recheck_rows(pool, self.rows, centers, candidates, undecided[first:end], labels)
+                recheck_rows(pool, self.rows, centers, self._candidates, indices[first:end], labels)
 
     @lazy
     def _candidates(self) -> Candidates:
-        return Candidates(*np.empty((2, self.n), np.float32), *np.empty((2, self.n), np.int64))
+        return Candidates(*(np.empty(round_up(self.n), dtype) for dtype in ("f4", "f4", "i4", "i4")))
 
     @lazy
     def _panel_memory(self) -> np.ndarray:
         return aligned((len(self.space.weights) * WIDTH,), np.float32, np.empty)
 
-    def _screen(self, centers: Centers, labels: np.ndarray) -> None:
-        k, d = centers.values.shape
-        width = LANES if k <= LANES else WIDTH
-        panel = self._panel_memory[: d * width].reshape(d, width)
-        scales = Scales(*self._row_scales, math.sqrt(centers.squares.max() + UNDERFLOW))
-        for pool, first, end in self._scans(k):
-            screen_rows(pool, self.rows, centers, scales, panel, self._candidates, labels, first, end)
+    @lazy
+    def _root_weight(self) -> float:
+        return math.sqrt(self.space.weights.max())
 
     @lazy
-    def _row_scales(self) -> tuple[float, float]:
-        return max(float(self._largest.max()), UNDERFLOW), math.sqrt(self.space.weights.max())
+    def _has_small_integers(self) -> bool:
+        rows, weights = self.rows, self.space.weights[: self.space.d]
+        is_unscaled = bool((weights == 1).all() and (rows.factors == 1).all())
+        return is_unscaled and _are_small_integers(rows.values, rows.squares) and np.diff(rows.starts).max() <= _SMALL
 
     def distances(self, centers: Centers, root: bool, scale: float, dtype: Any) -> np.ndarray:
         k = len(centers.values)

@@ -157,9 +157,9 @@ class SparsePoints(LocalPoints):
         return SparseAssigner(self.layout, self.sample_weight, k)
 
     def nearest(self, centers: np.ndarray | Centers) -> np.ndarray:
-        labels = np.empty(self.n, np.int32)
+        labels = np.empty(round_up(self.n), np.int32)
         self.layout.label(self.prepare(centers), labels)
-        return self.final_labels(labels)
+        return self.final_labels(labels[: self.n])
 
     def nearest_centers(self, centers: np.ndarray | Centers, m: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's m nearest centres and their squared distances, nearest first and the lowest index on a tie."""

@@ -42,9 +42,8 @@ def improve_start(
         return centers
     points = cast("SparsePoints", points)
     k, n, layout, spherical = len(centers), points.n, points.layout, points.space.objective.normalizes_rows
-    assigner, prepared = points.assigner(k), points.prepare(centers)
-    layout.label(prepared, assigner.labels)
-    rss = float(assigner.total(prepared).rss.sum())
+    assigner = points.assigner(k)
+    rss = float(assigner.step(centers).rss.sum())
     if k == 1 or not rss > _RESOLUTION * _total_squares(points):
         return centers
 
@@ -73,7 +72,7 @@ def improve_start(
 
     assigner.labels[:] = (np.cumsum(np.isfinite(partition.merits)) - 1)[partition.labels]
     del partition, sums
-    return assigner.total(prepared).means(centers, points.space).centers
+    return assigner.total(points.prepare(centers)).means(centers, points.space).centers
 
 
 def _total_squares(points: LocalPoints) -> float:
