@@ -27,7 +27,7 @@ class ColumnSets(NamedTuple):
 @helper
 def _is_canonical(rows: SparseRows, first: int, end: int, d: int) -> bool:
     """Columns ascend within the rows if all the places where they do not ascend are starts of rows."""
-    e, last, n_descents = at(rows.starts, first), at(rows.starts, end), int64(0)
+    e, last, n_descents = int64(at(rows.starts, first)), at(rows.starts, end), int64(0)
     for i in range(first, end):
         start, stop = at(rows.starts, i), at(rows.starts, i + 1)
         if not 0 <= start <= stop <= len(rows.values):
@@ -62,7 +62,7 @@ def check_rows(pool: np.ndarray, rows: SparseRows, d: int, is_flawed: np.ndarray
 def _sort_row(rows: SparseRows, i: int, sets: ColumnSets, thread: int, columns: np.ndarray, values: np.ndarray) -> int:
     """Returns the end of what it wrote, which falls short of the row's end if a column repeats."""
     places, marks, marked_words = sets.places[thread], sets.columns[thread], sets.words[thread]
-    start = out = rows.starts[i]
+    start = out = int64(rows.starts[i])
     for e in range(start, rows.starts[i + 1]):
         j = int64(np.uint32(at(rows.columns, e)))
         places[j] = e - start

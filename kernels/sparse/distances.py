@@ -9,14 +9,14 @@ from fastkm.kernels.simd.vector import sqrt
 from fastkm.kernels.threads.parallel import parallel_region, tasks
 
 from .panel import WIDTH, dot_products, fill_panel
-from .rows import BLOCK, CANCELLATION, Centers, SparseRows, exact_distance, expansion_error
+from .rows import BLOCK, CANCELLATION, Centers, SparseRows, exact_distance, expansion_error, row_factor
 
 
 @helper
 def _measure(rows: SparseRows, i: int, centers: Centers, panel: np.ndarray, first: int, out: np.ndarray) -> None:
     """The squared distances from row i to the panel's centres, to about 12 digits."""
     norms = load(centers.squares, first, WIDTH) + rows.squares[i]
-    distances = norms - dot_products(rows, i, rows.factors[i], panel, int64(0), WIDTH) * 2.0
+    distances = norms - dot_products(rows, i, row_factor(rows, i), panel, int64(0), WIDTH) * 2.0
     store(out, 0, distances)
     cancelled = ~bits(distances > norms * CANCELLATION) & ((1 << min(WIDTH, len(centers.values) - first)) - 1)
     while cancelled:

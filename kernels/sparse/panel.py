@@ -7,7 +7,7 @@ while all rows pass, and the same memory holds every panel in turn.
 import numpy as np
 
 from fastkm.kernels.dense.rows import EXACT_LANES
-from fastkm.kernels.runtime.jit import helper, subroutine
+from fastkm.kernels.runtime.jit import helper, int64, subroutine
 from fastkm.kernels.simd.across import lowest_bit
 from fastkm.kernels.simd.memory import address_of, at, load, on_stack, prefetch, put, store
 from fastkm.kernels.simd.vector import LANES, Lanes, convert, zeros
@@ -34,7 +34,7 @@ def _product(rows: SparseRows, e: int, factor: float, panel: np.ndarray, first: 
 def dot_products(rows: SparseRows, i: int, factor: float, panel: np.ndarray, first: int, lanes: int) -> Lanes:
     """The stored values of row i, times `factor`, against panel[:, first : first + lanes]. All CPUs round alike."""
     even = odd = zeros(panel, lanes)
-    e, end = at(rows.starts, i), at(rows.starts, i + 1)
+    e, end = int64(at(rows.starts, i)), at(rows.starts, i + 1)
     while e + 1 < end:
         even += _product(rows, e, factor, panel, first, lanes)
         odd += _product(rows, e + 1, factor, panel, first, lanes)

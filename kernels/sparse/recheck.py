@@ -12,7 +12,7 @@ from fastkm.kernels.simd.vector import LANES, Lanes, lane_numbers, where, zeros
 from fastkm.kernels.threads.parallel import ceil_div, parallel_region, tasks
 
 from .panel import WIDTH
-from .rows import Centers, SparseRows, exact_distance, expanded_distance, expansion_error
+from .rows import Centers, SparseRows, exact_distance, expanded_distance, expansion_error, row_factor
 from .scan import Candidates
 
 _ROWS_PER_TASK = 32
@@ -88,7 +88,7 @@ def _exact_distances(rows: SparseRows, i: int, weights: np.ndarray, short: Short
             columns = load(short.columns, index)
             partial += where((columns > at(summed_to, lane)) & (columns < j), load(short.squares, index), 0.0)
             center += where(columns == j, load(short.values, index), 0.0)
-        difference = center - at(rows.values, e) * at(rows.factors, i)
+        difference = center - at(rows.values, e) * row_factor(rows, i)
         store(sums, (lane, 0), partial + difference * at(weights, j) * difference)
         put(summed_to, lane, j)
     for lane in range(EXACT_LANES):

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkm.kernels.dense.reduce import ARRIVED, CARRY, COUNT, RSS, VALUE, WEIGHT, WEIGHT_CARRY, two_sum
+from fastkm.kernels.dense.reduce import CARRY, COUNT, RSS, VALUE, WEIGHT, WEIGHT_CARRY, two_sum
 from fastkm.kernels.dense.rows import EXACT_LANES
 from fastkm.kernels.runtime.jit import helper, int64, kernel
 from fastkm.kernels.simd.across import bits, lowest_bit, total
-from fastkm.kernels.simd.memory import CACHE_LINE, address_of, at, load, prefetch, put, store
+from fastkm.kernels.simd.memory import CACHE_LINE, address_of, at, load, prefetch, put, store, tail
 from fastkm.kernels.simd.vector import LANES, product_error, splat, zeros
 from fastkm.kernels.threads.parallel import SIZE, THREAD, ceil_div, parallel_region, tasks
 
-from .rows import CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance, in_lane
+from .rows import CANCELLATION, WORD_COLUMNS, Centers, SparseRows, exact_distance, in_lane, row_factor
 
 # The number of rows between prefetching a row and adding it.
 _AHEAD = 6
@@ -65,6 +65,11 @@ def _add(value: float, carry: float, term: float) -> tuple[float, float, bool]:
     return value, added, (added - carry != error) | (added - error != carry)
 
 
+@helper
+def _increase(counts: np.ndarray, c: int, amount: int) -> None:
+    put(counts, c, at(counts, c) + amount)
+
+
 @kernel
 def list_moves(
     rows: SparseRows,  # in
@@ -73,13 +78,14 @@ def list_moves(
     previous: np.ndarray,  # in and out, like `labels`: those of the last call, or -1
     is_incremental: bool,
     moves: Moves,  # out
-    statistics: np.ndarray,  # in and out [cluster, statistic]: ARRIVED is added to
+    arrivals: np.ndarray,  # in and out [cluster]: the rows that are new to it are added
 ) -> None:
     """Sort the moves by cluster, by counting. Unless `is_incremental`, every row joins its cluster anew."""
-    k, starts = len(statistics), moves.starts
+    k, starts = len(arrivals), moves.starts
     for c in range(k + 2):
         starts[c] = moves.n_values[min(c, k - 1)] = 0
     for is_listing in range(2):  # The first pass counts in starts[c + 2]. The second advances starts[c + 1].
+        places = tail(starts, 2 - is_listing)
         for first in range(0, len(labels), LANES):
             pending = bits(load(labels, first) != load(previous, first) if is_incremental else load(labels, first) >= 0)
             while pending:
@@ -89,16 +95,17 @@ def list_moves(
                 if len(sample_weight) and not at(sample_weight, i) > 0:
                     continue
                 if is_listing:
-                    put(moves.rows, at(starts, new + 1), i)
+                    put(moves.rows, at(places, new), i)
                     put(previous, i, new)
-                    put(moves.n_values, new, at(moves.n_values, new) + at(rows.starts, i + 1) - at(rows.starts, i))
-                elif new != old:
-                    put(statistics, (new, ARRIVED), at(statistics, (new, ARRIVED)) + 1)
-                put(starts, new + 2 - is_listing, at(starts, new + 2 - is_listing) + 1)
+                    if not is_incremental:
+                        _increase(moves.n_values, new, at(rows.starts, i + 1) - at(rows.starts, i))
+                else:
+                    _increase(arrivals, new, int64(new != old))
+                _increase(places, new, int64(1))
                 if is_incremental and old >= 0:
                     if is_listing:
-                        put(moves.rows, at(starts, old + 1), ~i)
-                    put(starts, old + 2 - is_listing, at(starts, old + 2 - is_listing) + 1)
+                        put(moves.rows, at(places, old), ~i)
+                    _increase(places, old, int64(1))
         for c in range(0 if is_listing else k):
             starts[c + 2] += starts[c + 1]
 
@@ -113,7 +120,7 @@ def _row_at(moves: Moves, place: int, end: int) -> int:
 def _prefetch_rows(rows: SparseRows, near: int, far: int) -> None:
     """A cluster's rows lie scattered. Fetch where a far one starts, and the first values of a nearer one."""
     prefetch(address_of(rows.starts, far))
-    prefetch(address_of(rows.factors, far))
+    prefetch(address_of(rows.factors, min(far, len(rows.factors) - 1)))
     prefetch(address_of(rows.squares, far))
     e = at(rows.starts, near)
     if e < len(rows.values):
@@ -124,7 +131,13 @@ def _prefetch_rows(rows: SparseRows, near: int, far: int) -> None:
 
 @helper
 def _apply_moves(
-    rows: SparseRows, sample_weight: np.ndarray, moves: Moves, c: int, totals: Accumulators, slot: int
+    rows: SparseRows,
+    sample_weight: np.ndarray,
+    moves: Moves,
+    c: int,
+    totals: Accumulators,
+    slot: int,
+    is_incremental: bool,
 ) -> None:
     """Add the rows that join cluster c to its accumulators, and subtract those that leave."""
     pairs, touched, end, has_rounded = totals.pairs[slot], totals.touched[slot], moves.starts[c + 1], False
@@ -133,7 +146,7 @@ def _apply_moves(
     for place in range(moves.starts[c], end):
         _prefetch_rows(rows, _row_at(moves, place + _AHEAD, end), _row_at(moves, place + 2 * _AHEAD, end))
         i, sign = _row_at(moves, place, end), at(moves.rows, place) >> 63 | 1
-        weight, factor = sign * (at(sample_weight, i) if len(sample_weight) else 1.0), at(rows.factors, i)
+        weight, factor = sign * (at(sample_weight, i) if len(sample_weight) else 1.0), row_factor(rows, i)
         mass, mass_carry, mass_rounds = _add(mass, mass_carry, weight)
         squares, squares_carry, squares_round = _add(squares, squares_carry, weight * at(rows.squares, i))
         count, has_rounded = count + sign, has_rounded | mass_rounds | squares_round
@@ -144,13 +157,14 @@ def _apply_moves(
                 carry, lost = two_sum(carry, 0.0, _product_error(x, weight))
                 has_rounded |= lost != 0
             value, carry, rounds = _add(at(pairs, (j, VALUE)), carry, x * weight)
-            has_rounded |= rounds
+            if is_incremental and rounds:
+                totals.has_rounded[c] = True
             put(pairs, (j, VALUE), value)
             put(pairs, (j, CARRY), carry)
             put(touched, j >> 6, at(touched, j >> 6) | 1 << (j & 63))
     totals.weights[c, VALUE], totals.weights[c, CARRY], totals.counts[c] = mass, mass_carry, count
     totals.squares[c, VALUE], totals.squares[c, CARRY] = squares, squares_carry
-    totals.has_rounded[c] = has_rounded
+    totals.has_rounded[c] |= has_rounded
 
 
 @helper
@@ -190,13 +204,13 @@ def sum_clusters(
     is_incremental: bool,
     totals: Accumulators,  # in and out
     sums: SparseSums,  # out, but for its starts
-    statistics: np.ndarray,  # out [cluster, statistic], but for ARRIVED
+    statistics: np.ndarray,  # out [cluster, statistic]
 ) -> None:
     """Apply the moves, and report each cluster. An RSS that has lost too many digits is NaN, for `measure_rss`."""
     worker = parallel_region(pool)
     for c in tasks(worker, len(statistics)):
         slot = c if is_incremental else worker[THREAD]
-        _apply_moves(rows, sample_weight, moves, c, totals, slot)
+        _apply_moves(rows, sample_weight, moves, c, totals, slot, is_incremental)
         dot = _compress(totals, slot, is_incremental, sums, centers, c)
         norms = total(load(totals.squares, (c, 0), 2)) + total(load(totals.weights, (c, 0), 2)) * centers.squares[c]
         rss = norms - 2 * dot if norms - 2 * dot > CANCELLATION * norms else np.nan

@@ -32,7 +32,7 @@ class SparseRows(NamedTuple):
     starts: np.ndarray
     columns: np.ndarray
     values: np.ndarray
-    factors: np.ndarray
+    factors: np.ndarray  # One for each row, or one for all.
     squares: np.ndarray  # Each row's exact squared norm.
 
 
@@ -44,6 +44,11 @@ class Centers(NamedTuple):
     squares: np.ndarray  # Each centre's exact squared norm, padded with zeros to whole panels.
     is_signed: np.ndarray  # [centre]: whether it has a negative value.
     occupied: np.ndarray  # [centre, word]: a bit for each vector of EXACT_LANES columns that is not all zeros.
+
+
+@helper
+def row_factor(rows: SparseRows, i: int) -> float:
+    return at(rows.factors, min(i, len(rows.factors) - 1))
 
 
 @helper
@@ -64,9 +69,9 @@ def row_norms(
     for block in tasks(worker, len(extremes)):
         low = high = 0.0
         for i in range(block * BLOCK, min(len(rows.squares), (block + 1) * BLOCK)):
-            sums = zeros(np.float64, EXACT_LANES)
+            sums, factor = zeros(np.float64, EXACT_LANES), row_factor(rows, i)
             for e in range(at(rows.starts, i), at(rows.starts, i + 1)):
-                j, x = at(rows.columns, e), at(rows.values, e) * at(rows.factors, i)
+                j, x = at(rows.columns, e), at(rows.values, e) * factor
                 sums += in_lane(j, at(feature_weights, j) * x * x)
                 low, high = min(low, x), max(high, x)
             put(rows.squares, i, total(sums))
@@ -95,7 +100,7 @@ def center_norms(pool: np.ndarray, centers: Centers) -> None:
 @subroutine
 def exact_distance(rows: SparseRows, i: int, centers: Centers, c: int) -> float:
     """The squared distance that defines labels and ties. It skips the vectors in which both have only zeros."""
-    e, end = rows.starts[i], rows.starts[i + 1]
+    e, end = int64(rows.starts[i]), rows.starts[i + 1]
     if e == end:
         return centers.squares[c]
     sums = zeros(np.float64, EXACT_LANES)
@@ -109,7 +114,7 @@ def exact_distance(rows: SparseRows, i: int, centers: Centers, c: int) -> float:
             pending &= pending - 1
             x = zeros(np.float64, EXACT_LANES)
             while e < ahead and at(rows.columns, e) < j + EXACT_LANES:
-                x += in_lane(at(rows.columns, e), at(rows.values, e) * at(rows.factors, i))
+                x += in_lane(at(rows.columns, e), at(rows.values, e) * row_factor(rows, i))
                 e += 1
             difference = x - load(centers.values, (c, j), EXACT_LANES)
             sums += load(centers.weights, j, EXACT_LANES) * difference * difference
@@ -122,7 +127,7 @@ def expanded_distance(rows: SparseRows, i: int, centers: Centers, c: int) -> flo
     dot = 0.0
     for e in range(at(rows.starts, i), at(rows.starts, i + 1)):
         j = at(rows.columns, e)
-        dot += at(rows.values, e) * at(rows.factors, i) * at(centers.weights, j) * at(centers.values, (c, j))
+        dot += at(rows.values, e) * row_factor(rows, i) * at(centers.weights, j) * at(centers.values, (c, j))
     return at(rows.squares, i) + at(centers.squares, c) - 2 * dot
 
 

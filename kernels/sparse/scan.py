@@ -28,7 +28,7 @@ from fastkm.kernels.simd.vector import (
 from fastkm.kernels.threads.parallel import parallel_region, tasks
 
 from .panel import WIDTH, dot_products, fill_panel
-from .rows import BLOCK, UNDERFLOW, Centers, SparseRows, expansion_rate
+from .rows import BLOCK, UNDERFLOW, Centers, SparseRows, expansion_rate, row_factor
 
 # More than underflow can take from a product of float32 factors up to 1.
 _SINGLE_UNDERFLOW = 1e-36
@@ -140,7 +140,7 @@ def _screen_block(
     _center_terms(centers, first, ranges, unit, terms)
 
     for r in range(n_rows):
-        i, factor = start + r, at(rows.factors, start + r) * row_scale
+        i, factor = start + r, row_factor(rows, start + r) * row_scale
         put(counts, r, at(rows.starts, i + 1) - at(rows.starts, i))
         put(squares, r, at(rows.squares, i))
         if size <= LANES:

@@ -94,7 +94,9 @@ class SparseAssigner:
 
     def _sum(self, statistics: np.ndarray) -> None:
         rows, weights, moves, totals = self._layout.rows, self._sample_weight, self._moves, self._totals
-        sparse_reduce.list_moves(rows, weights, self._padded, self._previous, self._is_incremental, moves, statistics)
+        arrivals = np.zeros(self._k, np.int64)
+        sparse_reduce.list_moves(rows, weights, self._padded, self._previous, self._is_incremental, moves, arrivals)
+        statistics[:, reduce.ARRIVED] += arrivals
         if not self._is_incremental:
             totals.weights[:] = totals.squares[:] = totals.counts[:] = 0
             most_entries = np.minimum(moves.n_values[: self._k], len(self._layout.space.weights))

@@ -31,9 +31,10 @@ _SMALL = 500
 
 def view_sparse_rows(matrix: Any, squares: np.ndarray = NO_VALUES) -> SparseRows:
     """A canonical CSR matrix in the one form that the kernels compile for, whether or not it is writable."""
+    starts = np.ascontiguousarray(matrix.indptr, np.int32 if len(matrix.data) < 2**31 else np.int64).view()
     columns, values = np.ascontiguousarray(matrix.indices, np.int32).view(), np.ascontiguousarray(matrix.data).view()
-    columns.flags.writeable = values.flags.writeable = False
-    return SparseRows(matrix.indptr.astype(np.int64), columns, values, NO_VALUES, squares)
+    starts.flags.writeable = columns.flags.writeable = values.flags.writeable = False
+    return SparseRows(starts, columns, values, NO_VALUES, squares)
 
 
 def prepare_centers(centers: np.ndarray | Centers, space: Space) -> Centers:
@@ -70,16 +71,15 @@ def short_centers(centers: Centers) -> ShortCenters | None:
 
 
 def _are_small_integers(values: np.ndarray, squared_norms: np.ndarray) -> bool:
-    return bool(squared_norms.max() <= _SMALL and (values == np.rint(values)).all())
+    parts = np.array_split(values.ravel(), 1 + values.size // 2**15)  # Small temporaries stay in the cache.
+    return bool(squared_norms.max() <= _SMALL) and all((part == np.rint(part)).all() for part in parts)
 
 
 class SparseLayout:
     def __init__(self, matrix: Any, stored: SparseRows, space: Space, factors: np.ndarray | None = None) -> None:
         """`stored` is the matrix's view. Row i counts as matrix[i] * factors[i], by default times the space's unit."""
         self.matrix, self.space, self.n = matrix, space, matrix.shape[0]
-        self.rows = SparseRows(
-            *stored[:3], np.full(self.n, space.unit) if factors is None else factors, np.empty(self.n)
-        )
+        self.rows = SparseRows(*stored[:3], np.array([space.unit]) if factors is None else factors, np.empty(self.n))
         self._extremes = np.empty((-(-self.n // BLOCK), 2))
         sparse_rows.row_norms(self.pool(), self.rows, space.weights, self._extremes)
 
@@ -89,7 +89,7 @@ class SparseLayout:
 
     def _scaled(self, indices: Any) -> Any:
         part = sparse.csr_array(self.matrix[indices], dtype=np.float64)
-        part.data = part.data * np.repeat(self.rows.factors[indices], np.diff(part.indptr))
+        part.data = part.data * np.repeat(self.rows.factors.take(indices, mode="clip"), np.diff(part.indptr))
         return part
 
     def values(self, indices: np.ndarray) -> np.ndarray:
