@@ -1,7 +1,8 @@
 """Hartigan's method on sparse rows: take a row out of its cluster, and put it where it does most good.
 
-The RSS is a constant less the clusters' merits. With S a cluster's weighted sum and W its weight,
-the merit is |S|² / W, or |S| for cosine. Nothing here is exact; it only proposes a partition.
+The RSS is a constant less the clusters' scores. With S a cluster's weighted sum and W its weight,
+the score is |S|² / W, or |S| for cosine. Nothing here is exact; it only proposes a partition.
+The rows come with their factors and the feature weights multiplied in.
 """
 
 from typing import NamedTuple
@@ -18,36 +19,36 @@ from .rows import SparseRows
 
 
 class Partition(NamedTuple):
-    """What has an item for each cluster is padded to a multiple of WIDTH."""
+    """The clusters of the rows, and their totals. Arrays over the clusters are padded to a multiple of WIDTH."""
 
     labels: np.ndarray
     runners_up: np.ndarray  # Each row's next best cluster.
     sums: np.ndarray  # [column, cluster], float32.
     squares: np.ndarray  # |S|².
-    masses: np.ndarray
+    weights: np.ndarray
     counts: np.ndarray
-    merits: np.ndarray  # Infinite for a cluster that takes no rows.
-    losses: np.ndarray  # The merit that would be lost if the cluster's rows went to their runners-up.
+    scores: np.ndarray  # Infinite for a cluster that takes no rows.
+    losses: np.ndarray  # The score that would be lost if the cluster's rows went to their runners-up.
     dots: np.ndarray  # Scratch, as is the next.
     gains: np.ndarray
 
 
 @helper
-def _merit(squares: Lanes, mass: Lanes, spherical: bool) -> Lanes:
-    return sqrt(maximum(squares, 0.0)) if spherical else where(mass > 0.0, squares / mass, 0.0)
+def _score(squares: Lanes, weight: Lanes, spherical: bool) -> Lanes:
+    return sqrt(maximum(squares, 0.0)) if spherical else where(weight > 0.0, squares / weight, 0.0)
 
 
 @helper
-def _account(partition: Partition, c: int, squares: float, mass: float, count: int, spherical: bool) -> None:
-    partition.squares[c], partition.masses[c] = (squares, mass) if count else (0.0, 0.0)
+def _set_totals(partition: Partition, c: int, squares: float, weight: float, count: int, spherical: bool) -> None:
+    partition.squares[c], partition.weights[c] = (squares, weight) if count else (0.0, 0.0)
     partition.counts[c] = count
-    if partition.merits[c] < np.inf:
-        partition.merits[c] = total(_merit(load(partition.squares, c, 1), load(partition.masses, c, 1), spherical))
+    if partition.scores[c] < np.inf:
+        partition.scores[c] = total(_score(load(partition.squares, c, 1), load(partition.weights, c, 1), spherical))
 
 
 @helper
 def _add(rows: SparseRows, i: int, weight: float, sums: np.ndarray, c: int) -> float:
-    """Returns the row's dot product with the sum as it was."""
+    """Add weight * row i to cluster c's sum. Returns the row's dot product with the sum as it was."""
     dot = 0.0
     for e in range(rows.starts[i], rows.starts[i + 1]):
         j, x = np.uint32(at(rows.columns, e)), at(rows.values, e)
@@ -59,12 +60,12 @@ def _add(rows: SparseRows, i: int, weight: float, sums: np.ndarray, c: int) -> f
 @helper
 def _join(rows: SparseRows, i: int, weight: float, partition: Partition, c: int, spherical: bool) -> None:
     squares = partition.squares[c] + weight * (2 * _add(rows, i, weight, partition.sums, c) + weight * rows.squares[i])
-    _account(partition, c, squares, partition.masses[c] + weight, partition.counts[c] + 1, spherical)
+    _set_totals(partition, c, squares, partition.weights[c] + weight, partition.counts[c] + 1, spherical)
     partition.labels[i] = c
 
 
 @helper
-def _best(gains: np.ndarray) -> int:
+def _argmax(gains: np.ndarray) -> int:
     highest, best = -np.inf, int64(0)
     for first in range(0, len(gains), WIDTH):
         values = load(gains, first, WIDTH)
@@ -74,39 +75,48 @@ def _best(gains: np.ndarray) -> int:
     return best
 
 
+@helper
+def _fill_gains(rows: SparseRows, i: int, weight: float, partition: Partition, spherical: bool) -> None:
+    """Take row i out of its cluster's totals, though not out of its sum, and find what each cluster gains from it."""
+    own, dots, alone = int64(partition.labels[i]), partition.dots, weight * weight * rows.squares[i]
+    for first in range(0, len(dots), WIDTH):
+        store(dots, first, convert(dot_products(rows, i, 1.0, partition.sums, first, WIDTH), np.float64))
+    dots[own] = dots[own] - weight * rows.squares[i] if partition.counts[own] > 1 else 0.0
+    without = partition.squares[own] - 2 * weight * dots[own] - alone
+    _set_totals(partition, own, without, partition.weights[own] - weight, partition.counts[own] - 1, spherical)
+    for first in range(0, len(dots), WIDTH):
+        joined = load(partition.squares, first, WIDTH) + load(dots, first, WIDTH) * (2 * weight) + alone
+        scores = _score(joined, load(partition.weights, first, WIDTH) + weight, spherical)
+        store(partition.gains, first, scores - load(partition.scores, first, WIDTH))
+
+
 @kernel
-def fill_partition(rows: SparseRows, weights: np.ndarray, partition: Partition, spherical: bool) -> None:
-    """Add each row to the cluster that its label names. The rows' values include their factors and feature weights."""
+def fill_partition(rows: SparseRows, sample_weight: np.ndarray, partition: Partition, spherical: bool) -> None:
+    """Add each row to the cluster that its label names."""
     for i in range(len(partition.labels)):
-        _join(rows, i, weights[i], partition, int64(partition.labels[i]), spherical)
+        _join(rows, i, sample_weight[i], partition, int64(partition.labels[i]), spherical)
 
 
 @kernel
-def move_rows(rows: SparseRows, weights: np.ndarray, order: np.ndarray, partition: Partition, spherical: bool) -> int:
-    """Visit the rows in `order`, and count those that move."""
-    squares, masses, counts, gains = partition.squares, partition.masses, partition.counts, partition.gains
-    n_moved = 0
+def move_rows(
+    rows: SparseRows,  # in
+    sample_weight: np.ndarray,  # in [row]
+    order: np.ndarray,  # in: the rows to visit
+    partition: Partition,  # in and out
+    spherical: bool,
+) -> int:
+    """Move each row to the cluster that gains most from it. Returns the number that moved."""
+    gains, n_moved = partition.gains, 0
     for i in order:
-        own, weight = int64(partition.labels[i]), weights[i]
-        alone = weight * weight * rows.squares[i]
-        for first in range(0, len(gains), WIDTH):
-            store(partition.dots, first, convert(dot_products(rows, i, 1.0, partition.sums, first, WIDTH), np.float64))
-        before = squares[own], masses[own], counts[own]
-        partition.dots[own] = partition.dots[own] - weight * rows.squares[i] if counts[own] > 1 else 0.0
-        without = squares[own] - 2 * weight * partition.dots[own] - alone
-        _account(partition, own, without, masses[own] - weight, counts[own] - 1, spherical)
-
-        for first in range(0, len(gains), WIDTH):
-            joined = load(squares, first, WIDTH) + load(partition.dots, first, WIDTH) * (2 * weight) + alone
-            merits = _merit(joined, load(masses, first, WIDTH) + weight, spherical)
-            store(gains, first, merits - load(partition.merits, first, WIDTH))
-        best = own if counts[own] == 0 and partition.merits[own] < np.inf else _best(gains)
+        own, weight = int64(partition.labels[i]), sample_weight[i]
+        own_square, own_weight, own_count = partition.squares[own], partition.weights[own], partition.counts[own]
+        _fill_gains(rows, i, weight, partition, spherical)
+        best = own if own_count == 1 and partition.scores[own] < np.inf else _argmax(gains)
         gain, gains[best] = gains[best], -np.inf
-        partition.runners_up[i] = runner_up = _best(gains)
+        partition.runners_up[i] = runner_up = _argmax(gains)
         partition.losses[best] += gain - gains[runner_up]
-
         if best == own:
-            _account(partition, own, before[0], before[1], before[2], spherical)
+            _set_totals(partition, own, own_square, own_weight, own_count, spherical)
         else:
             _add(rows, i, -weight, partition.sums, own)
             _join(rows, i, weight, partition, best, spherical)

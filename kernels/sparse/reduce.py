@@ -38,7 +38,7 @@ class Moves(NamedTuple):
 
     rows: np.ndarray  # Those of cluster c are rows[starts[c] : starts[c + 1]], in ascending order of i.
     starts: np.ndarray  # [k + 2]
-    n_values: np.ndarray  # [cluster]: the stored values of the rows that join.
+    n_values: np.ndarray  # [k + 2]: the stored values in each cluster, unless the moves are incremental.
 
 
 class Accumulators(NamedTuple):
@@ -83,7 +83,7 @@ def list_moves(
     """Sort the moves by cluster, by counting. Unless `is_incremental`, every row joins its cluster anew."""
     k, starts = len(arrivals), moves.starts
     for c in range(k + 2):
-        starts[c] = moves.n_values[min(c, k - 1)] = 0
+        starts[c] = moves.n_values[c] = 0
     for is_listing in range(2):  # The first pass counts in starts[c + 2]. The second advances starts[c + 1].
         places = tail(starts, 2 - is_listing)
         for first in range(0, len(labels), LANES):

@@ -26,11 +26,11 @@ _GAP = 32
 
 
 class SparseTotals(Totals):
-    """Totals whose sums stay sparse unless somebody asks for them."""
+    """Totals that hold their sums as sparse rows. Reading `sums` makes a dense copy."""
 
     sparse_sums: SparseSums
     d: int
-    #: Those of the step.
+    #: The centres that the RSS was measured from.
     centers: Centers
 
     @property

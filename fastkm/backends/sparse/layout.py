@@ -79,7 +79,8 @@ class SparseLayout:
     def __init__(self, matrix: Any, stored: SparseRows, space: Space, factors: np.ndarray | None = None) -> None:
         """`stored` is the matrix's view. Row i counts as matrix[i] * factors[i], by default times the space's unit."""
         self.matrix, self.space, self.n = matrix, space, matrix.shape[0]
-        self.rows = SparseRows(*stored[:3], np.array([space.unit]) if factors is None else factors, np.empty(self.n))
+        factors = np.array([space.unit]) if factors is None else factors
+        self.rows = SparseRows(stored.starts, stored.columns, stored.values, factors, np.empty(self.n))
         self._extremes = np.empty((-(-self.n // BLOCK), 2))
         sparse_rows.row_norms(self.pool(), self.rows, space.weights, self._extremes)
 

@@ -82,7 +82,7 @@ def exact_distances(points, centers):
 
 @given(
     seed=st.integers(0, 10**6),
-    d=st.sampled_from([3, 40, 600]),
+    d=st.sampled_from([3, 40, 520]),
     k=st.sampled_from([1, 5, 17, 70]),
     values=st.sampled_from(["binary", "unit", "wild"]),
     metric=st.sampled_from(["euclidean", "cosine"]),
@@ -103,6 +103,59 @@ def test_nearest_centers_equal_a_stable_sort(seed, d, k, values, metric, blur):
     np.testing.assert_allclose(distances, np.sort(exact)[:, :m], rtol=1e-11)
     assert (np.diff(distances) >= 0).all()
     np.testing.assert_array_equal(points.nearest(centers), labels[:, 0])
+    np.testing.assert_array_equal(points.part(np.arange(3)).nearest(centers), labels[:3, 0])
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    d=st.sampled_from([12, 300]),
+    k=st.sampled_from([9, 33, 70]),
+    values=st.sampled_from(["binary", "counts", "unit", "signed"]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_short_rows_tied_between_seeds(seed, d, k, values, dtype):
+    rng = np.random.default_rng(seed)
+    X = np.zeros((1500, d))
+    draw = {"binary": np.ones, "counts": lambda size: rng.integers(-3, 13, size), "unit": rng.random}
+    X[np.arange(1500)[:, None], rng.integers(d, size=(1500, 3))] = draw.get(values, rng.standard_normal)((1500, 3))
+    X = (unit_rows(X) if values in ("unit", "signed") else X).astype(dtype)
+    model = fastkm.Model.from_centers(X[:k], feature_weights=rng.integers(1, 3, d) if seed % 4 == 0 else None)
+    np.testing.assert_array_equal(model.predict(sparse.csr_array(X)), model.predict(X))
+
+
+@pytest.mark.parametrize("spread", [0, 12])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_updated_totals_equal_fresh_ones(spread, weighted):
+    rng = np.random.default_rng(0)
+    X = topics(n=2000, d=60)[0]
+    X.data *= rng.choice([-1, 1], X.nnz) * 10.0 ** rng.uniform(-spread, spread, X.nnz)
+    points = Problem(X, rng.integers(4, size=2000) if weighted else None, Options()).points
+    assigner = points.assigner(7)
+    for _ in range(6):
+        centers = points.values(rng.choice(2000, 7))
+        updated, fresh = assigner.step(centers), points.assigner(7).step(centers)
+        for name in "weights", "counts", "rss":
+            np.testing.assert_array_equal(getattr(updated, name), getattr(fresh, name))
+        np.testing.assert_array_equal(*(totals.means(centers, points.space).centers for totals in (updated, fresh)))
+
+
+@given(place=st.integers(0, 10**6), flaw=st.sampled_from(["swap", "repeat", "nan", "negative", "beyond", "starts"]))
+def test_one_flaw_is_found_wherever_it_lies(place, flaw):
+    X = sparse.random_array((1100, 30), density=0.1, rng=0, format="csr")
+    model, e = fastkm.Model.from_centers(X[:5].toarray()), place % (X.nnz - 1)
+    if flaw in ("swap", "repeat"):
+        X.indices[e : e + 2] = X.indices[[e + 1, e if flaw == "swap" else e + 1]]
+        np.testing.assert_allclose(model.transform(X), model.transform(X.toarray()), rtol=1e-9)
+        return
+    array, index, value = {
+        "nan": (X.data, e, np.nan),
+        "negative": (X.indices, e, -1),
+        "beyond": (X.indices, e, 30),
+        "starts": (X.indptr, 1 + place % 1099, X.nnz + 10**6),
+    }[flaw]
+    array[index] = value
+    with pytest.raises(ValueError, match=r"NaN|indices|indptr"):
+        model.predict(X)
 
 
 def test_near_ties_beyond_float32_and_past_64_panels():
@@ -288,6 +341,13 @@ def test_bad_values_are_named(value, word):
     for call in kmeans, model.predict, model.transform, model.score:
         with pytest.raises(ValueError, match=f"{word} at row 5, column 17"):
             call(X)
+
+
+def test_a_bad_value_in_a_sparse_frame_names_its_column():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"a": [0, 1.0, 0], "b": [0, 0, np.nan]}).astype(pandas.SparseDtype(float, 0))
+    with pytest.raises(ValueError, match=r"NaN at row 2, column.*'b'"):
+        kmeans(frame, 2)
 
 
 def test_bad_matrices_are_refused():
