@@ -19,6 +19,8 @@ def trimmed_centers(points: LocalPoints, k: int, rng: np.random.Generator) -> np
     for _ in range(_DRAWS):
         landmarks = points.values(points.draw(np.sort(rng.random(n_landmarks))))
         np.maximum(isolation, points.own_distances(landmarks, points.nearest(landmarks)), out=isolation)
-    median, high = np.quantile(isolation, [0.5, 1 - _MOST_TRIMMED], weights=points.weights, method="inverted_cdf")
+    order = np.argsort(isolation)
+    running = np.arange(1, points.n + 1) if points.weights is None else np.cumsum(points.weights[order])
+    median, high = isolation[order[np.searchsorted(running / running[-1], [0.5, 1 - _MOST_TRIMMED])]]
     kept = np.flatnonzero(isolation <= max(_OUTLYING * median, high))
     return plusplus_centers(points.part(kept) if len(kept) >= k else points, k, rng)
