@@ -1,10 +1,14 @@
-"""What users install is the whole package, and works away from this folder."""
+"""What users install is the whole package, and works away from this folder, with old and new dependencies."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tarfile
+import tomllib
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -24,36 +28,46 @@ def test_no_subpackage_is_missing_from_the_wheel():
     assert [folder for folder, names in with_code if "__init__.py" not in names] == []
 
 
-def call(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=900)
+def call(*command, cwd, keep_path=False):
+    environment = {name: value for name, value in os.environ.items() if keep_path or name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=1800)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
+def new_environment(folder, *requirements):
+    """The Python of an environment that holds only these, and what they need, from the package index."""
+    python = folder / "venv" / "bin" / "python"
+    call(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    call(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", *requirements, cwd=folder)
+    return python
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    """A folder with the last commit's source distribution, and the wheel that is built from it."""
+    folder = tmp_path_factory.mktemp("build")
+    call("git", "clone", ROOT, "clone", cwd=folder)
+    call(sys.executable, "-m", "build", "--outdir", "dist", "clone", cwd=folder)
+    shutil.rmtree(folder / "clone")
+    return folder / "dist"
+
+
+@pytest.mark.slow
+def test_the_distributions_hold_every_module_and_no_other_package(dist):
+    committed = call("git", "ls-tree", "-r", "--name-only", "HEAD", "fastkm", "kernels", cwd=ROOT).split()
+    modules = {re.sub("^kernels/", "fastkm/kernels/", name) for name in committed if name.endswith(".py")}
+    with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel, tarfile.open(next(dist.glob("*.tar.gz"))) as source:
+        assert {name for name in wheel.namelist() if name.endswith(".py")} == modules
+        assert {member.name.partition("/")[2] for member in source if member.isfile()} >= modules
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_a_fresh_install_runs_the_library_and_the_command(route, tmp_path):
-    """Installs the last commit, with its dependencies from the package index, into an empty environment."""
-    source = f"git+{ROOT.as_uri()}"
-    if route == "wheel":  # Built from the source distribution, so that is tested too.
-        call("git", "clone", ROOT, "clone", cwd=tmp_path)
-        call(sys.executable, "-m", "build", "--outdir", "dist", "clone", cwd=tmp_path)
-        shutil.rmtree(tmp_path / "clone")
-        source = next(tmp_path.glob("dist/*.whl")).as_uri()
-    call(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
-    python, command = (tmp_path / "venv" / "bin" / name for name in ("python", "fastkm"))
-    call(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        python,
-        "install",
-        "--no-compile",
-        f"fastkm[cli] @ {source}",
-        cwd=tmp_path,
-    )
+def test_a_fresh_install_runs_the_library_and_the_command(route, dist, tmp_path):
+    source = next(dist.glob("*.whl")).as_uri() if route == "wheel" else f"git+{ROOT.as_uri()}"
+    python = new_environment(tmp_path, f"fastkm[cli] @ {source}")
+    command = python.with_name("fastkm")
 
     home, inertia, has_no_stray_package = json.loads(call(python, "-c", LIBRARY, cwd=tmp_path))
     assert Path(home).is_relative_to(tmp_path / "venv")
@@ -63,3 +77,28 @@ def test_a_fresh_install_runs_the_library_and_the_command(route, tmp_path):
     call(command, "cluster", "rows.csv", "-k", "2", "-o", "labelled.csv", cwd=tmp_path)
     labels = [line.split(",")[2] for line in (tmp_path / "labelled.csv").read_text().splitlines()[1:]]
     assert labels[0] == labels[1] != labels[2] == labels[3]
+
+
+#: Quick tests that between them reach every storage, the seeding and training kernels, and old model files.
+WIDE_SELECTION = [
+    "tests/test_contract.py",
+    "tests/test_hard_numbers.py",
+    "tests/objectives/test_reference.py",
+    "tests/backends/dense/test_exactness.py",
+    "tests/fitting/test_seeding.py",
+    "tests/fitting/training/test_fits.py",
+    "tests/models/test_stored_fixtures.py",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("versions", ["oldest", "newest"])
+def test_the_range_of_versions(versions, tmp_path):
+    """The newest may lie past the upper limit in pyproject.toml, and so show that it can be raised."""
+    if versions == "oldest" and sys.version_info >= (3, 13):
+        pytest.skip("the oldest NumPy needs Python 3.12 or earlier")
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    bounds = [re.match(r"([\w-]+)>=([\d.]+)", dependency).groups() for dependency in dependencies]
+    requirements = [f"{name}=={oldest}.*" if versions == "oldest" else name for name, oldest in bounds]
+    python = new_environment(tmp_path, *requirements, "dask[array,distributed]", "hypothesis", "pandas", "pytest")
+    call(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *WIDE_SELECTION, cwd=ROOT, keep_path=True)

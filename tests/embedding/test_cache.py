@@ -36,7 +36,7 @@ def test_the_next_process_compiles_nothing(package):
 
 def test_nowhere_to_write(package):
     # A file in place of each folder stops even root, whom permissions do not.
-    blocked = package / "fastkm" / "kernels" / "__pycache__"
+    blocked = package / "fastkm" / "kernels" / "dense" / "__pycache__"
     shutil.rmtree(blocked)
     blocked.touch()
     assert run(CODE, package=package, HOME=blocked, XDG_CACHE_HOME=blocked) == (WEIGHTS, 1)
