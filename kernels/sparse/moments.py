@@ -4,7 +4,7 @@ import numpy as np
 
 from fastkm.kernels.dense.moments import ABSOLUTE, HIGH, LOW, N_MOMENTS, SQUARES, SUM
 from fastkm.kernels.runtime.jit import helper, int64, kernel
-from fastkm.kernels.simd.memory import at, load, store
+from fastkm.kernels.simd.memory import address_of, at, load, prefetch, store
 from fastkm.kernels.simd.vector import Lanes, lane_numbers, maximum, minimum, splat, where
 from fastkm.kernels.threads.parallel import ceil_div, parallel_region, tasks
 
@@ -12,6 +12,8 @@ from .rows import WORD_COLUMNS, SparseRows
 
 #: A column's record has the moments of its stored values, and the weight and the number of the rows that store one.
 _WEIGHT, _COUNT, RECORD = N_MOMENTS, N_MOMENTS + 1, 8
+# The number of stored values between prefetching a record and updating it.
+_AHEAD = 32
 _EMPTY = np.zeros(RECORD)
 _EMPTY[[LOW, HIGH]] = np.inf, -np.inf
 
@@ -53,6 +55,7 @@ def column_moments(
         for i in range(n * slab // n_slabs, n * (slab + 1) // n_slabs):
             weight = at(sample_weight, i) if len(sample_weight) else 1.0
             for e in range(at(rows.starts, i), at(rows.starts, i + 1) if weight > 0 else 0):
+                prefetch(address_of(records, (slab, at(rows.columns, min(e + _AHEAD, len(rows.columns) - 1)), 0)))
                 j = int64(at(rows.columns, e))
                 record = _record(at(rows.values, e) * unit, at(origin, j), weight, 1.0)
                 _merge(records, slab, j, record)

@@ -38,7 +38,7 @@ class Moves(NamedTuple):
 
     rows: np.ndarray  # Those of cluster c are rows[starts[c] : starts[c + 1]], in ascending order of i.
     starts: np.ndarray  # [k + 2]
-    n_values: np.ndarray  # [k + 2]: the stored values in each cluster, unless the moves are incremental.
+    n_values: np.ndarray  # [cluster]: the stored values of all its rows, which the moves are added to.
 
 
 class Accumulators(NamedTuple):
@@ -77,13 +77,13 @@ def list_moves(
     labels: np.ndarray,  # in [row], padded with -1 to a multiple of LANES
     previous: np.ndarray,  # in and out, like `labels`: those of the last call, or -1
     is_incremental: bool,
-    moves: Moves,  # out
+    moves: Moves,  # in and out
     arrivals: np.ndarray,  # in and out [cluster]: the rows that are new to it are added
 ) -> None:
     """Sort the moves by cluster, by counting. Unless `is_incremental`, every row joins its cluster anew."""
     k, starts = len(arrivals), moves.starts
     for c in range(k + 2):
-        starts[c] = moves.n_values[c] = 0
+        starts[c] = 0
     for is_listing in range(2):  # The first pass counts in starts[c + 2]. The second advances starts[c + 1].
         places = tail(starts, 2 - is_listing)
         for first in range(0, len(labels), LANES):
@@ -97,14 +97,14 @@ def list_moves(
                 if is_listing:
                     put(moves.rows, at(places, new), i)
                     put(previous, i, new)
-                    if not is_incremental:
-                        _increase(moves.n_values, new, at(rows.starts, i + 1) - at(rows.starts, i))
+                    _increase(moves.n_values, new, at(rows.starts, i + 1) - at(rows.starts, i))
                 else:
                     _increase(arrivals, new, int64(new != old))
                 _increase(places, new, int64(1))
                 if is_incremental and old >= 0:
                     if is_listing:
                         put(moves.rows, at(places, old), ~i)
+                        _increase(moves.n_values, old, at(rows.starts, i) - at(rows.starts, i + 1))
                     _increase(places, old, int64(1))
         for c in range(0 if is_listing else k):
             starts[c + 2] += starts[c + 1]

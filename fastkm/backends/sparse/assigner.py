@@ -19,8 +19,9 @@ from .layout import SparseLayout, prepare_centers
 
 # Distances that are closer than this may be in another order once they are exact.
 _NEAR_TIE = 1e-9
-# Incremental sums take 16 bytes for each cluster and column. That must be little beside the rows' work and memory.
-_CELLS_PER_VALUE, _FEW_CELLS = 8, 1 << 21
+# Incremental sums take 16 bytes for each cluster and column. They pay while those cells are not many more than
+# the stored values. They fit if there are few cells, or few clusters: `check_memory` allows 400 bytes for each column.
+_CELLS_PER_VALUE, _FEW_CELLS, _FEW_CLUSTERS = 8, 1 << 21, 16
 # Unused items between the accumulators of two threads, so that they share no cache line.
 _GAP = 32
 
@@ -60,18 +61,19 @@ class SparseAssigner:
         self._padded, self._previous = np.full((2, round_up(layout.n)), -1, np.int32)
         self.labels = self._padded[: layout.n]
         nnz, cells = len(layout.rows.values), k * len(layout.space.weights)
-        fits = cells <= min(_CELLS_PER_VALUE * nnz, _FEW_CELLS + nnz // 8)
+        fits = cells <= _CELLS_PER_VALUE * nnz and (k <= _FEW_CLUSTERS or cells <= _FEW_CELLS + nnz // 8)
         self._start_sums(is_incremental=fits and bool((sample_weight == sample_weight.round()).all()))
 
     def _start_sums(self, is_incremental: bool) -> None:
         layout, k, self._is_incremental = self._layout, self._k, is_incremental
         width, n_slots = len(layout.space.weights), k if is_incremental else int(self._pool[SIZE])
-        self._moves = Moves(np.empty(layout.n * (1 + is_incremental), np.int64), *np.zeros((2, k + 2), np.int64))
+        self._moves = Moves(
+            np.empty(layout.n * (1 + is_incremental), np.int64), np.zeros(k + 2, np.int64), np.zeros(k, np.int64)
+        )
         pairs = aligned((n_slots, width + _GAP, 2), np.float64)
         touched = aligned((n_slots, width // 64 + _GAP), np.int64)
         self._totals = Accumulators(pairs, touched, *np.zeros((2, k, 2)), *np.zeros((2, k), np.int64))
-        capacity = k * width if is_incremental else min(len(layout.rows.values), k * width)
-        starts, ends = np.arange(k) * width, np.zeros(k, np.int64)
+        capacity, (starts, ends) = min(len(layout.rows.values), k * width), np.zeros((2, k), np.int64)
         self._sums = SparseSums(starts, ends, np.empty(capacity, np.int32), np.empty((capacity, 2)))
 
     def step(self, centers: np.ndarray) -> Totals:
@@ -94,13 +96,13 @@ class SparseAssigner:
 
     def _sum(self, statistics: np.ndarray) -> None:
         rows, weights, moves, totals = self._layout.rows, self._sample_weight, self._moves, self._totals
+        if not self._is_incremental:
+            totals.weights[:] = totals.squares[:] = totals.counts[:] = moves.n_values[:] = 0
         arrivals = np.zeros(self._k, np.int64)
         sparse_reduce.list_moves(rows, weights, self._padded, self._previous, self._is_incremental, moves, arrivals)
         statistics[:, reduce.ARRIVED] += arrivals
-        if not self._is_incremental:
-            totals.weights[:] = totals.squares[:] = totals.counts[:] = 0
-            most_entries = np.minimum(moves.n_values[: self._k], len(self._layout.space.weights))
-            self._sums.starts[:] = np.cumsum(most_entries) - most_entries
+        most_entries = np.minimum(moves.n_values, len(self._layout.space.weights))
+        self._sums.starts[:] = most_entries.cumsum() - most_entries
         sparse_reduce.sum_clusters(
             self._pool, rows, weights, self._centers, moves, self._is_incremental, totals, self._sums, statistics
         )

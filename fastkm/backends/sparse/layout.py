@@ -128,14 +128,15 @@ class SparseLayout:
 
     def label(self, centers: Centers, labels: np.ndarray) -> None:
         """Write each row's nearest centre, the lowest index on a tie. `labels` is padded to a multiple of LANES."""
-        if _CELLS_PER_VALUE * (len(self.rows.values) + self.n) < self.space.d:  # Too few rows to repay a panel.
+        is_screened = _CELLS_PER_VALUE * (len(self.rows.values) + self.n) >= self.space.d
+        if is_screened:
+            self._screen(centers, labels)
+        else:  # So few rows do not repay a panel, and every centre is a candidate.
             labels[:] = self._candidates.lanes[:] = self._candidates.panels[:] = -1
-            return self._recheck(centers, None, np.arange(self.n), labels)
-        self._screen(centers, labels)
-        undecided = np.flatnonzero(labels[: self.n] < 0)
+        undecided = (labels[: self.n] < 0).nonzero()[0]
         has_many_ties = len(undecided) * len(centers.values) > centers.occupied.size + _MANY_TIES
         short = short_centers(centers) if has_many_ties else None
-        if short and _are_small_integers(short.values, centers.squares) and self._has_small_integers:
+        if short and is_screened and _are_small_integers(short.values, centers.squares) and self._has_small_integers:
             # The distances are whole numbers and the screen errs by less than 1, so its candidates are tied.
             np.maximum(labels[: self.n], ~labels[: self.n], out=labels[: self.n])
         elif len(undecided):

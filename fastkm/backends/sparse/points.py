@@ -97,7 +97,8 @@ class SparseSource(LocalSource):
     def __init__(self, X: Any, sample_weight: Any = None, names: list[str] | None = None) -> None:
         check_shape(X.shape)
         self.X, self.shape, self.names = X, X.shape, names
-        self.check_memory(1)
+        if X.shape[1] > _MOST_COLUMNS:
+            self.check_memory(1)
         self.matrix, self.stored = _canonical(X, names)
         self.dtype = self.matrix.dtype
         self.sample_weight = as_sample_weight(sample_weight, X.shape[0])
@@ -114,6 +115,7 @@ class SparseSource(LocalSource):
             raise TooLargeError(f"Expected at most {_MOST_COLUMNS:,} features; got {d:,}.")
 
     def moments(self, unit: float, origin: np.ndarray | None) -> Moments:
+        self.check_memory(1)
         (n, d), weights = self.shape, self.sample_weight
         origin = np.zeros(d) if origin is None else origin
         n_slabs = max(1, min(_MOST_SLABS, self.matrix.nnz // (_SLAB_VALUES_PER_COLUMN * d)))

@@ -109,18 +109,24 @@ def test_nearest_centers_equal_a_stable_sort(seed, d, k, values, metric, blur):
 @given(
     seed=st.integers(0, 10**6),
     d=st.sampled_from([12, 300]),
+    is_wide=st.booleans(),
     k=st.sampled_from([9, 33, 70]),
     values=st.sampled_from(["binary", "counts", "unit", "signed"]),
     dtype=st.sampled_from([np.float32, np.float64]),
 )
-def test_short_rows_tied_between_seeds(seed, d, k, values, dtype):
+def test_short_rows_tied_between_seeds(seed, d, is_wide, k, values, dtype):
     rng = np.random.default_rng(seed)
     X = np.zeros((1500, d))
     draw = {"binary": np.ones, "counts": lambda size: rng.integers(-3, 13, size), "unit": rng.random}
     X[np.arange(1500)[:, None], rng.integers(d, size=(1500, 3))] = draw.get(values, rng.standard_normal)((1500, 3))
     X = (unit_rows(X) if values in ("unit", "signed") else X).astype(dtype)
-    model = fastkm.Model.from_centers(X[:k], feature_weights=rng.integers(1, 3, d) if seed % 4 == 0 else None)
-    np.testing.assert_array_equal(model.predict(sparse.csr_array(X)), model.predict(X))
+    rows, weights = sparse.csr_array(X), rng.integers(1, 3, 15_000) if seed % 4 == 0 else np.ones(15_000)
+    rows.resize(1500, 15_000 if is_wide else d)  # With far more columns than values, no panel is filled.
+    wide, dense = (
+        fastkm.Model.from_centers(start, feature_weights=weights[: start.shape[1]])
+        for start in (rows[:k].toarray(), X[:k])
+    )
+    np.testing.assert_array_equal(wide.predict(rows), dense.predict(X))
 
 
 @pytest.mark.parametrize("spread", [0, 12])
