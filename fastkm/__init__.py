@@ -8,6 +8,7 @@ from fastkm.models.migration import register_old_modules as _register_old_module
 
 if TYPE_CHECKING:
     from fastkm.analysis.compare import compare_weightings as compare_weightings
+    from fastkm.analysis.stability import stability as stability
     from fastkm.analysis.summary import summarize as summarize
     from fastkm.estimators.kmeans import KMeans as KMeans
     from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
@@ -34,6 +35,7 @@ _HOMES = {
     "kmeans": "api",
     "kmeans_plusplus": "api",
     "load": "loading",
+    "stability": "analysis.stability",
     "summarize": "analysis.summary",
 }
 _MODULES = ("kernels", "metrics", "plot", "text")
