@@ -13,7 +13,8 @@ from fastkm.models.model import Model
 from fastkm.objectives.means import Objective
 from fastkm.problem import Problem
 
-from .ladder import Fit
+from .ranking import Evidence
+from .sweep import Fit
 
 _SILHOUETTE_ROWS = 1000
 _FORMATS = {
@@ -24,22 +25,47 @@ _FORMATS = {
     "bic": ".7g",
     "silhouette": ".3f",
 }
+_VERDICTS = {
+    "strong": ("Best k: {}. The evidence for separate clusters is strong.", "They are also separate at k ="),
+    "weak": ("Suggested k: {}. The evidence is weak: the data is unlike noise, but no k stands out.", "Also try k ="),
+    "none": ("Best k: {}. No k in this range shows evidence of clusters.", "To divide the rows anyway, try k ="),
+}
 
 
 class Choice:
-    """It prints as a table. It refers to X, which must stay unchanged for `model` to be right."""
+    """The k worth trying, the evidence for them, and the fits. It prints as a table with a verdict.
+
+    It refers to X, which must stay unchanged for `model` to be right.
+
+    Attributes
+    ----------
+    best : int
+        The first candidate. It is 1 exactly if the evidence is "none".
+    candidates : list of int
+        The k worth trying, best first: those with strong evidence, or else up to three small ones.
+    evidence : {"strong", "weak", "none"}
+        Whether the data has separate clusters, only differs from noise, or cannot be told from noise.
+    table : numpy.recarray
+        A record for each k: k, rss, reference_rss, calinski_harabasz, bic, silhouette.
+    """
 
     def __init__(
-        self, problem: Problem, fits: dict[int, Fit], table: np.recarray, candidates: list[int], is_clear: bool
+        self, problem: Problem, fits: dict[int, Fit], table: np.recarray, candidates: list[int], evidence: Evidence
     ) -> None:
         self._problem, self._fits = problem, fits
-        #: A record for each k: k, rss, reference_rss, calinski_harabasz, bic, silhouette.
-        self.table = table
-        #: Each level of structure, strongest first; [1] if the data has no clusters.
-        self.candidates = candidates
-        self.best = candidates[0]
-        #: False if the data is unlike noise but its curve has no sharp bend, so that `best` is only a suggestion.
-        self.is_clear = is_clear
+        self.table, self.candidates, self.best, self.evidence = table, candidates, candidates[0], evidence
+
+    @property
+    def is_clear(self) -> bool:
+        """False if the evidence is weak, so that `best` is only a suggestion."""
+        return self.evidence != "weak"
+
+    @property
+    def verdict(self) -> str:
+        """The result in plain words, with its doubt."""
+        finding, advice = _VERDICTS[self.evidence]
+        others = " or ".join(map(str, self.candidates[1:]))
+        return finding.format(self.best) + (f" {advice} {others}." if others else "")
 
     def model(self, k: int | None = None) -> Model:
         """The fit behind the table's line for k, by default the best."""
@@ -56,30 +82,28 @@ class Choice:
         return rss_curve(self, ax)
 
     def __repr__(self) -> str:
-        notes = dict.fromkeys(self.candidates, "candidate") | {self.best: "best"}
+        notes = dict.fromkeys(self.candidates, "candidate") | {self.best: "best" if self.is_clear else "suggested"}
         lines = [
             [*("" if np.isnan(line[name]) else format(line[name], spec) for name, spec in _FORMATS.items()),
              notes.get(line["k"], "")]
             for line in self.table
         ]  # fmt: skip
-        verdict = f"Best k: {self.best}. Candidates: {', '.join(map(str, self.candidates))}."
-        if not self.is_clear:
-            verdict = f"Best k: {self.best}, but the curve has no sharp bend in this range: other k may serve as well."
-        if self.best == 1:
-            verdict = "Best k: 1. No k in this range fits better than it would on data without clusters."
-        return format_table([*_FORMATS, ""], lines, left=[len(_FORMATS)]) + "\n" + verdict
+        return format_table([*_FORMATS, ""], lines, left=[len(_FORMATS)]) + "\n" + self.verdict
 
 
-def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, excesses: np.ndarray) -> np.recarray:
-    space, chosen = problem.space, [fits[k] for k in ks]
-    mass, d = fits[1].masses[0], np.count_nonzero(space.weights)
+def tabulate(problem: Problem, fits: dict[int, Fit], excesses: np.ndarray) -> np.recarray:
+    """The table of `Choice`, with a record for each fit."""
+    space, ks, chosen = problem.space, np.array(list(fits)), list(fits.values())
+    mass, d = fits[1].cluster_weights[0], np.count_nonzero(space.weights)
     n = row_count(mass, problem.points.n_positive)
     within, total = np.array([_scatter(fit, space.objective) for fit in chosen]), _scatter(fits[1], space.objective)
     silhouette = SampledSilhouette(problem.points, chosen[-1].centers, _SILHOUETTE_ROWS, problem.rng)
     with np.errstate(all="ignore"):
         rss = space.inertia(np.array([fit.rss for fit in chosen]))
         # Round Gaussians of one variance, each row in its own cluster, as in X-means (Pelleg and Moore, 2000).
-        entropy = np.array([-np.nansum(fit.masses / mass * np.log(fit.masses / mass)) for fit in chosen])
+        entropy = np.array(
+            [-np.nansum(fit.cluster_weights / mass * np.log(fit.cluster_weights / mass)) for fit in chosen]
+        )
         log_variance = np.log(within / (mass * d)) + np.log(4) * space.exponent
         columns = [
             ks,
@@ -96,4 +120,4 @@ def tabulate(problem: Problem, fits: dict[int, Fit], ks: np.ndarray, excesses: n
 
 def _scatter(fit: Fit, objective: Objective) -> float:
     """The RSS about the clusters' means, which under some objectives are not their centres."""
-    return float(fit.cluster_rss @ (1 + objective.mean_over_center(fit.cluster_rss, fit.masses))) / 2
+    return float(fit.cluster_rss @ (1 + objective.mean_over_center(fit.cluster_rss, fit.cluster_weights))) / 2

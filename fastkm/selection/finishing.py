@@ -11,9 +11,10 @@ from fastkm.fitting.moves.splits import split
 from fastkm.fitting.progress import Reporter
 from fastkm.problem import Problem
 
-from .ladder import Fit, KSweep
-from .stand_in import NARROW
+from .sweep import Fit
 
+#: Up to this many columns a row costs little, and optima lie so close together that more work pays.
+NARROW = 4
 #: Optima of one k that are finished where that is cheap: on narrow rows, or up to _FEW clusters.
 FINALISTS, _FEW = 3, 10
 # A few steps past the tolerance take a fit to the very bottom, where that is near.
@@ -22,14 +23,15 @@ _POLISH_STEPS, _POLISH_TOLERANCE = 6, 1e-3
 _NEARBY, _MOST_REFITTED = 3.0, 0.25
 
 
-def finish_all(problem: Problem, ladder: KSweep) -> dict[int, Fit]:
+def finish_all(problem: Problem, optima: dict[int, list[np.ndarray]], is_sampled: bool) -> dict[int, Fit]:
+    """The lowest fit on all rows for each k, from sets of centres that come lowest first. It empties `optima`."""
     fits: dict[int, Fit] = {}
     below: Run | None = None
     options = problem.options
-    with contextlib.closing(Reporter(problem.space, options.callback, options.verbose, len(ladder.rungs))) as reporter:
-        for number, k in enumerate(ladder.rungs):
+    with contextlib.closing(Reporter(problem.space, options.callback, options.verbose, len(optima))) as reporter:
+        for number, k in enumerate(list(optima)):
             observe, best = reporter.observer(number), None
-            for centers in _starts(problem, ladder, k, below):
+            for centers in _starts(problem, optima.pop(k), below if is_sampled else None):
                 best = _finish(problem, centers, best, observe)
             assert best is not None
             if below is not None and best.rss > below.rss:
@@ -38,16 +40,13 @@ def finish_all(problem: Problem, ladder: KSweep) -> dict[int, Fit]:
     return fits
 
 
-def _starts(problem: Problem, ladder: KSweep, k: int, below: Run | None) -> Iterator[np.ndarray]:
-    points, effort = problem.points, problem.options.resolved_effort
-    searches = effort.search is not None
-    is_sampled = isinstance(points, LocalPoints) and ladder.points.n < points.n_positive
-    if searches and is_sampled and below is not None and len(below.centers) == k - 1 >= _FEW:
-        assert isinstance(points, LocalPoints)
+def _starts(problem: Problem, optima: list[np.ndarray], below: Run | None) -> Iterator[np.ndarray]:
+    """The centres to finish for one k. `below`, the run of the k before, is free of the sample's noise."""
+    points, effort, k = problem.points, problem.options.resolved_effort, len(optima[0])
+    if effort.search and isinstance(points, LocalPoints) and below is not None and len(below.centers) == k - 1 >= _FEW:
         yield _with_one_split(points, below, problem)
     is_cheap = k <= _FEW or problem.space.d <= NARROW
-    for fit in ladder.optima.pop(k)[: FINALISTS if effort.is_thorough or (searches and is_cheap) else 1]:
-        yield fit.centers
+    yield from optima[: FINALISTS if effort.is_thorough or (effort.search and is_cheap) else 1]
 
 
 def _finish(problem: Problem, centers: np.ndarray, rival: Run | None, observe: Observer | None) -> Run:
@@ -65,7 +64,7 @@ def _finish(problem: Problem, centers: np.ndarray, rival: Run | None, observe: O
 
 
 def _with_one_split(points: LocalPoints, run: Run, problem: Problem) -> np.ndarray:
-    """The run's centres and one more, settled on the rows near it. The others have converged already."""
+    """The run's centres and one more, converged on the rows near it. The others have converged already."""
     centers, counts = split(points, run, 1, problem.rng), run.totals.counts
     squares = points.space.squared_norms(centers[:-1] - centers[-1])
     order = np.argsort(squares, kind="stable")

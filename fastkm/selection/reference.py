@@ -16,17 +16,17 @@ from fastkm.backends.dense.points import DenseSource
 from fastkm.fitting.driver import Rules
 from fastkm.fitting.sampling import coreset
 from fastkm.fitting.seeding.plusplus import plusplus_centers
+from fastkm.metrics.labelled import row_count
 from fastkm.objectives.space import Space
 
-from .ladder import KSweep, threads_for
+from . import shape
+from .sweep import KSweep
 
 _ROWS = 3000
 _ROWS_PER_CLUSTER = 24
 _MOST_AXES = 48
 # With fewer rows for each axis, whitening would leave nothing random in the box.
 _ROWS_PER_AXIS = 10
-# In more columns than this, no k in reach can single out the points of a grid.
-_WIDEST_GRID = 8
 # The reference's curve is smooth beyond the first few k, so it is fitted at steps of this ratio.
 _STEP = 1.2
 # A poor optimum of the reference would pass for structure in the data. Each k gets this many starts over k.
@@ -44,15 +44,23 @@ class Gaps(NamedTuple):
 
 
 class Reference:
+    """A sample of the data without its outliers, and the box that it is compared with."""
+
     def __init__(self, points: Points, largest: int, rng: np.random.Generator) -> None:
-        size = max(_ROWS, _ROWS_PER_CLUSTER * largest)
-        self.sample = sample = coreset(points, min(largest, _MOST_AXES), size, rng).points
+        sample = coreset(points, min(largest, _MOST_AXES), max(_ROWS, _ROWS_PER_CLUSTER * largest), rng).points
+        self.n_rows = points.n_positive
+        self.sample = sample = shape.without_outliers(sample, row_count(sample.weights.sum(), self.n_rows))
         self._rng, self._shares = rng, sample.weights / sample.weights.sum()
-        rows, steps = coordinates(sample), _grid_steps(sample)
-        #: The mean squared distance that rounding to whole numbers hides.
-        self.blur = float(np.square(steps).sum()) / 12
-        if self.blur:
-            rows = rows + steps * rng.uniform(-0.5, 0.5, rows.shape)
+        rows = coordinates(sample)
+        #: The mean squared distance that rounding to discrete values hides.
+        self.rounding_variance, self.is_independent_grid = 0.0, False
+        if not sample.is_sparse:
+            steps = shape.resolutions(rows)
+            if 0 < np.count_nonzero(steps) <= _MOST_AXES:
+                self.is_independent_grid = shape.is_independent_grid(rows, self._shares, steps)
+            # A rating stands for an interval. Taken as it is, every point of the grid would be a perfect cluster.
+            rows += steps * rng.uniform(-0.5, 0.5, rows.shape)
+            self.rounding_variance = float(steps @ steps) / 12
         self._scores, axes, variances = project(rows, self._shares, np.clip(sample.n // _ROWS_PER_AXIS, 2, _MOST_AXES))
         self._total = variances.sum()
         self._box = _box(self._shares, variances, rng)
@@ -61,60 +69,58 @@ class Reference:
             self._box = self._box + (first[:, : len(axes)] @ axes - self._scores[0])
             self._box /= np.linalg.norm(self._box, axis=1, keepdims=True)
 
+    @property
+    def is_skewed(self) -> bool:
+        """Along the first principal axis."""
+        return self._total > 0 and shape.is_skewed(self._scores[:, 0], self._shares)
+
+    def midpoint_density(self, centers: np.ndarray) -> float:
+        return shape.midpoint_density(self._scores, self._shares, self._codes(centers), self.n_rows)
+
     def gaps(self, centers: Sequence[np.ndarray]) -> Gaps:
         """For sets of centres of ascending size, the first of size 1."""
         ks = np.array([len(each) for each in centers])
         if not self._total > 0 or ks[-1] == 1:
             return Gaps(np.zeros(len(ks)), np.ones(len(ks)), np.zeros(len(ks)))
-        with threads_for(self.sample, ks[-1] // 2):
-            rungs, logs, errors = self._curve(ks)
-            left = np.array([self._share_left(self.sample.nearest(each)) for each in centers])
-        logs, errors = (np.interp(np.log(ks), np.log(rungs), values) for values in (logs, errors))
+        fitted, logs, errors = self._curve(ks)
+        # A cluster of outliers has no row here, so the box gets one cluster fewer.
+        used, left = np.transpose([self._share_left(self._codes(each)) for each in centers])
+        logs, errors = (np.interp(np.log(used), np.log(fitted), values) for values in (logs, errors))
         return Gaps(logs - np.log(np.maximum(left, 1e-15)), errors, (np.exp(logs) - left) * self._total)
 
-    def _share_left(self, labels: np.ndarray) -> float:
-        """The share of the variance on the axes that lies within these clusters."""
-        masses = np.bincount(labels, self._shares)
-        sums = np.stack([np.bincount(labels, self._shares * column) for column in self._scores.T])
-        return 1 - float((np.square(sums).sum(axis=0) / np.where(masses > 0, masses, 1)).sum()) / self._total
+    def _codes(self, centers: np.ndarray) -> np.ndarray:
+        """The sample's labels, renumbered so that no cluster is empty."""
+        return np.unique(self.sample.nearest(centers), return_inverse=True)[1]
+
+    def _share_left(self, codes: np.ndarray) -> tuple[int, float]:
+        """The number of clusters, and the share of the variance on the axes that lies within them."""
+        means, cluster_shares = shape.cluster_means(self._scores, self._shares, codes)
+        return len(means), 1 - float(cluster_shares @ np.square(means).sum(axis=1)) / self._total
 
     def _curve(self, ks: np.ndarray) -> tuple[list[int], np.ndarray, np.ndarray]:
         """Some k; the logarithm of the share of the box's variance that each leaves; and its standard error."""
-        rungs = [1]
+        fitted = [1]
         for k, following in zip(ks[1:], [*ks[2:], np.inf], strict=True):
-            if following > _STEP * rungs[-1]:
-                rungs.append(int(k))
+            if following > _STEP * fitted[-1]:
+                fitted.append(int(k))
         box, width = self._box, self._box.shape[1]
         points: LocalPoints = DenseSource(box, self.sample.weights).bind(Space(np.ones(width)))
-        ladder = KSweep(points, rungs, Rules(_MOST_ITERATIONS, _TOLERANCE * self._total / width), self._rng)
-        for k in rungs[1:]:
+        sweep = KSweep(points, fitted, Rules(_MOST_ITERATIONS, _TOLERANCE * self._total / width), self._rng)
+        for k in fitted[1:]:
             for _ in range(_STARTS // k):
-                ladder.offer(plusplus_centers(points, k, self._rng))
-        ladder.climb(2)
-        centers = [ladder.best(k).centers for k in rungs]
+                sweep.offer(plusplus_centers(points, k, self._rng))
+        sweep.propagate(2)
+        centers = [sweep.best(k).centers for k in fitted]
         squares = np.stack([points.own_distances(each, points.nearest(each)) for each in centers], axis=1)
         left = np.maximum(self._shares @ squares, 1e-15 * self._total)
         # The variances are matched exactly, so whatever they explain of a row's RSS is not noise.
         known = np.c_[np.ones(len(box)), np.square(box / np.abs(box).max(axis=0))]
         noise = squares - known @ np.linalg.lstsq(known.T @ known, known.T @ squares)[0]
-        spare = np.maximum(len(box) - known.shape[1] - np.array(rungs), 1) / len(box)
+        spare = np.maximum(len(box) - known.shape[1] - np.array(fitted), 1) / len(box)
         errors = np.sqrt(2 * np.square(self._shares) @ np.square(noise) / spare) / left
         # With few rows for each cluster, the luck of where they can be divided adds to that.
-        errors *= 1 + 6 * np.array(rungs) / len(box)
-        return rungs, np.log(left / left[0]), errors
-
-
-def _grid_steps(points: LocalPoints) -> np.ndarray:
-    """The length of 1 in each column of consecutive whole numbers, such as ratings, and 0 in the others.
-
-    Such values stand for intervals. Taken as they are, every point of the grid would be a perfect cluster.
-    """
-    space = points.space
-    if space.d > _WIDEST_GRID or space.objective.normalizes_rows:
-        return np.zeros(space.d)
-    values = np.sort(space.external(points.values(np.arange(points.n))), axis=0)
-    on_grid = (values == np.rint(values)).all(axis=0) & (np.diff(values, axis=0) == 1).any(axis=0)
-    return on_grid * space.unit * np.sqrt(space.weights[: space.d])
+        errors *= 1 + 6 * np.array(fitted) / len(box)
+        return fitted, np.log(left / left[0]), errors
 
 
 def _box(shares: np.ndarray, variances: np.ndarray, rng: np.random.Generator) -> np.ndarray:

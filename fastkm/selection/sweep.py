@@ -1,79 +1,106 @@
-"""A fit for every k: search on a sample, then finish on all rows."""
+"""Low optima for many k at once: each k starts from its neighbours, by splitting or merging clusters."""
 
+import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from fastkm.backends.base import LocalPoints
-from fastkm.core.memory import fits as fits_in_memory
-from fastkm.core.memory import free_bytes
-from fastkm.fitting.driver import Rules, converge
-from fastkm.fitting.efforts import EFFORTS
-from fastkm.fitting.moves.hartigan import improve_start
-from fastkm.fitting.moves.refine import refine
-from fastkm.fitting.moves.swaps import swapped
-from fastkm.fitting.seeding import METHODS
-from fastkm.fitting.seeding.random_rows import random_centers
-from fastkm.problem import Problem
+import numpy as np
 
-from .finishing import FINALISTS, finish_all
-from .ladder import Fit, KSweep, threads_for
-from .stand_in import CHEAP, stand_in, weighted_centers
+from fastkm.backends.base import LocalPoints, Points
+from fastkm.fitting.driver import Iteration, Rules, Run, converge
+from fastkm.fitting.efforts import Effort
+from fastkm.fitting.moves.splits import split
+from fastkm.fitting.pipeline import Pipeline
+from fastkm.fitting.seeding.ward import merge
 
-# Where rows are cheap, each k is split this many more times, along other lines.
-_RETRIES = 2
-# Runs are compared with each other, so they must be nearer their optimum than one run has to be.
-_SEARCH_TOLERANCE = 0.1
-# Few clusters have optima that no split or merge connects. Swaps on a coarse copy find them.
-_COARSE_SWAPS, _COARSE_CYCLES = 12, 4e6
-_COARSE_CENTERS_PER_CLUSTER = 1.5
-_WIDEST_COARSE, _MOST_COARSE_CLUSTERS = 1024, 64
+# A gain below this share of one cluster's RSS is the same optimum, and not worth passing on.
+_MIN_IMPROVEMENT = 1e-3
+# Optima within this share of the lowest RSS are kept, since on all rows one of them may be lower.
+_CLOSE_CALL = 0.01
 
 
-def sweep(problem: Problem, rungs: Sequence[int]) -> dict[int, Fit]:
-    """`rungs` ascend from 1."""
-    needed = 8 * FINALISTS * sum(rungs) * problem.space.d
-    if not fits_in_memory(needed, 1):
-        raise ValueError(
-            f"The centres of all these k need about {needed / 1e9:,.1f} GB of memory, but {free_bytes() / 1e9:,.1f} GB "
-            "are free. Use fewer k_values, or fewer features."
-        )
-    points = stand_in(problem.points, rungs[-1], problem.options.resolved_effort, problem.rng)
-    with threads_for(points, rungs[-1] // 2):
-        ladder = _search(problem, points, rungs)
-    with threads_for(problem.points, rungs[-1] // 2):
-        return finish_all(problem, ladder)
+class Fit(NamedTuple):
+    """A run without its assigner, which would take memory for each row and each k. In internal units."""
+
+    centers: np.ndarray
+    cluster_rss: np.ndarray
+    cluster_weights: np.ndarray
+    history: list[Iteration]
+    stop_reason: str
+
+    @classmethod
+    def of(cls, run: Run) -> "Fit":
+        return cls(run.centers, run.totals.rss.copy(), run.totals.weights, run.history, run.stop_reason)
+
+    @property
+    def rss(self) -> float:
+        return float(self.cluster_rss.sum())
+
+    def run_on(self, points: Points) -> Run:
+        assigner = points.assigner(len(self.centers))
+        totals = assigner.step(self.centers)
+        return Run(self.centers, float(totals.rss.sum()), totals, assigner, self.history, self.stop_reason)
 
 
-def _search(problem: Problem, points: LocalPoints, rungs: Sequence[int]) -> KSweep:
-    options, rng, effort = problem.options, problem.rng, problem.options.resolved_effort
-    rules = problem.rules._replace(shift=problem.rules.shift * (1 if effort.is_hasty else _SEARCH_TOLERANCE))
-    ladder = KSweep(points, rungs, rules, rng, FINALISTS)
-    for k in rungs[1:]:
-        default = int(not effort.is_hasty or k == rungs[-1])
-        for _ in range(default if isinstance(options.n_init, str) else options.n_init):
-            ladder.offer(improve_start(points, METHODS[options.init](points, k, rng), rng, effort.hartigan))
-    ladder.climb(1)
-    if effort.search:
-        for k in rungs[1:] if effort.is_thorough else rungs[-1:]:
-            ladder.keep(refine(points, ladder.best(k).run_on(points), problem.rules, rng, EFFORTS["auto"]))
-        if points.space.d <= _WIDEST_COARSE:
-            _offer_coarse_optima(ladder)
-    ladder.climb(effort.sweep.passes - 1)
-    if effort.search and points.n < problem.points.n_positive and points.space.d <= CHEAP:
-        for _ in range(_RETRIES):
-            ladder.retry()
-    return ladder
+class KSweep:
+    """`optima[k]` has the best fit found for each k of `ks`, which ascend from 1, and those that come close."""
 
+    def __init__(
+        self, points: LocalPoints, ks: Sequence[int], rules: Rules, rng: np.random.Generator, n_kept: int = 1
+    ) -> None:
+        self.points, self.ks, self.rules, self.rng, self._n_kept = points, list(ks), rules, rng, n_kept
+        self.optima: dict[int, list[Fit]] = {k: [] for k in ks}
+        self._to_split: set[int] = set()
+        self._to_merge: set[int] = set()
+        self.offer(points.values(np.zeros(1, np.intp)))
 
-def _offer_coarse_optima(ladder: KSweep) -> None:
-    """Cluster the centres of the largest k, where a start costs next to nothing."""
-    space, finest = ladder.points.space, ladder.best(ladder.rungs[-1])
-    coarse = weighted_centers(finest.centers, finest.masses, space)
-    for k in ladder.rungs[1:]:
-        if k <= min(coarse.n / _COARSE_CENTERS_PER_CLUSTER, _MOST_COARSE_CLUSTERS):
-            by_rss = {}
-            for _ in range(FINALISTS):
-                run = converge(coarse.assigner(k), random_centers(coarse, k, ladder.rng), space, Rules(1, 0.0))
-                centers = swapped(coarse, run, _COARSE_SWAPS * k, _COARSE_CYCLES, ladder.rng)
-                by_rss[f"{coarse.rss(centers):.6g}"] = centers
-            for centers in by_rss.values():
-                ladder.offer(centers)
+    def best(self, k: int) -> Fit:
+        return self.optima[k][0]
+
+    def restart(self, k: int, method: str, effort: Effort) -> None:
+        """Offer fresh centres. The pipeline seeds them, and leaves their convergence to the sweep."""
+        pipeline = Pipeline(self.points, k, method, Rules(1, 0.0), effort._replace(search=None), self.rng)
+        self.offer(pipeline.descend(self.rng, None).run.centers)
+
+    def offer(self, centers: np.ndarray) -> None:
+        """Converge from these centres, and keep the result if it is among the best."""
+        self.keep(self._converge(self.points.space.project_centers(centers)))
+
+    def keep(self, run: Run) -> None:
+        k = len(run.centers)
+        same = 1 + _MIN_IMPROVEMENT / k
+        if not self.optima[k] or run.rss * same < self.best(k).rss:
+            self._to_split.add(k)
+            self._to_merge.add(k)
+        first, *others = sorted([*self.optima[k], Fit.of(run)], key=lambda fit: fit.rss)
+        kept = [first]
+        for fit in others:
+            if kept[-1].rss * same < fit.rss < first.rss * (1 + _CLOSE_CALL):
+                kept.append(fit)
+        self.optima[k] = kept[: self._n_kept]
+
+    def propagate(self, passes: int) -> None:
+        """Go up and down the range of k, handing each improved fit on to its neighbours."""
+        steps = list(itertools.pairwise(self.ks))
+        for _ in range(passes):
+            for low, high in steps:
+                if low in self._to_split:
+                    self._to_split.remove(low)
+                    self._grow(self.best(low).run_on(self.points), high)
+            for low, high in steps[:0:-1]:
+                if high in self._to_merge:
+                    self._to_merge.remove(high)
+                    self.offer(
+                        merge(self.best(high).centers, self.best(high).cluster_weights, high - low, self.points.space)
+                    )
+
+    def _grow(self, run: Run, k: int) -> None:
+        while (size := len(run.centers)) < k:
+            run = self._converge(split(self.points, run, min(k - size, -(-size // 2)), self.rng))
+        self.keep(run)
+
+    def _converge(self, centers: np.ndarray) -> Run:
+        assigner, space = self.points.assigner(len(centers)), self.points.space
+        rivals = self.optima.get(len(centers))
+        rules = self.rules._replace(rival=rivals[0].rss) if rivals else self.rules
+        return converge(assigner, centers, space, rules, with_momentum=True)

@@ -6,7 +6,7 @@ from scipy import sparse, stats
 from sklearn import cluster
 from sklearn import metrics as theirs
 
-from fastkm import KMeans, choose_k
+from fastkm import KMeans, choose_k, kmeans
 from tests import reference
 
 TRUE_K = {"s1": 15, "s2": 15, "s3": 15, "s4": 15, "a1": 20, "a2": 35, "a3": 50, "unbalance": 8, "dim032": 16}
@@ -25,7 +25,7 @@ def blobs(n, d, k, apart=8.0):
 @pytest.mark.parametrize("name", TRUE_K)
 def test_finds_the_true_k_of_the_benchmark_sets(shared_data, name):
     choice = choose_k(np.load(shared_data / "shapes" / f"{name}.npz")["X"], random_state=0)
-    assert (choice.best, choice.is_clear) == (TRUE_K[name], True)
+    assert (choice.best, choice.evidence) == (TRUE_K[name], "strong")
 
 
 @pytest.mark.slow
@@ -49,7 +49,8 @@ def test_noise_has_one_cluster(kind, n, d):
     X = rng.random((n, d)) if kind == "uniform" else rng.normal(size=(n, d))
     if kind == "stretched":
         X = X * np.r_[10, np.ones(d - 1)] @ rng.normal(size=(d, d))
-    assert choose_k(X, range(1, 11), random_state=0).candidates == [1]
+    choice = choose_k(X, range(1, 11), random_state=0)
+    assert (choice.best, choice.evidence, choice.is_clear, len(choice.candidates)) == (1, "none", True, 3)
 
 
 def test_noise_has_one_cluster_whatever_the_range():
@@ -59,6 +60,7 @@ def test_noise_has_one_cluster_whatever_the_range():
     assert choose_k(rng.normal(size=(1500, 2)), range(1, 15), metric="cosine", random_state=0).best == 1
     choice = choose_k(rng.random((500, 2)), [4, 5, 6], random_state=0)
     assert (choice.best, choice.model().n_clusters, choice.table.k.tolist()) == (1, 1, [4, 5, 6])
+    assert set(choice.candidates[1:]) < {4, 5, 6}
 
 
 def test_lists_both_levels_of_nested_groups():
@@ -74,8 +76,8 @@ def test_a_tiny_remote_cluster_counts():
 
 
 def test_the_range_grows_past_a_best_k_at_its_edge(monkeypatch):
-    monkeypatch.setattr("fastkm.selection.choosing._scout", lambda problem: 5)
-    assert choose_k(blobs(500, 6, 5), random_state=0).table.k[-1] == 10
+    monkeypatch.setattr("fastkm.selection.choosing._probe_range", lambda problem: 20)
+    assert choose_k(blobs(500, 6, 19), random_state=0).table.k[-1] == 40
 
 
 @pytest.mark.parametrize("k_values", [range(2, 7), [6], np.arange(6, 12), (k for k in [12, 3, 6, 6, 9])])
@@ -96,6 +98,13 @@ def test_no_k_is_worse_than_scikit_learns_fit():
     assert (choose_k(X, range(1, 16), random_state=0).table.rss <= np.multiply(expected, 1 + 1e-9)).all()
 
 
+def test_one_column_has_the_optimum_at_every_k():
+    X = np.random.default_rng(0).lognormal(size=(20_000, 1))
+    choice = choose_k(X, range(2, 13), random_state=0)
+    np.testing.assert_allclose(choice.table.rss, [kmeans(X, k).inertia for k in range(2, 13)], rtol=1e-12)
+    assert (np.diff(choice.model(7).centers[:, 0]) > 0).all()
+
+
 def test_the_table_describes_the_models():
     X, weights = blobs(400, 3, 4) * [1, 10, 100], np.array([1.0, 2.0, 0.5])
     choice = choose_k(X, range(2, 7), scale="standard", feature_weights=weights, random_state=0)
@@ -109,7 +118,7 @@ def test_the_table_describes_the_models():
         densities = stats.norm.logpdf(rows, (model.centers * gains)[model.labels], np.sqrt(line.rss / X.size))
         likelihood = densities.sum() + np.log(model.cluster_sizes[model.labels] / 400).sum()
         assert line.bic == pytest.approx(-2 * likelihood + line.k * 4 * np.log(400))
-    assert str(choice).splitlines()[3].endswith("best")
+    assert str(choice).splitlines()[choice.best - 1].endswith(("best", "suggested"))
 
 
 def test_the_table_for_cosine():
