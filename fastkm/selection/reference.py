@@ -115,7 +115,7 @@ class Reference:
         left = np.maximum(self._shares @ squares, 1e-15 * self._total)
         # The variances are matched exactly, so whatever they explain of a row's RSS is not noise.
         known = np.c_[np.ones(len(box)), np.square(box / np.abs(box).max(axis=0))]
-        noise = squares - known @ np.linalg.lstsq(known.T @ known, known.T @ squares)[0]
+        noise = squares - known @ np.linalg.lstsq(known.T @ known, known.T @ squares, rcond=None)[0]
         spare = np.maximum(len(box) - known.shape[1] - np.array(fitted), 1) / len(box)
         errors = np.sqrt(2 * np.square(self._shares) @ np.square(noise) / spare) / left
         # With few rows for each cluster, the luck of where they can be divided adds to that.
