@@ -4,9 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba import njit, objmode, types
-from numba.core.errors import TypingError
-from numba.np.numpy_support import as_dtype
+from numba import TypingError, njit, objmode, types
 
 from fastkm.kernels.dense.frame import GAIN, ORIGIN
 from fastkm.kernels.dense.pairwise import BLOCK, all_distances
@@ -15,6 +13,7 @@ from fastkm.kernels.narrow.margins import Margins
 from fastkm.kernels.narrow.scan import Tiled, label_tiles
 from fastkm.kernels.narrow.tiles import BUNDLE_ROWS, TILE
 from fastkm.kernels.runtime.jit import cached, int64
+from fastkm.kernels.runtime.lowering import numpy_dtype
 from fastkm.kernels.simd.vector import LANES, instruction
 from fastkm.kernels.threads.limits import limit_threads, pool_for
 from fastkm.kernels.threads.parallel import SIZE, ceil_div, new_pool
@@ -27,9 +26,9 @@ _NO: Any = np.False_
 
 @instruction
 def _kind(X: Any) -> Any:
-    if as_dtype(X.dtype) not in KINDS or X.ndim != 2:
+    if numpy_dtype(X.dtype) not in KINDS or X.ndim != 2:
         raise TypingError("Expected X to be a 2-D array of real numbers.")
-    return types.int64, lambda context, *_: context.get_constant(types.int64, KINDS[as_dtype(X.dtype)])
+    return types.int64, lambda context, *_: context.get_constant(types.int64, KINDS[numpy_dtype(X.dtype)])
 
 
 def _python_pool(work: float, n_threads: int) -> np.ndarray:
@@ -108,10 +107,10 @@ def assign(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: i
     size, nothing = pool[SIZE], np.zeros((0, 0, 0), np.float32)
     spare_tiles = np.zeros((size, 2, rows.d, TILE), np.float32)
     tiled, margins = Tiled(nothing, np.zeros(0, np.int32), nothing), Margins(np.zeros(0, np.float32), int64(0))
-    points, names = np.zeros((size, 2, rows.d, k + LANES), np.float32), np.zeros((size, 2, k + LANES), np.int32)
+    values, indices = np.zeros((size, 2, rows.d, k + LANES), np.float32), np.zeros((size, 2, k + LANES), np.int32)
     labels, not_finite = np.zeros(ceil_div(rows.n, TILE) * TILE, np.int32), np.zeros(1, np.int64)
     label_tiles(
-        pool, rows, padded, padded, padded_weights, frame, tiled, margins, points, names, spare_tiles,
+        pool, rows, padded, padded, padded_weights, frame, tiled, margins, values, indices, spare_tiles,
         labels, labels, not_finite, int64(0), ceil_div(rows.n, BUNDLE_ROWS),
     )  # fmt: skip
     if not_finite[0]:

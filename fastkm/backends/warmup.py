@@ -3,16 +3,21 @@
 A kernel compiles once for all shapes, so small stand-ins serve where the real call would be long.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastkm.kernels.threads.limits import WORK_PER_CALL, pool_for
 from fastkm.objectives.space import Space
 
 from . import open_source
+from .dense.choice import choose_labeller, scale_free_labeller
+from .dense.labeller import Labeller
 from .dense.layout import Layout
 from .dense.points import SMALL_BATCH, DensePoints
 from .dense.projected import may_pay
-from .dense.screen import starts_coarse
+from .dense.screen import starts_in_bytes
+from .dense.tuning import BOX_WIDTH
 from .dense.wide import WideLabeller
 from .prepared import PreparedCenters
 
@@ -32,12 +37,22 @@ def warm_up_dense(prepared: PreparedCenters) -> None:
         points.nearest_with_distances(prepared.internal, m, np.float64)
     if isinstance(points, DensePoints):
         points.nearest(prepared.encoded)
-        if starts_coarse(points.layout, k, keep=False):  # Some rows make the scan change to 16 bits.
-            labeller = WideLabeller(points.layout, k, keep=False, prune=False)
-            labeller.coarse = False
+        for X in np.repeat(centers[:1], 2, axis=0), np.asfortranarray(np.repeat(centers[:1], 2, axis=0)):
+            choose_labeller(Layout(X, space), k, "lloyd", once=True).label(prepared.internal, prepared.internal)
+        for labeller in _fallbacks(points.layout, k):
             labeller.label(prepared.internal, prepared.internal)
         if may_pay(Layout(np.broadcast_to(centers[0], (2**31, d)), space), k):
             _warm_up_projections()
+
+
+def _fallbacks(layout: Layout, k: int) -> Iterator[Labeller]:
+    """The labellers that take over on rows of very different sizes: with a scale for each row, and then in 16 bits."""
+    if layout.d > BOX_WIDTH:
+        yield scale_free_labeller(layout, k, "lloyd", once=True, prune=False)
+        for in_bytes in {False, starts_in_bytes(layout, k, keep=False)}:
+            labeller = WideLabeller(layout, k, keep=False, prune=False)
+            labeller.in_bytes = in_bytes
+            yield labeller
 
 
 def _warm_up_projections() -> None:

@@ -22,7 +22,7 @@ from .moves import KEY_SHIFT, MOST_ROWS, MOVE_SLOTS, ROW_MASK, ROW_SLOTS, bin_sh
 from .rows import AHEAD_BYTES, EXACT_LANES, Rows, locate, read, rows_ahead, unswitched
 
 VALUE, CARRY = range(2)
-# A cluster's figures. COUNT and ARRIVED are in rows of positive weight. GROSS is all that was
+# A cluster's statistics. COUNT and ARRIVED are in rows of positive weight. GROSS is all that was
 # ever added to RSS, which says how many of its digits are still good.
 WEIGHT, WEIGHT_CARRY, COUNT, RSS, GROSS, ARRIVED, TOUCHED, N_STATISTICS = 0, 1, 2, 3, 4, 5, 6, 8
 
@@ -42,7 +42,7 @@ _RUN_CELLS, _LEAST_RUN, _MOST_RUN = 1024, 8, 32
 _SHORT_ROW = 32
 _MOVE_SLOTS = MOVE_SLOTS + _MOST_RUN
 
-# What a row adds to the figures as it leaves or arrives, in a count and in a recount; and each unit of its RSS.
+# What a row adds to the statistics as it leaves or arrives, in a count and in a recount; and each unit of its RSS.
 _TALLIES, _RATES = np.zeros((2, 2, N_STATISTICS)), np.zeros((2, N_STATISTICS))
 _TALLIES[:, :, TOUCHED], _TALLIES[:, :, COUNT], _TALLIES[0, 1, ARRIVED] = 1, (-1, 1), 1
 _RATES[:, RSS], _RATES[1, GROSS] = (-1, 1), 1
@@ -55,7 +55,7 @@ class RunningTotals(NamedTuple):
     """
 
     sums: np.ndarray  # [slab, cluster, VALUE or CARRY, feature]
-    statistics: np.ndarray  # [slab, cluster, figure]
+    statistics: np.ndarray  # [slab, cluster, statistic]
     anchors: np.ndarray  # The centres that RSS is measured from.
     counted: np.ndarray  # The cluster that each row is counted in, or -1.
     stale: np.ndarray  # [cluster] and one more: whether it, and whether any, must be counted afresh.
@@ -89,7 +89,7 @@ def _add_rows(
     sums: np.ndarray,
     c: int,
     centers: np.ndarray,
-    weights: np.ndarray,
+    feature_weights: np.ndarray,
 ) -> float:
     """Add sign * weight * row to cluster c's sum for moves[first:end], and give their RSS."""
     squares, one = zeros(np.float64, EXACT_LANES), sign * sign
@@ -99,7 +99,7 @@ def _add_rows(
             i = at(moves, place) & ROW_MASK
             later = next_row + place if next_row else at(moves, place + ahead) & ROW_MASK
             x = read(locate(rows, i, later), j, EXACT_LANES)
-            cost = weighted_squares(x, centers, c, weights, j)
+            cost = weighted_squares(x, centers, c, feature_weights, j)
             if len(sample_weight):
                 weight = at(sample_weight, i)
                 x, carry, cost = x * weight, carry + product_error(x, sign * weight), cost * weight
@@ -116,9 +116,9 @@ def _add_rows(
 @helper
 def _add_statistics(statistics: np.ndarray, c: int, weight: float, weight_carry: float, others: Lanes) -> None:
     """Add `weight` with its carry, and plainly every other lane of `others`."""
-    figure = lane_numbers(N_STATISTICS)
+    statistic = lane_numbers(N_STATISTICS)
     _, carry = two_sum(at(statistics, (c, WEIGHT)), weight_carry, weight)
-    terms = where(figure == WEIGHT, weight, where(figure == WEIGHT_CARRY, carry, others))
+    terms = where(statistic == WEIGHT, weight, where(statistic == WEIGHT_CARRY, carry, others))
     store(statistics, (c, 0), load(statistics, (c, 0), N_STATISTICS) + terms)
 
 
@@ -131,7 +131,7 @@ def _enter_moves(
     recount: int,
     sample_weight: np.ndarray,
     centers: np.ndarray,
-    weights: np.ndarray,
+    feature_weights: np.ndarray,
     sums: np.ndarray,
     statistics: np.ndarray,
 ) -> None:
@@ -144,7 +144,9 @@ def _enter_moves(
             end += 1
         c, side, sign = key >> 1, key & 1, 2.0 * (key & 1) - 1
         ahead = max(end - first, rows_ahead(rows.d))
-        cost = _add_rows(rows, moves, first, end, ahead, next_row, sign, sample_weight, sums, c, centers, weights)
+        cost = _add_rows(
+            rows, moves, first, end, ahead, next_row, sign, sample_weight, sums, c, centers, feature_weights
+        )
         mass, carry = 0.0 if len(sample_weight) else float(end - first), 0.0
         for place in range(first, end if len(sample_weight) else first):
             mass, carry = two_sum(mass, carry, at(sample_weight, at(moves, place) & ROW_MASK))
@@ -171,103 +173,127 @@ def _clear(sums: np.ndarray, statistics: np.ndarray, slab: int, c: int) -> None:
     store(statistics, (slab, c, 0), zeros(np.float64, N_STATISTICS))
 
 
+@helper
+def _move_anchor(running: RunningTotals, c: int, centers: np.ndarray, feature_weights: np.ndarray, d: int) -> None:
+    """Measure cluster c's RSS from its new centre, which takes only its sums."""
+    sums, statistics, anchors, _, _ = running
+    change = zeros(np.float64, EXACT_LANES)
+    if not at(statistics, (0, c, COUNT)):
+        _clear(sums, statistics, int64(0), c)
+    for j in range(0, centers.shape[1], EXACT_LANES):
+        center = load(centers, (c, j), EXACT_LANES)
+        if at(statistics, (0, c, COUNT)) and j < d:
+            anchor = load(anchors, (c, j), EXACT_LANES)
+            step = center - anchor
+            pull = step * at(statistics, (0, c, WEIGHT)) - _residual(sums[0], statistics[0], c, j, anchor) * 2.0
+            change += load(feature_weights, j, EXACT_LANES) * step * pull
+        store(anchors, (c, j), center)
+    statistics[0, c, RSS] += total(change)
+    statistics[0, c, GROSS] += max(total(change), 0.0)
+    statistics[0, c, ARRIVED] = 0
+
+
+@helper
+def _list_moved(
+    labels: np.ndarray, counted: np.ndarray, start: int, end: int, most: int, low: int, high: int, moved: np.ndarray
+) -> tuple[int, int]:
+    """List the rows from `start` on that left or joined a cluster from low to high. Gives their number and the end.
+
+    An empty range stands for all clusters. The batch ends once `most` rows have moved between any clusters, so it
+    ends at the same row for every range, and so does each run.
+    """
+    count = n_moved = int64(0)
+    while start < end and n_moved < most:
+        prefetch(address_of(labels, start) + AHEAD_BYTES)
+        prefetch(address_of(counted, start) + AHEAD_BYTES)
+        new, old = load(labels, start), load(counted, start)
+        has_moved = (new != old) & (lane_numbers(LANES) < min(end - start, LANES))
+        n_moved += count_bits(bits(has_moved))
+        if low < high:
+            has_moved = has_moved & (((old >= low) & (old < high)) | ((new >= low) & (new < high)))
+        count = append(moved, count, start, has_moved)
+        start += LANES
+    return count, start
+
+
+@helper
+def _merge_slabs(running: RunningTotals, c: int, d: int) -> None:
+    """Add the changes that the other slabs collected for cluster c to slab 0."""
+    sums, statistics = running.sums, running.statistics
+    for slab in range(1, len(sums)):
+        if at(statistics, (slab, c, TOUCHED)):
+            for j in range(0, d, EXACT_LANES):
+                carry = load(sums, (0, c, CARRY, j), EXACT_LANES) + load(sums, (slab, c, CARRY, j), EXACT_LANES)
+                more = load(sums, (slab, c, VALUE, j), EXACT_LANES)
+                value, carry = two_sum(load(sums, (0, c, VALUE, j), EXACT_LANES), carry, more)
+                store(sums, (0, c, VALUE, j), value)
+                store(sums, (0, c, CARRY, j), carry)
+            mass, mass_carry = at(statistics, (slab, c, WEIGHT)), at(statistics, (slab, c, WEIGHT_CARRY))
+            _add_statistics(statistics[0], c, mass, mass_carry, load(statistics, (slab, c, 0), N_STATISTICS))
+            _clear(sums, statistics, slab, c)
+
+
+@helper
+def _reset_if_stale(running: RunningTotals, c: int, may_recount: bool) -> None:
+    """Clear an empty cluster, or one whose RSS has lost too many digits, which is then marked for a recount."""
+    sums, statistics, _, _, stale = running
+    is_empty, arrived = at(statistics, (0, c, COUNT)) == 0, at(statistics, (0, c, ARRIVED))
+    is_stale = may_recount and at(statistics, (0, c, GROSS)) > _MOST_CANCELLATION * at(statistics, (0, c, RSS))
+    put(stale, c, is_stale and not is_empty)
+    if is_stale or is_empty:
+        _clear(sums, statistics, int64(0), c)
+        put(statistics, (0, c, ARRIVED), arrived)
+    if at(stale, c):
+        put(stale, statistics.shape[1], 1)
+
+
 @kernel
 def update_totals(
     pool: np.ndarray,
-    rows: Rows,
-    sample_weight: np.ndarray,
-    centers: np.ndarray,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    running: RunningTotals,
+    rows: Rows,  # in
+    sample_weight: np.ndarray,  # in [row], or empty
+    centers: np.ndarray,  # in [centre, feature]
+    feature_weights: np.ndarray,  # in
+    labels: np.ndarray,  # in [row], padded like `running.counted` to a multiple of LANES.
+    running: RunningTotals,  # in and out
 ) -> None:
-    """Make the totals those of `labels`, with RSS measured from `centers`.
-
-    `labels` and `counted` are padded alike to a multiple of LANES.
-    """
+    """Make the totals those of `labels`, with RSS measured from `centers`."""
     worker = parallel_region(pool)
-    sums, statistics, anchors, counted, stale = running
-    n_slabs, k = len(sums), len(centers)
-    n_cluster_tasks = ceil_div(k, _CLUSTERS_PER_TASK)
-    shift = bin_shift(k)
+    sums, statistics, _, counted, stale = running
+    n_slabs, k, n_vectors = len(sums), len(centers), ceil_div(rows.n, LANES)
+    n_cluster_tasks, shift = ceil_div(k, _CLUSTERS_PER_TASK), bin_shift(k)
     n_bins = ((k - 1) >> shift) + 1
     # With few slabs, threads share each by cluster. That changes no sum's order.
     n_parts = min(n_bins, ceil_div(pool[SIZE], n_slabs))
-    n_vectors = ceil_div(rows.n, LANES)
     batch_rows = min(max(_BATCH_CELLS // rows.d, _LEAST_BATCH_ROWS), MOST_ROWS)
     moved, moves = on_stack(np.int32, ROW_SLOTS), on_stack(np.int64, _MOVE_SLOTS)
 
     for task in tasks(worker, n_cluster_tasks):
         stale[k] = 0
         for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):
-            change = zeros(np.float64, EXACT_LANES)
-            if not at(statistics, (0, c, COUNT)):
-                _clear(sums, statistics, int64(0), c)
-            for j in range(0, centers.shape[1], EXACT_LANES):
-                center = load(centers, (c, j), EXACT_LANES)
-                if at(statistics, (0, c, COUNT)) and j < rows.d:
-                    anchor = load(anchors, (c, j), EXACT_LANES)
-                    step = center - anchor
-                    pull = step * at(statistics, (0, c, WEIGHT)) - _residual(sums[0], statistics[0], c, j, anchor) * 2.0
-                    change += load(weights, j, EXACT_LANES) * step * pull
-                store(anchors, (c, j), center)
-            statistics[0, c, RSS] += total(change)
-            statistics[0, c, GROSS] += max(total(change), 0.0)
-            statistics[0, c, ARRIVED] = 0
+            _move_anchor(running, c, centers, feature_weights, rows.d)
 
     for recount in range(2):
         for task in tasks(worker, n_slabs * n_parts):
             slab, part = task // n_parts, task % n_parts
             low, high = n_bins * part // n_parts << shift, min(k, n_bins * (part + 1) // n_parts << shift)
-            first, end = n_vectors * slab // n_slabs * LANES, n_vectors * (slab + 1) // n_slabs * LANES
-            count = n_moved = int64(0)
-            for start in range(first, end, LANES):
-                prefetch(address_of(labels, start) + AHEAD_BYTES)
-                prefetch(address_of(counted, start) + AHEAD_BYTES)
-                new, old = load(labels, start), load(counted, start)
-                has_moved = (new != old) & (lane_numbers(LANES) < rows.n - start)
-                n_moved += count_bits(bits(has_moved))
-                if n_parts > 1:
-                    has_moved = has_moved & (((old >= low) & (old < high)) | ((new >= low) & (new < high)))
-                count = append(moved, count, start, has_moved)
-                # A batch ends at the same row for any number of parts, and so does each run.
-                if n_moved < batch_rows and start + LANES < end:
-                    continue
+            start, end = n_vectors * slab // n_slabs * LANES, min(rows.n, n_vectors * (slab + 1) // n_slabs * LANES)
+            while start < end:
+                count, start = _list_moved(labels, counted, start, end, batch_rows, low, high * (n_parts > 1), moved)
                 n_moves = sort_moves(moved, count, counted, labels, sample_weight, low, high, shift, moves)
                 # If most rows move, memory is asked for the next batch in its own order, which is quicker.
-                is_dense = rows.d <= _SHORT_ROW and count > 0 and n_moves > start - at(moved, 0)
+                is_dense = rows.d <= _SHORT_ROW and count > 0 and n_moves > start - LANES - at(moved, 0)
                 _enter_moves(
-                    rows, moves, n_moves, start * is_dense, recount, sample_weight, centers, weights,
+                    rows, moves, n_moves, (start - LANES) * is_dense, recount, sample_weight, centers, feature_weights,
                     sums[slab], statistics[slab],
                 )  # fmt: skip
                 for place in range(count if n_parts == 1 else 0):  # Otherwise another part may need the old label.
                     put(counted, at(moved, place), at(labels, at(moved, place)))
-                count = n_moved = int64(0)
 
         for task in tasks(worker, n_cluster_tasks):
             for c in range(task * _CLUSTERS_PER_TASK, min(k, (task + 1) * _CLUSTERS_PER_TASK)):
-                for slab in range(1, n_slabs):
-                    if at(statistics, (slab, c, TOUCHED)):
-                        for j in range(0, rows.d, EXACT_LANES):
-                            carry = load(sums, (0, c, CARRY, j), EXACT_LANES)
-                            carry += load(sums, (slab, c, CARRY, j), EXACT_LANES)
-                            more = load(sums, (slab, c, VALUE, j), EXACT_LANES)
-                            value, carry = two_sum(load(sums, (0, c, VALUE, j), EXACT_LANES), carry, more)
-                            store(sums, (0, c, VALUE, j), value)
-                            store(sums, (0, c, CARRY, j), carry)
-                        mass, mass_carry = at(statistics, (slab, c, WEIGHT)), at(statistics, (slab, c, WEIGHT_CARRY))
-                        _add_statistics(
-                            statistics[0], c, mass, mass_carry, load(statistics, (slab, c, 0), N_STATISTICS)
-                        )
-                        _clear(sums, statistics, slab, c)
-                is_empty, arrived = statistics[0, c, COUNT] == 0, statistics[0, c, ARRIVED]
-                is_stale = recount == 0 and statistics[0, c, GROSS] > _MOST_CANCELLATION * statistics[0, c, RSS]
-                stale[c] = is_stale and not is_empty
-                if is_stale or is_empty:
-                    _clear(sums, statistics, int64(0), c)
-                    statistics[0, c, ARRIVED] = arrived
-                if stale[c]:
-                    stale[k] = 1
+                _merge_slabs(running, c, rows.d)
+                _reset_if_stale(running, c, recount == 0)
 
         again = recount == 0 and stale[k] != 0
         for task in tasks(worker, ceil_div(rows.n, _SYNC_ROWS) if again or n_parts > 1 else 0):
@@ -287,7 +313,7 @@ def move_centers(
     sums: np.ndarray,
     statistics: np.ndarray,
     centers: np.ndarray,
-    weights: np.ndarray,
+    feature_weights: np.ndarray,
     single: bool,
     spherical: bool,
     means: np.ndarray,
@@ -308,7 +334,7 @@ def move_centers(
                 mean = (load(sums, (c, VALUE, j), EXACT_LANES) + load(sums, (c, CARRY, j), EXACT_LANES)) * inverse
                 mean += _residual(sums, statistics, c, j, mean) * inverse
                 store(means, (c, j), mean)
-                squares += load(weights, j, EXACT_LANES) * mean * mean
+                squares += load(feature_weights, j, EXACT_LANES) * mean * mean
             stretch = 1 / math.sqrt(total(squares)) if spherical else 1.0
             squares = zeros(np.float64, EXACT_LANES)
             for j in range(0, width, EXACT_LANES):
@@ -318,7 +344,7 @@ def move_centers(
                     if single:
                         mean = convert(convert(mean, np.float32), np.float64)
                 store(means, (c, j), mean)
-                squares += load(weights, j, EXACT_LANES) * (mean - center) * (mean - center)
+                squares += load(feature_weights, j, EXACT_LANES) * (mean - center) * (mean - center)
             if width < means.shape[1]:
                 store(means, (c, width), zeros(np.float64, EXACT_LANES))
             summary[SHIFTS + c] = total(squares)

@@ -125,8 +125,9 @@ def _at_most(builder: Any, count: Any, most: int) -> Any:
 
 def _load_masked(builder: Any, place: Any, vector: Any, count: Any) -> Any:
     lanes = vector.count
-    present = builder.not_(builder.shl(_INT(-1), _at_most(builder, count, lanes)))
-    mask = builder.bitcast(builder.trunc(present, ir.IntType(lanes)), ir.VectorType(cgutils.bool_t, lanes))
+    numbers = ir.VectorType(cgutils.int32_t, lanes)(list(range(lanes)))
+    present = builder.trunc(_at_most(builder, count, lanes), cgutils.int32_t)
+    mask = builder.icmp_signed("<", numbers, spread(builder, present, lanes))
     pointer = builder.inttoptr(place, vector.as_pointer())
     return call_llvm(builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, pointer, mask, vector(None))
 

@@ -19,19 +19,19 @@ from .tiles import HIGH, LOW
 
 @subroutine
 def keep_candidates(
-    boxes: np.ndarray, b: int, points: np.ndarray, names: np.ndarray, source: int, count: int, target: int
+    boxes: np.ndarray, b: int, values: np.ndarray, indices: np.ndarray, source: int, count: int, target: int
 ) -> int:
     """Copy the candidates for box b from one list of centres to another, and count them.
 
-    List s has its coordinates in points[s, feature] and its labels in names[s].
+    List s has its coordinates in values[s, feature] and its labels in indices[s].
     """
-    d = points.shape[1]
+    d = values.shape[1]
     least, place = splat(np.float32(FAR), LANES), zeros(np.int32, LANES)
     for first in range(0, count, LANES):
         squares = zeros(np.float32, LANES)
         for f in range(d):
             middle = (at(boxes, (b, LOW, f)) + at(boxes, (b, HIGH, f))) * np.float32(0.5)
-            difference = load(points, (source, f, first)) - middle
+            difference = load(values, (source, f, first)) - middle
             squares = fma(difference, difference, squares)
         numbers = lane_numbers(LANES) + first
         squares = where(numbers < count, squares, FAR)
@@ -44,7 +44,7 @@ def keep_candidates(
     for f in range(d):
         low, high = np.float64(at(boxes, (b, LOW, f))), np.float64(at(boxes, (b, HIGH, f)))
         middle, half = 0.5 * (low + high), 0.5 * (high - low)
-        far, farthest = abs(middle) + half, abs(middle - at(points, (source, f, z))) + half
+        far, farthest = abs(middle) + half, abs(middle - at(values, (source, f, z))) + half
         extent, reach = extent + far * far, reach + farthest * farthest
     reach = math.sqrt(reach)
     rounding = 8 * ROUNDOFF * (math.sqrt(extent) + reach) + UNDERFLOW
@@ -54,15 +54,15 @@ def keep_candidates(
     for first in range(0, count, LANES):
         to_center, to_z = zeros(np.float32, LANES), zeros(np.float32, LANES)
         for f in range(d):
-            center, z_value = load(points, (source, f, first)), at(points, (source, f, z))
+            center, z_value = load(values, (source, f, first)), at(values, (source, f, z))
             corner = where(center > z_value, splat(at(boxes, (b, HIGH, f)), LANES), at(boxes, (b, LOW, f)))
             to_center = fma(corner - center, corner - center, to_center)
             to_z = fma(corner - z_value, corner - z_value, to_z)
         # Written so that NaN keeps a centre.
         keep = where(to_center > fma(to_z, ratio, margin), count, lane_numbers(LANES) + first) < count
         if bits(keep):
-            store_selected(names, (target, kept), load(names, (source, first)), keep)
+            store_selected(indices, (target, kept), load(indices, (source, first)), keep)
             for f in range(d):
-                store_selected(points, (target, f, kept), load(points, (source, f, first)), keep)
+                store_selected(values, (target, f, kept), load(values, (source, f, first)), keep)
             kept += count_bits(bits(keep))
     return kept

@@ -34,33 +34,44 @@ class Tiled(NamedTuple):
     boxes: np.ndarray  # One for each tile, then one for each bundle.
 
 
-@helper
-def _ranked(squares: Lanes, name: int, label: Lanes, best: Lanes, second: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    return where(squares < best, name, label), minimum(squares, best), minimum(maximum(best, squares), second)
+class _Part(NamedTuple):
+    """_WIDTH lanes of a tile, and the list of centres that they are scanned against."""
+
+    tiles: np.ndarray
+    tile: int
+    first_lane: int
+    center_values: np.ndarray  # [list, feature, place]
+    center_indices: np.ndarray  # [list, place]
+    source: int  # Which list.
+    count: int
 
 
 @helper
-def _scan(
-    tiles: np.ndarray, t: int, first: int, points: np.ndarray, names: np.ndarray, source: int, count: int, ahead: int
-) -> tuple[Lanes, Lanes, Lanes]:
-    """Each lane's nearest centre in a list, the squared distance that a rival must exceed, and that of the second."""
+def _ranked(squares: Lanes, c: int, label: Lanes, best: Lanes, second: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    return where(squares < best, c, label), minimum(squares, best), minimum(maximum(best, squares), second)
+
+
+@helper
+def _scan(part: _Part, ahead: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Each lane's nearest centre, the squared distance that any other must exceed, and that of the second."""
+    tiles, t, first, center_values, indices, source, count = part
     d = tiles.shape[1]
     best, second = splat(np.float32(FAR), _WIDTH), splat(np.float32(FAR), _WIDTH)
     label = zeros(np.int32, _WIDTH)
     # Memory is asked for what lies `ahead` a little at a time, so that it arrives during the scan.
     for c in range(0, count, 2):  # Two centres share each load.
         values = load(tiles, (t, 0, first), _WIDTH)
-        even, odd = values - at(points, (source, 0, c)), values - at(points, (source, 0, c + 1))
+        even, odd = values - at(center_values, (source, 0, c)), values - at(center_values, (source, 0, c + 1))
         evens, odds = even * even, odd * odd
         for f in range(1, d):
             values = load(tiles, (t, f, first), _WIDTH)
-            even, odd = values - at(points, (source, f, c)), values - at(points, (source, f, c + 1))
+            even, odd = values - at(center_values, (source, f, c)), values - at(center_values, (source, f, c + 1))
             evens, odds = fma(even, even, evens), fma(odd, odd, odds)
             prefetch(ahead + (f * 4 + (c & 2)) * CACHE_LINE)
             prefetch(ahead + (f * 4 + (c & 2) + 1) * CACHE_LINE)
-        label, best, second = _ranked(evens, at(names, (source, c)), label, best, second)
+        label, best, second = _ranked(evens, at(indices, (source, c)), label, best, second)
         if c + 1 < count:
-            label, best, second = _ranked(odds, at(names, (source, c + 1)), label, best, second)
+            label, best, second = _ranked(odds, at(indices, (source, c + 1)), label, best, second)
     norm = zeros(np.float32, _WIDTH)
     for f in range(d):
         norm = fma(load(tiles, (t, f, first), _WIDTH), load(tiles, (t, f, first), _WIDTH), norm)
@@ -68,122 +79,136 @@ def _scan(
 
 
 @helper
-def _list_candidates(
-    tiles: np.ndarray,
-    t: int,
-    lane: int,
-    limit: float,
-    points: np.ndarray,
-    names: np.ndarray,
-    source: int,
-    count: int,
-    candidates: np.ndarray,
-) -> int:
-    """List the centres within `limit` of one row of a tile, and count them; 0 if they are many."""
+def _list_candidates(part: _Part, lane: int, limit: float, candidates: np.ndarray) -> int:
+    """List the centres within `limit` of the row in one lane, and count them; 0 if they are many."""
+    tiles, t, first_lane, center_values, indices, source, count = part
     n_candidates = int64(0)
     for first in range(0, count, LANES):
         squares = zeros(np.float32, LANES)
         for f in range(tiles.shape[1]):
-            difference = load(points, (source, f, first)) - at(tiles, (t, f, lane))
+            difference = load(center_values, (source, f, first)) - at(tiles, (t, f, first_lane + lane))
             squares = fma(difference, difference, squares)
         is_close = where(squares > limit, count, lane_numbers(LANES) + first) < count
-        n_candidates = min(extend(candidates, n_candidates, load(names, (source, first)), is_close), _MOST_CANDIDATES)
+        n_candidates = min(extend(candidates, n_candidates, load(indices, (source, first)), is_close), _MOST_CANDIDATES)
     return n_candidates if n_candidates < _MOST_CANDIDATES else 0
+
+
+@helper
+def _recheck_lanes(
+    rows: Rows,
+    row_at: np.ndarray,  # in: the row in each place, or empty if the rows keep their order.
+    start: int,  # The place of the first lane.
+    doubtful: int,  # A bit for each lane to recheck.
+    limits: np.ndarray,  # in [lane]: from `_scan`.
+    part: _Part,
+    centers: np.ndarray,
+    feature_weights: np.ndarray,
+    found: np.ndarray,  # out [lane]
+) -> bool:
+    """Decide by the exact distance. Says whether all distances were finite."""
+    candidates, all_finite = on_stack(np.int32, _CANDIDATE_SLOTS), True
+    while doubtful:
+        lane = lowest_bit(doubtful)
+        doubtful &= doubtful - 1
+        n_candidates = _list_candidates(part, lane, at(limits, lane), candidates)
+        row = locate(rows, at(row_at, start + lane) if len(row_at) else start + lane)
+        found[lane], finite = nearest_of(row, centers, feature_weights, candidates, n_candidates)
+        all_finite &= finite
+    return all_finite
+
+
+@helper
+def _store_labels(
+    label: Lanes, used: int, start: int, order: np.ndarray, lane_labels: np.ndarray, labels: np.ndarray
+) -> None:
+    """Only changes are written, since sorted tiles scatter theirs."""
+    changed = used & bits(label != load(lane_labels, start, _WIDTH))
+    if changed:
+        store(lane_labels, start, label)
+        while changed and len(order):
+            place = start + lowest_bit(changed)
+            changed &= changed - 1
+            labels[at(order, place)] = at(lane_labels, place)
+
+
+@helper
+def _list_all_centers(centers: np.ndarray, frame: np.ndarray, values: np.ndarray, indices: np.ndarray) -> None:
+    for c in range(len(centers)):
+        indices[0, c] = c
+        for f in range(values.shape[1]):
+            values[0, f, c] = (at(centers, (c, f)) - at(frame, (ORIGIN, f))) * at(frame, (GAIN, f))
 
 
 @kernel
 def label_tiles(
     pool: np.ndarray,
-    rows: Rows,
-    centers: np.ndarray,
-    previous: np.ndarray,
-    weights: np.ndarray,
-    frame: np.ndarray,
-    tiled: Tiled,
-    margins: Margins,
-    all_points: np.ndarray,
-    all_names: np.ndarray,
-    all_spare_tiles: np.ndarray,
-    lane_labels: np.ndarray,
-    labels: np.ndarray,
-    not_finite: np.ndarray,
+    rows: Rows,  # in
+    centers: np.ndarray,  # in [centre, feature]
+    previous: np.ndarray,  # in: the centres of the last call.
+    feature_weights: np.ndarray,  # in
+    frame: np.ndarray,  # in
+    tiled: Tiled,  # in
+    margins: Margins,  # in and out
+    all_values: np.ndarray,  # Scratch [thread, list, feature, place]: all centres, a bundle's and a tile's.
+    all_indices: np.ndarray,  # Scratch [thread, list, place]: which centres those are.
+    all_spare_tiles: np.ndarray,  # Scratch [thread, 1, feature, lane]
+    lane_labels: np.ndarray,  # in and out: in the order of the tiles. Without an order, this is `labels`.
+    labels: np.ndarray,  # in and out [row]
+    not_finite: np.ndarray,  # out [1]: set if some row has no finite distance.
     first_bundle: int,
     end_bundle: int,
 ) -> None:
-    """Set lane_labels, and where the tiles are in another order than the rows, carry changes to labels.
-
-    Each thread has scratch for a tile, and for the padded lists of all centres, a bundle's and a tile's.
-    """
+    """Bring the labels and margins of a range of bundles up to date."""
     worker = parallel_region(pool)
-    kept_tiles, order, boxes = tiled
-    gaps, most_picked = margins
-    loss = margin_loss(centers, previous, frame) if len(gaps) else 0.0
-    k, n_tiles = len(centers), ceil_div(rows.n, TILE)
-    found, floats = on_stack(np.int32, _WIDTH), on_stack(np.float32, _WIDTH)
-    candidates, listed = on_stack(np.int32, _CANDIDATE_SLOTS), on_stack(np.int32, OPEN_SLOTS)
-    points, names, spare_tiles = all_points[worker[THREAD]], all_names[worker[THREAD]], all_spare_tiles[worker[THREAD]]
-    for c in range(k):
-        names[0, c] = c
-        for f in range(rows.d):
-            points[0, f, c] = (at(centers, (c, f)) - at(frame, (ORIGIN, f))) * at(frame, (GAIN, f))
+    thread, order, has_margins = worker[THREAD], tiled.order, len(margins.values) > 0
+    values, indices, spare_tiles = all_values[thread], all_indices[thread], all_spare_tiles[thread]
+    found, floats, listed = on_stack(np.int32, _WIDTH), on_stack(np.float32, _WIDTH), on_stack(np.int32, OPEN_SLOTS)
+    loss = margin_loss(centers, previous, frame) if has_margins else 0.0
+    _list_all_centers(centers, frame, values, indices)
 
     for task in tasks(worker, end_bundle - first_bundle):
         bundle = first_bundle + task
         base, size = bundle * BUNDLE_ROWS, min(BUNDLE_ROWS, rows.n - bundle * BUNDLE_ROWS)
-        outer, n_outer = int64(0), k
+        outer, n_outer = int64(len(order) > 0), len(centers)
         if len(order):
-            outer = int64(1)
-            n_outer = keep_candidates(boxes, n_tiles + bundle, points, names, int64(0), k, outer)
-        n_open = spend_margins(gaps, loss, base, size, listed) if len(gaps) else OPEN_SLOTS
-        picks = n_open <= most_picked
+            box = ceil_div(rows.n, TILE) + bundle
+            n_outer = keep_candidates(tiled.boxes, box, values, indices, int64(0), n_outer, outer)
+        n_open = spend_margins(margins.values, loss, base, size, listed) if has_margins else OPEN_SLOTS
+        picks = n_open <= margins.most_picked
         # A lane's place counts in `listed` if rows are picked, and else in the tiles.
         row_at, base, end = (listed, int64(0), n_open) if picks else (order, base, base + size)
         for t in range(base // TILE, ceil_div(end, TILE)):
-            tiles, slot = kept_tiles, t
-            if picks or not len(kept_tiles):
+            tiles, slot = tiled.tiles, t
+            if picks or not len(tiled.tiles):
                 tiles, slot = spare_tiles, int64(0)
                 fill_tile(rows, row_at, frame, t, tiles, slot)
             ahead = address_of(tiles, (slot, 0, 0)) + 4 * TILE * rows.d * (not picks)
-            if not (picks or len(kept_tiles)):
+            if not (picks or len(tiled.tiles)):
                 ahead = rows.address + (t + 1) * TILE * rows.row_stride + AHEAD_BYTES
             source, count = outer, n_outer
             if len(order) and count > 2:
-                source, count = outer + 1, keep_candidates(boxes, t, points, names, outer, count, outer + 1)
+                source, count = outer + 1, keep_candidates(tiled.boxes, t, values, indices, outer, count, outer + 1)
             for first in range(0, TILE, _WIDTH):
-                start = t * TILE + first
-                used = bits(lane_numbers(_WIDTH) < end - start)
-                label = splat(at(names, (source, 0)), _WIDTH)
+                start, part = t * TILE + first, _Part(tiles, slot, first, values, indices, source, count)
+                used, label = bits(lane_numbers(_WIDTH) < end - start), splat(at(indices, (source, 0)), _WIDTH)
                 if count > 1 or not len(order):
-                    label, limit, second = _scan(tiles, slot, first, points, names, source, count, ahead)
+                    label, limit, second = _scan(part, ahead)
                     doubtful = used & ~bits(second > limit)
                     if doubtful:
                         store(found, 0, label)
                         store(floats, 0, limit)
-                        while doubtful:
-                            lane = lowest_bit(doubtful)
-                            doubtful &= doubtful - 1
-                            n_candidates = _list_candidates(
-                                tiles, slot, first + lane, at(floats, lane), points, names, source, count, candidates
-                            )
-                            row = locate(rows, at(row_at, start + lane) if len(row_at) else start + lane)
-                            found[lane], finite = nearest_of(row, centers, weights, candidates, n_candidates)
-                            if not finite:
-                                not_finite[0] = 1
+                        if not _recheck_lanes(
+                            rows, row_at, start, doubtful, floats, part, centers, feature_weights, found
+                        ):
+                            not_finite[0] = 1
                         label = load(found, 0, _WIDTH)
-                    if len(gaps):
+                    if has_margins:
                         margin = margin_of(limit, second, rows.d)
-                        store(floats if picks else gaps, 0 if picks else start, margin)
-                if picks:
-                    store(found, 0, label)
-                    for lane in range(min(_WIDTH, end - start)):
-                        i = at(listed, start + lane)
-                        store(labels, i, load(found, lane, 1))
-                        store(gaps, i, load(floats, lane, 1))
+                        store(floats if picks else margins.values, 0 if picks else start, margin)
+                if not picks:
+                    _store_labels(label, used, start, order, lane_labels, labels)
                     continue
-                changed = used & bits(label != load(lane_labels, start, _WIDTH))
-                if changed:
-                    store(lane_labels, start, label)
-                    while changed and len(order):
-                        lane = start + lowest_bit(changed)
-                        changed &= changed - 1
-                        labels[at(order, lane)] = at(lane_labels, lane)
+                store(found, 0, label)
+                for lane in range(min(_WIDTH, end - start)):
+                    store(labels, at(listed, start + lane), load(found, lane, 1))
+                    store(margins.values, at(listed, start + lane), load(floats, lane, 1))

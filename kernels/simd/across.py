@@ -36,6 +36,19 @@ def total(vector: Any) -> Any:
 
 
 @instruction
+def pair_totals(vector: Any) -> Any:
+    """Two lanes: the sum of the first two of every four lanes, and that of the other two."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        while (count := value.type.count) > 2:
+            halves = (range(count // 2), range(count // 2, count)) if count > 4 else ([0, 2], [1, 3])
+            value = _adder(vector)(builder, *(shuffle(builder, value, value, half) for half in halves))
+        return value
+
+    return Vector(vector.dtype, 2), emit
+
+
+@instruction
 def smallest(vector: Any) -> Any:
     return _fold(vector, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 

@@ -18,6 +18,7 @@ from fastkm.kernels.wide.codes import CENTER_LEVELS, FINE_LEVELS, NARROW_LEVELS,
 from fastkm.kernels.wide.groups import N_TERMS, NORM, SCALE, STEP, Groups
 from fastkm.kernels.wide.ranking import STRIP
 from fastkm.kernels.wide.row_codes import decode
+from fastkm.kernels.wide.runs import CENTER_RUN_NORM, scale_for_runs
 
 from .codebook import (
     AXIS_MASS,
@@ -93,16 +94,18 @@ def _group_by_label(labels: np.ndarray, b: int, schedule: Schedule, k: int, batc
 
 
 @subroutine
-def _encode_center(codebook: Codebook, c: int, d: int, n_words: int, coarse: bool, spherical: bool) -> None:
+def _encode_center(codebook: Codebook, c: int, d: int, n_words: int, in_bytes: bool, spherical: bool) -> None:
     """In 7 bits even where 8 would do, so that every CPU finds the same scores."""
-    means, words, n_levels = codebook.means, codebook.words, int64(NARROW_LEVELS if coarse else FINE_LEVELS)
+    means, words, n_levels = codebook.means, codebook.words, int64(NARROW_LEVELS if in_bytes else FINE_LEVELS)
     squares = peak = zeros(np.float32, LANES)
     for j in range(0, d, LANES):
         values = load(means, (c, j))
         squares, peak = fma(values, values, squares), maximum(absolute(values), peak)
     scale = scale_of_levels(total(squares), largest(peak), n_levels)
+    if in_bytes:
+        scale = scale_for_runs(means, c, d, scale, CENTER_RUN_NORM)
     norm, _, _, _, _ = encode(means, c, d, scale, n_levels, words, c)
-    for w in range(0, n_words * coarse, STEP):
+    for w in range(0, n_words * in_bytes, STEP):
         store(words, (c, w), biased(load(words, (c, w), STEP), int64(CENTER_LEVELS)))
     put(words, (c, n_words + NORM), 1.0 if spherical else norm)
     put(words, (c, n_words + SCALE), -2 * scale / (math.sqrt(norm) + UNDERFLOW if spherical else 1.0))
@@ -116,7 +119,7 @@ def _sum_sides(
     codebook: Codebook,
     c: int,
     n_words: int,
-    coarse: bool,
+    in_bytes: bool,
     scratch: np.ndarray,
 ) -> tuple[float, float]:
     """Sum the offsets of centre c's rows on each side of its axis, and give the sides' weights."""
@@ -136,7 +139,7 @@ def _sum_sides(
         weight, scale = at(rows.weights, i), at(rows.words, (i, n_words + SCALE))
         squares = products = zeros(np.float32, LANES)
         for j in range(0, width, LANES):
-            offset = decode(rows.words, i, j, n_words, coarse) * scale - load(means, (c, j))
+            offset = decode(rows.words, i, j, n_words, in_bytes) * scale - load(means, (c, j))
             store(scratch, (_OFFSET, j), offset)
             squares, products = fma(offset, offset, squares), fma(offset, load(axes, (c, j)), products)
         cost, position = weight * total(squares), total(products) / (length + UNDERFLOW)
@@ -203,14 +206,14 @@ def train_batches(
 ) -> None:
     """Learn from a range of the batches of one pass."""
     worker = parallel_region(pool)
-    thread, n_words, coarse = worker[THREAD], groups.panels.shape[1], groups.coarse
+    thread, n_words, in_bytes = worker[THREAD], groups.panels.shape[1], groups.in_bytes
     n_tasks, scratch = ceil_div(k, _CENTERS_PER_TASK), all_scratch[thread]
     for b in range(first, end):
         for task in tasks(worker, 1 + n_tasks):
             if task == 0:
                 _group_by_label(assignment.labels, b, schedule, k, batch)
             for c in range(max(0, task - 1) * _CENTERS_PER_TASK, min(k, task * _CENTERS_PER_TASK)):
-                _encode_center(codebook, c, d, n_words, coarse, schedule.spherical)
+                _encode_center(codebook, c, d, n_words, in_bytes, schedule.spherical)
         for task in tasks(worker, n_tasks):
             for c in range(task * _CENTERS_PER_TASK, min(k, (task + 1) * _CENTERS_PER_TASK)):
                 start = int64(at(batch.starts, c))
@@ -221,5 +224,5 @@ def train_batches(
             _group_by_label(assignment.labels, b, schedule, k, batch)
         for task in tasks(worker, n_tasks):
             for c in range(task * _CENTERS_PER_TASK, min(k, (task + 1) * _CENTERS_PER_TASK)):
-                weight_0, weight_1 = _sum_sides(rows, batch, assignment.scores, codebook, c, n_words, coarse, scratch)
+                weight_0, weight_1 = _sum_sides(rows, batch, assignment.scores, codebook, c, n_words, in_bytes, scratch)
                 _move_center(codebook, c, weight_0, weight_1, schedule, scratch)

@@ -67,14 +67,14 @@ def _gather_neighbours(codebook: Codebook, c: int, groups: Groups, g: int) -> No
 
 @helper
 def _center_scores(
-    row_words: np.ndarray, i: int, words: np.ndarray, listed: np.ndarray, first: int, n_words: int, coarse: bool
+    row_words: np.ndarray, i: int, words: np.ndarray, listed: np.ndarray, first: int, n_words: int, in_bytes: bool
 ) -> Lanes:
     """The scores of row i against a batch of listed centres, in the first lanes."""
     members, sums = load_tuple(listed, first, BATCH), zeros(np.int32, LANES, BATCH)
     for w in range(0, n_words, LANES):
         (row,) = unpack(load_rows(row_words, (i,), w))
         row, centers = where(lane_numbers(LANES) < n_words - w, row, 0.0), load_rows(words, members, w)
-        sums = byte_dot(centers, row, sums) if coarse else short_dot(centers, row, sums)
+        sums = byte_dot(centers, row, sums) if in_bytes else short_dot(centers, row, sums)
     norms, scales, _, _ = unpack(load_columns(words, members, n_words))
     row_norm, row_scale, offset, _ = unpack(splat_each(row_words, (i, n_words), LANES, N_TERMS))
     return score_of(total_of_each(sums) + reinterpret(offset, np.int32), row_norm, row_scale, norms, scales)
@@ -128,7 +128,7 @@ def relabel(
     g: int,
 ) -> None:
     _gather_neighbours(codebook, c, groups, g)
-    rank_group(groups.way, row_words, groups, g, listed, count, assignment.scores, True)
+    rank_group(groups.ranker, row_words, groups, g, listed, count, assignment.scores, True)
     candidates, scores = on_stack(np.int32, _ROOM), on_stack(np.float32, _ROOM)
     n_words, none = groups.panels.shape[1], len(codebook.means)
     for place in range(count):
@@ -159,6 +159,6 @@ def relabel(
         n_candidates = _list_distinct(candidates, none)
         for first in range(_FIRST_REMEMBERED, n_candidates, BATCH):
             store(
-                scores, first, _center_scores(row_words, i, codebook.words, candidates, first, n_words, groups.coarse)
+                scores, first, _center_scores(row_words, i, codebook.words, candidates, first, n_words, groups.in_bytes)
             )
         _keep_nearest(candidates, scores, n_candidates, none, assignment, i)

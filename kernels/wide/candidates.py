@@ -32,7 +32,7 @@ def list_candidates(
     panels: np.ndarray,
     terms: np.ndarray,
     p: int,
-    coarse: bool,
+    in_bytes: bool,
     members: np.ndarray,
     limits: np.ndarray,
     slacks: np.ndarray,
@@ -43,14 +43,14 @@ def list_candidates(
     lengths: np.ndarray,
 ) -> int:
     """Add to the list of each listed row the centres of panel p that may be within its limit. Gives the longest."""
-    batch_scores, names, longest = on_stack(np.float32, BATCH, LANES), load(members, p * LANES), int64(0)
+    batch_scores, indices, longest = on_stack(np.float32, BATCH, LANES), load(members, p * LANES), int64(0)
     for first in range(0, count, BATCH):
-        store(batch_scores, (0, 0), panel_scores(row_words, listed, first, panels, terms, p, coarse))
+        store(batch_scores, (0, 0), panel_scores(row_words, listed, first, panels, terms, p, in_bytes))
         for member in range(min(BATCH, count - first)):
             r = int64(at(listed, first + member))
             highest = score_limit(at(limits, r), at(slacks, r), at(errors, r) + group_error, spread)
-            contends = (load(batch_scores, (member, 0)) <= highest) & (names >= 0)
-            length = extend(tail(lists, r * CANDIDATE_SLOTS), int64(at(lengths, r)), names, contends)
+            is_close = (load(batch_scores, (member, 0)) <= highest) & (indices >= 0)
+            length = extend(tail(lists, r * CANDIDATE_SLOTS), int64(at(lengths, r)), indices, is_close)
             put(lengths, r, length)
             longest = max(longest, length)
     return longest
@@ -66,9 +66,9 @@ def decide(
     lists: np.ndarray,
     lengths: np.ndarray,
     centers: np.ndarray,
-    weights: np.ndarray,
+    feature_weights: np.ndarray,
     frame: np.ndarray,
-    points: np.ndarray,
+    center_values: np.ndarray,
     scratch: np.ndarray,
     labels: np.ndarray,
     upper: np.ndarray,
@@ -78,21 +78,23 @@ def decide(
 
     That sets the labels, and tightens the upper bounds. A row without a finite bound is always measured.
     """
-    contested, n_contested, look_ahead = on_stack(np.int32, MAX_BLOCK), int64(0), rows_ahead(rows.d)
+    doubtful, n_doubtful, look_ahead = on_stack(np.int32, MAX_BLOCK), int64(0), rows_ahead(rows.d)
     for place in range(count):
         r = int64(at(listed, place))
         put(labels, r, at(lists, r * CANDIDATE_SLOTS) if at(lengths, r) else at(labels, r))
-        put(contested, n_contested, r)
-        n_contested += at(lengths, r) + (at(upper, r) == np.inf) >= shortest
-    counts[DOUBTFUL] += n_contested
-    for place in range(n_contested):
-        r, later = int64(at(contested, place)), at(contested, min(place + look_ahead, n_contested - 1))
+        put(doubtful, n_doubtful, r)
+        n_doubtful += at(lengths, r) + (at(upper, r) == np.inf) >= shortest
+    counts[DOUBTFUL] += n_doubtful
+    for place in range(n_doubtful):
+        r, later = int64(at(doubtful, place)), at(doubtful, min(place + look_ahead, n_doubtful - 1))
         row, candidates, length = (
             locate(rows, start + r, start + later),
             tail(lists, r * CANDIDATE_SLOTS),
             at(lengths, r),
         )
-        label, distance, _, finite = recheck(row, candidates, int64(length), centers, weights, frame, points, scratch)
+        label, distance, _, finite = recheck(
+            row, candidates, int64(length), centers, feature_weights, frame, center_values, scratch
+        )
         put(labels, r, label)
         put(candidates, 0, label)
         put(lengths, r, 1)

@@ -1,6 +1,6 @@
-"""Rows and centres as the dot product kernel reads them: 8-bit or 16-bit levels, with a scale.
+"""Scalar quantisation of rows and centres for the dot product kernel: 8-bit or 16-bit levels, with a scale each.
 
-Either way a point is a run of 32-bit words, and the kernel finds the distance between the
+In both cases a point is a run of 32-bit words, and the kernel finds the distance between the
 *encoded* points. How far encoding moved a point is measured, and widens every bound on it.
 """
 

@@ -13,6 +13,7 @@ from fastkm.kernels.dense.frame import ROUNDOFF, UNDERFLOW, stage
 from fastkm.kernels.dense.rows import Rows, locate
 from fastkm.kernels.runtime.jit import helper, int64, kernel
 from fastkm.kernels.simd.across import largest, total
+from fastkm.kernels.simd.dots import SUMS_IN_16_BITS
 from fastkm.kernels.simd.memory import at, gather, load, load_tuple, on_stack, put, splat_rows, store
 from fastkm.kernels.simd.vector import (
     BATCH,
@@ -34,6 +35,7 @@ from .codes import ROUNDING_RATE, ROW_LEVELS, lower_bound, scale_of_levels
 from .groups import ERROR, Groups, pack_group
 from .ranking import STRIP, rank_group
 from .row_codes import encode_staged
+from .runs import ROW_RUN_NORM, scale_for_runs
 
 _LIST = MAX_BLOCK + STRIP
 #: The centres' projections must be right to this share of their norms.
@@ -123,11 +125,13 @@ def bound_by_projection(
             for member in range(BATCH):
                 r = first + member
                 scale, error = _complete(projected, member, at(norms, member), rows.d, shift)
-                rounding, _, slack = encode_staged(projected, member, width, scale, groups.coarse, words, r, n_words)
+                if SUMS_IN_16_BITS:
+                    scale = scale_for_runs(projected, member, width, scale, ROW_RUN_NORM)
+                rounding, _, slack = encode_staged(projected, member, width, scale, groups.in_bytes, words, r, n_words)
                 put(errors, r, 1.001 * (error + rounding))
                 put(slacks, r, slack)
         for g in range(n_groups):
-            rank_group(groups.way, words, groups, g, listed, size, scores, False)
+            rank_group(groups.ranker, words, groups, g, listed, size, scores, False)
             for r in range(0, size, LANES):
                 score, error = load(scores, (0, r)), load(errors, r) + at(groups.statistics, (ERROR, g))
                 store(lower, (g, r), lower_bound(score, load(slacks, r), error, spread) * (1 - 2 * CENTER_RATE))

@@ -9,7 +9,7 @@ from fastkm.kernels.dense.rows import EXACT_LANES, NO_VALUES
 from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.threads.limits import pool_for
 
-from .choice import Labeller
+from .labeller import Labeller
 from .layout import Layout
 
 # Of the centres. Smaller running totals are not worth a pass over the rows to count them again.

@@ -10,30 +10,34 @@ from fastkm.kernels.wide.groups import Groups
 from .screen import word_count
 
 
-def new_groups(order: np.ndarray, size: int, d: int, coarse: bool) -> Groups:
+def new_groups(order: np.ndarray, size: int, d: int, in_bytes: bool) -> Groups:
     """Room for the encoded centres. Each run of `size` in their `order` is a group."""
-    k, n_words = len(order), word_count(d, coarse)
-    members, group_of, way = np.full(round_up(k), -1, np.int32), np.empty(k, np.int32), ranking.way_for(k, n_words)
+    k, n_words = len(order), word_count(d, in_bytes)
+    members, group_of, ranker = (
+        np.full(round_up(k), -1, np.int32),
+        np.empty(k, np.int32),
+        ranking.ranker_for(k, n_words),
+    )
     members[:k], group_of[order] = order, np.arange(k) // size
     return Groups(
         panels=aligned((-(-k // LANES), n_words, LANES), np.float32),
-        straight=aligned((round_up(k, 2) * (way is ranking.along_rows), round_up(n_words)), np.float32),
+        straight=aligned((round_up(k, 2) * (ranker is ranking.along_rows), round_up(n_words)), np.float32),
         terms=aligned((3, len(members)), np.float32),
         members=members,
         group_of=group_of,
         drift=np.zeros(len(members), np.float32),
         statistics=np.zeros((3, round_up(-(-k // size))), np.float32),
-        points=aligned((k, round_up(d)), np.float32, np.empty),
+        values=aligned((k, round_up(d)), np.float32, np.empty),
         size=size,
         mark_mask=(1 << (size - 1).bit_length()) - 1,
-        coarse=coarse,
-        way=ranking.address_of_way(way),
+        in_bytes=in_bytes,
+        ranker=ranking.address_of_ranker(ranker),
     )
 
 
-def group_centers(points: np.ndarray, size: int) -> np.ndarray:
-    """An order of `points` in which each run of `size` lies close together."""
-    order = np.arange(len(points), dtype=np.int32)
+def group_centers(centers: np.ndarray, size: int) -> np.ndarray:
+    """An order of `centers` in which each run of `size` lies close together."""
+    order = np.arange(len(centers), dtype=np.int32)
     pending = [order]
     while pending:
         members = pending.pop()
@@ -41,7 +45,7 @@ def group_centers(points: np.ndarray, size: int) -> np.ndarray:
             continue
         cut = -(-len(members) // size) // 2 * size
         # Two-means with fixed sizes. einsum, because BLAS would leave its threads spinning.
-        spread = points[members]
+        spread = centers[members]
         spread -= spread.mean(axis=0)
         direction = spread[np.argmax(np.einsum("ij,ij->i", spread, spread))]
         for _ in range(3):

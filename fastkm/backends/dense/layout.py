@@ -20,9 +20,6 @@ from fastkm.objectives.space import Space
 NO_ORDER = np.zeros(0, np.int32)
 NO_BOXES = np.zeros((0, 2, 0), np.float32)
 
-#: Rows of up to this many values in all stay in the cache from one pass to the next.
-CACHED_CELLS = 4_000_000
-
 _FRAME_ROWS = 64
 # Rows are sorted in stretches of this many, so that the labels of a stretch stay in the cache.
 _SORTED_ROWS = 1 << 21
@@ -37,7 +34,7 @@ class Layout:
         self.rows = view_rows(X, space.unit, factors)
         #: The encoded rows that the last wide labeller kept, and the largest k at which 8 bits did not pay.
         self.codes: Codes | None = None
-        self.too_coarse_at = 0
+        self.bytes_failed_at = 0
         self._is_single = X.dtype == np.float32 and space.unit == 1 and not len(factors)
 
     @property

@@ -16,11 +16,11 @@ _NO_TILES = Tiled(np.zeros((0, 0, 0), np.float32), NO_ORDER, NO_BOXES)
 _NO_MARGINS = Margins(np.zeros(0, np.float32), 0)
 
 
-def scan_cycles(d: int, k: int) -> float:
+def scan_work(d: int, k: int) -> float:
     return 1 + k * (d + 2) / LANES
 
 
-def _pick_cycles(X: np.ndarray) -> float:
+def _pick_work(X: np.ndarray) -> float:
     """Of fetching one of some scattered rows into a tile. Stored by column, each value has a cache line of its own."""
     return 36 + X.shape[1] * (2.4 if abs(X.strides[1]) <= abs(X.strides[0]) else 20)
 
@@ -30,9 +30,9 @@ class NarrowLabeller:
 
     def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool = False, margins: bool = False) -> None:
         self._layout, self._has_margins = layout, margins
-        cycles = scan_cycles(layout.d, k)
-        self._pool = pool_for(layout.n * (min(cycles, 6) if boxes else cycles))
-        self._spans = spans(-(-layout.n // BUNDLE_ROWS), layout.n * cycles, self._pool)
+        row_work = scan_work(layout.d, k)
+        self._pool = pool_for(layout.n * (min(row_work, 6) if boxes else row_work))
+        self._spans = spans(-(-layout.n // BUNDLE_ROWS), layout.n * row_work, self._pool)
         n_threads, n_lists, length = int(self._pool[SIZE]), 3 if boxes else 1, round_up(k) + LANES
         self._scratch = (
             apart(n_threads, (n_lists, layout.d, length), np.float32),
@@ -49,8 +49,8 @@ class NarrowLabeller:
         else:
             self._tiled = _NO_TILES
         # Without kept tiles, a whole scan fetches the rows too, if in order.
-        whole = cycles + (16 + 1.6 * layout.d) * (self._tiled is _NO_TILES)
-        share = whole / (cycles + _pick_cycles(layout.X))
+        whole = row_work + (16 + 1.6 * layout.d) * (self._tiled is _NO_TILES)
+        share = whole / (row_work + _pick_work(layout.X))
         self._most_picked, self.margins = int(share * BUNDLE_ROWS), _NO_MARGINS
 
     def release_buffers(self) -> None:

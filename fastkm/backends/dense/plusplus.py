@@ -8,8 +8,8 @@ from fastkm.kernels.simd.memory import aligned, apart, round_up
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
 
-from .choice import BOX_WIDTH
 from .layout import Layout
+from .tuning import BOX_WIDTH
 
 # Narrower rows gain little from 7 bits, and wider ones could overflow the sums.
 _CODED_WIDTHS = range(16, 1 << 15)

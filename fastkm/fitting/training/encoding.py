@@ -29,7 +29,7 @@ class EncodedSample(NamedTuple):
     indices: np.ndarray
     d: int
     #: Whether levels have 8 bits, not 16.
-    coarse: bool
+    in_bytes: bool
     #: The RSS that encoding and float32 scores alone could account for, in the frame and in `rows.weights`.
     noise: float
 
@@ -39,7 +39,7 @@ class EncodedSample(NamedTuple):
 
     @property
     def n_words(self) -> int:
-        return word_count(self.d, self.coarse)
+        return word_count(self.d, self.in_bytes)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The places and new weights of about `size` rows, with the frame's origin as the rough centre."""
@@ -49,12 +49,12 @@ class EncodedSample(NamedTuple):
     def values(self, indices: np.ndarray) -> np.ndarray:
         """Some rows in the frame."""
         words = self.rows.words[indices]
-        return words.view(np.int8 if self.coarse else np.int16)[:, : self.d] * words[:, self.n_words + SCALE, None]
+        return words.view(np.int8 if self.in_bytes else np.int16)[:, : self.d] * words[:, self.n_words + SCALE, None]
 
 
-def encode_sample(points: Points, sampler: Sampler, frame: np.ndarray, coarse: bool) -> EncodedSample:
+def encode_sample(points: Points, sampler: Sampler, frame: np.ndarray, in_bytes: bool) -> EncodedSample:
     """The sampler's rows. Each block encodes its own, so only the levels travel."""
-    job = functools.partial(_encode_block, sampler, frame, coarse)
+    job = functools.partial(_encode_block, sampler, frame, in_bytes)
     parts, indices, weights, noises = map(list, zip(*points.map_blocks(job), strict=True))
     all_weights = np.concatenate(weights)
     if len(parts) == 1 and isinstance(points, LocalPoints):
@@ -66,7 +66,7 @@ def encode_sample(points: Points, sampler: Sampler, frame: np.ndarray, coarse: b
             words[end - len(part) : end], end = part, end - len(part)
     heaviest = all_weights.max()
     rows = EncodedRows(words, (all_weights / heaviest).astype(np.float32))
-    return EncodedSample(rows, np.concatenate(indices), points.space.d, coarse, sum(noises) / heaviest)
+    return EncodedSample(rows, np.concatenate(indices), points.space.d, in_bytes, sum(noises) / heaviest)
 
 
 def _new_words(n_rows: int, width: int) -> np.ndarray:
@@ -74,30 +74,30 @@ def _new_words(n_rows: int, width: int) -> np.ndarray:
 
 
 def _encode_block(
-    sampler: Sampler, frame: np.ndarray, coarse: bool, points: LocalPoints, first_row: int, labels: Any
+    sampler: Sampler, frame: np.ndarray, in_bytes: bool, points: LocalPoints, first_row: int, labels: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     indices, weights, _ = sampler(points, first_row, labels)
     d, frame = points.space.d, frame.copy()  # What came over a network may be read-only.
-    words, errors = _new_words(len(indices), code_width(d, coarse)), np.empty(len(indices))
+    words, errors = _new_words(len(indices), code_width(d, in_bytes)), np.empty(len(indices))
     if isinstance(points, DensePoints):
-        _encode(points, indices, frame, coarse, words, errors)
+        _encode(points, indices, frame, in_bytes, words, errors)
     else:
         for first in range(0, len(indices), step := 1 + _EXPANDED_CELLS // d):
             part = slice(first, first + step)
             dense = DensePoints(DenseSource(points.rows(indices[part]).toarray()), points.space, "auto")
-            _encode(dense, np.arange(dense.n), frame, coarse, words[part], errors[part])
-    noise = np.square(errors) + ROUNDOFF * words[: len(indices), word_count(d, coarse) + NORM]
+            _encode(dense, np.arange(dense.n), frame, in_bytes, words[part], errors[part])
+    noise = np.square(errors) + ROUNDOFF * words[: len(indices), word_count(d, in_bytes) + NORM]
     return words, indices + first_row, weights, float(np.einsum("i,i", weights, noise))
 
 
 def _encode(
-    points: DensePoints, indices: np.ndarray, frame: np.ndarray, coarse: bool, words: np.ndarray, errors: np.ndarray
+    points: DensePoints, indices: np.ndarray, frame: np.ndarray, in_bytes: bool, words: np.ndarray, errors: np.ndarray
 ) -> None:
     d = points.space.d
     pool = pool_for(work := len(indices) * (d + 50))
     scratch = apart(int(pool[SIZE]), (1, round_up(d)), np.float32)
     for first, end in spans(len(indices), work, pool):
         encode_listed(
-            pool, points.layout.rows, indices[first:end], frame, coarse, word_count(d, coarse), scratch,
+            pool, points.layout.rows, indices[first:end], frame, in_bytes, word_count(d, in_bytes), scratch,
             words[first:end], errors[first:end],
         )  # fmt: skip

@@ -47,7 +47,7 @@ class Learner:
         self.codebook = book = Codebook(
             means=aligned((capacity, width), np.float32),
             axes=aligned((capacity, width), np.float32),
-            words=aligned((capacity + 3, code_width(sample.d, sample.coarse)), np.float32),  # Loads run past a row.
+            words=aligned((capacity + 3, code_width(sample.d, sample.in_bytes)), np.float32),  # Loads run past a row.
             neighbours=np.full((capacity, n_neighbours), capacity, np.int32),
             twins=np.arange(capacity + 1, dtype=np.int32),
             statistics=aligned((capacity, codebook.N_STATISTICS), np.float64),
@@ -112,6 +112,6 @@ class Learner:
 
 def _groups_for(n_threads: int, size: int, sample: EncodedSample) -> Groups:
     """One group for each thread, which it fills with one centre's neighbours at a time."""
-    groups = new_groups(np.arange(max(n_threads, 2) * size, dtype=np.int32), size, sample.d, sample.coarse)
+    groups = new_groups(np.arange(max(n_threads, 2) * size, dtype=np.int32), size, sample.d, sample.in_bytes)
     groups.terms[MARK].view(np.int32)[:] = groups.members % size
     return groups

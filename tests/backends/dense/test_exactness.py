@@ -6,6 +6,8 @@ from hypothesis import given, settings
 
 import fastkm
 from fastkm.backends.dense.assigner import LocalAssigner
+from fastkm.backends.dense.choice import choose_labeller
+from fastkm.backends.dense.hamerly import HamerlyLabeller
 from fastkm.backends.dense.layout import Layout
 from fastkm.backends.dense.narrow import NarrowLabeller
 from fastkm.backends.dense.screen import code_width
@@ -20,9 +22,9 @@ from tests import reference
 from tests.datasets import KINDS, problems
 
 
-def wide(layout, k, keep, prune, coarse):
+def wide(layout, k, keep, prune, in_bytes):
     labeller = WideLabeller(layout, k, keep, prune)
-    labeller.coarse = coarse
+    labeller.in_bytes = in_bytes
     labeller._loss = lambda counts: 0  # So that 8 bits also meet the data that they are bad at.
     return labeller
 
@@ -33,6 +35,9 @@ LABELLERS = {
     "margins": lambda layout, k: NarrowLabeller(layout, k, keep=True, margins=True),
     "margins without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, margins=True),
     "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
+    "fixed point": lambda layout, k: HamerlyLabeller(layout, k, keep=False, prune=False),
+    "fixed point and margins": lambda layout, k: HamerlyLabeller(layout, k, keep=True, prune=True),
+    "fixed point and margins without codes": lambda layout, k: HamerlyLabeller(layout, k, keep=False, prune=True),
     "16 bits": lambda layout, k: wide(layout, k, False, False, False),
     "16 bits and bounds": lambda layout, k: wide(layout, k, True, True, False),
     "8 bits": lambda layout, k: wide(layout, k, False, False, True),
@@ -108,7 +113,7 @@ def test_every_bound_holds_after_every_iteration(name, problem):
     run_with(name, *problem, check)
 
 
-@pytest.mark.parametrize("name", ["margins", "margins without tiles"])
+@pytest.mark.parametrize("name", ["margins", "margins without tiles", "fixed point and margins"])
 @given(problem=problems())
 def test_every_margin_holds_after_every_iteration(name, problem):
     n = len(problem[0])
@@ -118,15 +123,16 @@ def test_every_margin_holds_after_every_iteration(name, problem):
         own = np.arange(n), labeller.labels[:n]
         nearest = distances[own]
         distances[own] = np.inf
-        assert not (labeller.margins.values[:n] > distances.min(axis=1) - nearest).any()
+        margins = labeller.state.margins if isinstance(labeller, HamerlyLabeller) else labeller.margins.values
+        assert not (margins[:n] > distances.min(axis=1) - nearest).any()
 
     run_with(name, *problem, check)
 
 
-@pytest.mark.parametrize("name", ["16 bits and bounds", "8 bits and bounds"])
+@pytest.mark.parametrize("name", ["16 bits and bounds", "8 bits and bounds", "fixed point and margins"])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("d, k", [(7, 70), (30, 3), (33, 1), (70, 15), (410, 2), (410, 16), (700, 17), (2100, 5)])
-def test_each_way_of_ranking_matches_the_reference(name, kind, d, k):
+def test_each_ranking_kernel_matches_the_reference(name, kind, d, k):
     X = KINDS[kind](np.random.default_rng(0), 203, d).astype(np.float32)
 
     def check(layout, labeller, centers, totals):
@@ -135,14 +141,53 @@ def test_each_way_of_ranking_matches_the_reference(name, kind, d, k):
     run_with(name, X, X[:k], np.ones(d), check)
 
 
+@pytest.mark.parametrize("name", ["16 bits", "fixed point"])
 @pytest.mark.parametrize("d", [2, 16, 5000, 300_000])
-def test_16_bit_products_of_opposite_and_equal_rows_do_not_overflow(d):
+def test_16_bit_products_of_opposite_and_equal_rows_do_not_overflow(name, d):
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, d))
     centers = np.vstack([signs[0], -signs[0], 1.01 * signs[0], np.eye(1, d) * 9, -np.eye(1, d) * 9])
     X, space = np.vstack([centers, -centers, signs[1:], -signs[1:]]), Space(np.ones(d))
-    labeller = LABELLERS["16 bits"](Layout(X, space), len(centers))
+    labeller = LABELLERS[name](Layout(X, space), len(centers))
     labeller.label(*[space.internal(centers)] * 2)
     reference.assert_nearest(X, centers, labeller.labels[: len(X)])
+
+
+@pytest.mark.parametrize("d", [16, 32, 48, 300])
+def test_8_bit_products_of_opposite_and_equal_rows_do_not_overflow_their_runs(d):
+    """Every level is at its peak, in all features or in those that one half of a word sums."""
+    rng = np.random.default_rng(0)
+    signs = np.vstack([np.ones((1, d)), rng.choice([-1.0, 1.0], (5, d))])
+    X = np.vstack([signs * pattern for pattern in (1, np.arange(d) % 4 < 2, np.arange(d) < 16)])
+    X = np.vstack([X, -X])
+
+    def check(layout, labeller, centers, totals):
+        reference.assert_nearest(X, centers, labeller.labels[: len(X)])
+        assert labeller._counts.sum(axis=0)[CANDIDATES] < 4 * len(X)
+
+    run_with("8 bits and bounds", X, 0.9 * X, np.ones(d), check)
+
+
+def test_fixed_point_rescales_when_a_centre_leaves_its_range():
+    rng, space = np.random.default_rng(0), Space(np.ones(9))
+    X = rng.normal(size=(3000, 9)) * np.where(np.arange(3000) % 500 == 7, 30, 1)[:, None]  # Some are out of range.
+    labeller, zooms = LABELLERS["fixed point and margins"](Layout(X, space), 6), []
+    previous = space.internal(X[:6])
+    for indices in range(6), [0, 1, 2, 3, 4, 7], range(6):
+        centers = space.internal(X[list(indices)])
+        labeller.label(centers, previous)
+        reference.assert_nearest(X, centers[:, :9], labeller.labels[: len(X)])
+        previous = centers
+        zooms.append(labeller._fixed.zoom[0])
+    assert zooms[0] > 5 * zooms[1] == 5 * zooms[2]
+
+
+@pytest.mark.parametrize("kind, falls_back", [("blobs", False), ("groups far apart", True)])
+def test_fixed_point_falls_back_only_where_one_scale_is_too_coarse(kind, falls_back):
+    X, space = KINDS[kind](np.random.default_rng(0), 20_000, 12), Space(np.ones(12))
+    labeller = choose_labeller(Layout(X, space), 20, "auto", once=True)
+    labeller.label(*[space.internal(X[:20])] * 2)
+    reference.assert_nearest(X, X[:20], labeller.labels[: len(X)])
+    assert (labeller.fallback is not None) == falls_back
 
 
 def counts_of_a_scan(name, X, centers):
@@ -170,7 +215,7 @@ def test_a_row_with_many_candidates_is_not_measured_against_every_centre():
 @pytest.mark.parametrize("d", [65, 100, 190, 321, 768])
 def test_16_bit_codes_of_float32_rows_are_kept_however_many_rows_there_are(d):
     X = np.broadcast_to(np.float32(0), (10**9, d))
-    assert Layout(X, Space(np.ones(d))).budget >= len(X) * (4 * code_width(d, coarse=False) + 12 + 8)
+    assert Layout(X, Space(np.ones(d))).budget >= len(X) * (4 * code_width(d, in_bytes=False) + 12 + 8)
 
 
 def test_an_assigner_that_rested_counts_moves_from_its_last_labels():
@@ -213,7 +258,9 @@ def test_margins_spare_most_rows_once_the_centres_settle():
     assert np.mean(margins > np.sort(np.linalg.norm(after - before, axis=1))[-2:].sum()) > 0.6
 
 
-@pytest.mark.parametrize("name", ["scan without tiles", "margins without tiles", "16 bits", "8 bits and bounds"])
+@pytest.mark.parametrize(
+    "name", ["scan without tiles", "margins without tiles", "fixed point", "16 bits", "8 bits and bounds"]
+)
 @pytest.mark.parametrize("offset", [0, 1e4])
 def test_weighted_float32_rows_halfway_between_centres(name, offset):
     """Float32 rows are staged in float32, whose three roundings could each tip such a row."""
@@ -243,14 +290,14 @@ def test_8_bits_give_way_on_rows_that_quantise_badly(monkeypatch, work_per_call,
     X[X[:, 0] > 1e5] -= 1e6 - 1e3
     space = Space(np.ones(70))
     labeller = WideLabeller(Layout(X, space), 130, keep=True, prune=True)
-    labeller.coarse = True
+    labeller.in_bytes = True
     previous = space.internal(X[:130])
     for first in range(0, 130 * n_steps, 130):
         centers = space.internal(X[first : first + 130])
         labeller.label(centers, previous)
         reference.assert_nearest(X, X[first : first + 130], labeller.labels[: len(X)])
         previous = centers
-    assert not labeller.coarse
+    assert not labeller.in_bytes
 
 
 @pytest.mark.parametrize("kind", KINDS)

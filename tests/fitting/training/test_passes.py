@@ -15,30 +15,30 @@ from fastkm.objectives.space import Space
 from tests import reference
 
 
-def encoded(X, weights, coarse):
+def encoded(X, weights, in_bytes):
     points = open_source(X, weights).bind(Space(np.ones(X.shape[1])))
     frame = points.space.pad(np.array([np.zeros(X.shape[1]), np.ones(X.shape[1])]))
-    return encode_sample(points, draw_all, frame, coarse)
+    return encode_sample(points, draw_all, frame, in_bytes)
 
 
 @given(st.integers(0, 1000), st.integers(1, 70), st.integers(2, 32), st.booleans())
-def test_a_pass_without_memory_is_a_lloyd_iteration(seed, d, k, coarse):
+def test_a_pass_without_memory_is_a_lloyd_iteration(seed, d, k, in_bytes):
     rng = np.random.default_rng(seed)
     X, weights = rng.normal(size=(300, d)), rng.random(300) + 0.1
-    sample = encoded(X, weights, coarse)
+    sample = encoded(X, weights, in_bytes)
     rows, weights = sample.values(np.arange(300)).astype(np.float64), weights / weights.max()
-    assert np.abs(rows - X).max() < np.abs(X).max() * (1 / 250 if coarse else 1e-4)
+    assert np.abs(rows - X).max() < np.abs(X).max() * (1 / 250 if in_bytes else 1e-4)
     learner = Learner(sample, rows[:k], k, 32, False, rng)
     rss, labels = learner.run_pass(1, 0.0), learner.assignment.labels
 
     distances = np.sqrt(reference.squared_distances(rows, rows[:k]))
-    own, rounding = distances[np.arange(300), labels], np.abs(X).max() * (np.sqrt(d) / 63 if coarse else 5e-3)
+    own, rounding = distances[np.arange(300), labels], np.abs(X).max() * (np.sqrt(d) / 63 if in_bytes else 5e-3)
     assert (own <= distances.min(axis=1) + rounding).all()
     assert rss == pytest.approx(weights @ own**2, rel=1e-4)
     for c in np.unique(labels):
         mean = np.average(rows[labels == c], axis=0, weights=weights[labels == c])
         np.testing.assert_allclose(learner.codebook.means[c, :d], mean, atol=1e-4)
-    if not coarse:
+    if not in_bytes:
         gaps = np.diff(np.sort(distances, axis=1)[:, :2] ** 2)[:, 0]
         removal_costs = learner.statistics[:, codebook.REMOVAL_COST]
         np.testing.assert_allclose(removal_costs, np.bincount(labels, weights * gaps, k), rtol=0.01, atol=0.02 * d)

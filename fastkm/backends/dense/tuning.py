@@ -1,0 +1,70 @@
+"""The constants of the dense labellers that change only speed, each under the race that sets it.
+
+Work is counted in units of about one CPU cycle, as `pool_for` takes it. Labels never depend on these values.
+"""
+
+from fastkm.kernels.runtime.host import BYTE_DOT_LANES, HAS_VNNI
+
+# Which labeller runs. Races: sweep and small.
+
+#: Bounding boxes stop separating centres as the dimension grows.
+BOX_WIDTH = 4
+#: For rows a little wider, boxes need a scan of this much work a row, and so many rows for each centre.
+WIDER_BOXES_PAY, ROWS_PER_CENTER_FOR_BOXES = 80, {5: 32, 6: 512}
+#: The work of scanning a row above which sorting the rows repays itself in a few iterations, and in one.
+SORT_PAYS, SORT_PAYS_AT_ONCE = 8, 120
+#: A scan of this much work is over before a cleverer labeller has been set up.
+TINY_WORK = 100_000
+#: The work of a scan, for a row and in all, above which Hamerly's margins save more than they cost.
+MARGINS_PAY_A_ROW, MARGINS_PAY = 6, 500_000
+#: The work for a row that Yinyang's bounds and codes cost beside scoring: in each of many calls, and in a single one.
+YINYANG_OVERHEAD, YINYANG_OVERHEAD_AT_ONCE = 115, 220
+#: Wider rows are not worth transposing into float32 tiles.
+MAX_TILE_WIDTH = 64
+#: Rows of up to this many values in all stay in the cache from one pass to the next.
+CACHED_CELLS = 4_000_000
+#: A first call tries the least precise codes on this share of the rows.
+TRIAL_SHARE = 1 / 16
+
+# 8-bit codes. Races: same_work, predict and sweep.
+
+#: From this width on, a row's codes take longer to read than to score against a few centres.
+LONG_ROW = 256
+#: Narrower rows save too little by 8 bits, and wider ones could overflow the sums.
+BYTE_WIDTHS = range(9 if HAS_VNNI else LONG_ROW, 1 << 15) if BYTE_DOT_LANES else range(0)
+#: For a scan without bounds, 8 bits beat 16-bit fixed point from about this many centres, and more on short rows.
+BYTES_PAY_CLUSTERS = 180 if HAS_VNNI else 450
+#: The share of a 16-bit word's cost that 8 bits save for each word that they spare.
+BYTE_SAVING = 1 if HAS_VNNI else 0.7
+#: The work of encoding one value.
+ENCODING_WORK = 2
+#: Rows of more words repay the padding that starts each on a cache line.
+ALIGNED_WORDS = 160
+
+# Yinyang's groups and blocks. Race: same_work.
+
+#: A group should hold enough words to repay its bookkeeping: with bounds, and in a plain scan.
+LEAST_GROUP_WORDS, LEAST_GROUP_WORDS_IN_A_SCAN = 256, 1024
+MOST_GROUPS, GROUPS_PER_WORD = 128, 10
+#: Bounds for this many groups are worth more than kept codes.
+GROUPS_BEFORE_CODES = 8
+#: Rows for each centre that repay putting nearby centres in one group. A scan gains too: it rescores fewer groups.
+GROUPING_PAYS, GROUPING_PAYS_IN_A_SCAN, LEAST_GROUPED_ROWS = 32, 512, 5000
+#: The codes of a block of rows should stay in the cache.
+BLOCK_BYTES = 1 << 19
+
+# Principal axes. Race: predict, on the embeddings.
+
+LEAST_PROJECTED_CLUSTERS, LEAST_PROJECTED_WIDTH = 512, 48
+#: The scan must cost this many times what finding the axes does, which may be in vain.
+AXES_PAY = 20
+#: The axes come from this many centres, and are tried on this many rows.
+FITTED_CENTERS, TRIAL_ROWS = 2048, 128
+#: The numbers of axes to choose from, as shares of the features.
+AXIS_SHARES = 1 / 8, 1 / 4, 3 / 8
+#: The trial allows this much for the rounding of both scans, as a share of a distance.
+TRIAL_ROUNDING = 0.03
+#: Projections are used if they promise to cost at most this share of a plain scan.
+MOST_PROJECTED_COST = 0.75
+#: A group's bookkeeping costs as much as scoring this many words, so a group should hold several times that.
+GROUP_OVERHEAD_WORDS, PROJECTED_GROUP_WORDS, MOST_PROJECTED_GROUPS = 128, 4096, 512
