@@ -10,7 +10,7 @@ from fastkm.objectives.space import Space
 
 from .base import LocalPoints, Points
 from .dense.layout import Layout
-from .dense.nearest import encode_centers
+from .dense.nearest import encode_centers, may_be_coarse
 from .dense.points import DensePoints
 
 
@@ -20,15 +20,19 @@ class PreparedCenters:
     def __init__(self, centers: np.ndarray, space: Space) -> None:
         """`centers` are in the units of X, and must never change."""
         self.centers, self.space = centers, space
+        self._encoded: dict[bool, EncodedCenters] = {}
 
     @lazy
     def internal(self) -> np.ndarray:
         return self.space.internal(self.centers)
 
-    @lazy
-    def encoded(self) -> EncodedCenters:
-        """In a frame about the centres, which suits any rows that lie near them."""
-        return encode_centers(self.internal, self.space, Layout(self.centers, self.space).quick_frame)
+    def encoded(self, m: int) -> EncodedCenters:
+        """In a frame about the centres, which suits any rows that lie near them. A large m takes finer codes."""
+        precision = may_be_coarse(*self.centers.shape, m)
+        if precision not in self._encoded:
+            frame = Layout(self.centers, self.space).quick_frame
+            self._encoded[precision] = encode_centers(self.internal, self.space, frame, m)
+        return self._encoded[precision]
 
     @lazy
     def for_sparse_rows(self) -> Any:
@@ -39,5 +43,5 @@ class PreparedCenters:
     def suited_to(self, points: Points, m: int = 1) -> Any:
         """The form in which these points find their m nearest centres soonest. Every form gives the same result."""
         if isinstance(points, DensePoints) and points.prefers_encoded(len(self.centers), m):
-            return self.encoded
+            return self.encoded(m)
         return self.for_sparse_rows if isinstance(points, LocalPoints) and points.is_sparse else self.internal

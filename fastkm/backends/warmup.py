@@ -36,7 +36,7 @@ def warm_up_dense(prepared: PreparedCenters) -> None:
     for m in 1, min(2, k):
         points.nearest_with_distances(prepared.internal, m, np.float64)
     if isinstance(points, DensePoints):
-        points.nearest(prepared.encoded)
+        points.nearest(prepared.encoded(1))
         for X in np.repeat(centers[:1], 2, axis=0), np.asfortranarray(np.repeat(centers[:1], 2, axis=0)):
             choose_labeller(Layout(X, space), k, "lloyd", once=True).label(prepared.internal, prepared.internal)
         for labeller in _fallbacks(points.layout, k):

@@ -1,7 +1,7 @@
 """The m nearest centres of each row, from centres that were encoded beforehand.
 
 A row's *cost* at a centre is the exact squared distance plus the centre's price, which is 0 unless one is given.
-Its *score* is |c|^2 + price - 2 x.c in the frame, from 16-bit codes. Scores order the centres as costs do, but for
+Its *score* is |c|^2 + price - 2 x.c in the frame, from integer codes. Scores order the centres as costs do, but for
 an error of at most the row's *rate* times the centre's *length*. A block of rows goes through five stages:
 
 1. Encode the rows.
@@ -22,23 +22,26 @@ from fastkm.kernels.dense.rows import EXACT_LANES, Row, Rows, locate, locate_cen
 from fastkm.kernels.dense.sorting import write_least
 from fastkm.kernels.runtime.jit import helper, int64, kernel, subroutine
 from fastkm.kernels.simd.across import bits, largest, smallest, total
+from fastkm.kernels.simd.dots import SUMS_IN_16_BITS
 from fastkm.kernels.simd.lists import append, extend
 from fastkm.kernels.simd.memory import at, gather, load, load_tuple, on_stack, put, store
 from fastkm.kernels.simd.vector import BATCH, LANES, Lanes, fma, lane_numbers, minimum, splat, where, zeros
 from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
 
-from .codes import FINE_LEVELS, encode, stage_for_levels
-from .groups import NORM, OFFSET, SCALE
+from .codes import CENTER_LEVELS, FINE_LEVELS, ROW_LEVELS, biased, encode, stage_for_levels
+from .groups import NORM, SCALE, STEP
+from .row_codes import encode_staged
+from .runs import CENTER_RUN_NORM, ROW_RUN_NORM, scale_for_runs
 from .scores import panel_scores
 
 MAX_ROWS = 64
-#: Beside NORM and SCALE, the third term of a centre.
-LENGTH = 2
+#: Beside NORM and SCALE, the terms of a centre.
+LENGTH, ERROR = 2, 3
+#: What a search counts.
+NOT_FINITE, MEASURED = range(2)
 
 # Beyond this, a price in the frame could overflow float32, so its centre is always measured.
 _MOST_PRICE = 2.0**100
-# Encoding moves a typical centre by this share of its norm, for each root of a feature. See `_length`.
-_TYPICAL_ERROR = 2.0**-17
 # Of 2 |x| |c|, and of a score itself: more than all float32 roundings of the coordinates, the score and its bounds.
 _ROUNDING = 32 * ROUNDOFF
 # Of |x|^2: more than the rounding of the exact distance, which can tie or swap two centres.
@@ -52,41 +55,44 @@ _LISTED = MAX_ROWS + 2 * LANES
 
 class EncodedCenters(NamedTuple):
     panels: np.ndarray  # [panel, word, lane]: LANES centres, transposed.
-    terms: np.ndarray  # [NORM (with the price), SCALE or LENGTH, centre]. A NaN NORM keeps the padding out.
+    terms: np.ndarray  # [NORM (with the price), SCALE, LENGTH or ERROR, centre]. A NaN NORM keeps the padding out.
     frame: np.ndarray
     centers: np.ndarray  # [centre, feature]: float64, for the exact distance.
     weights: np.ndarray  # [feature]
     prices: np.ndarray  # [centre]: none is negative.
+    coarse: bool  # Whether levels have 8 bits, not 16.
+    relative_error: (
+        float  # A centre's LENGTH is at least its norm, and encoding moved it by at most this share of that.
+    )
 
 
 @helper
-def _length(norm: float, error: float, d: int) -> float:
-    """At least a centre's norm, and so large that encoding moved it by at most _TYPICAL_ERROR sqrt(d) of this."""
-    return max(math.sqrt(norm), error / (_TYPICAL_ERROR * math.sqrt(d)))
-
-
-@helper
-def _rate(norm: float, error: float, d: int) -> float:
+def _rate(norm: float, error: float, relative_error: float) -> float:
     """For a row that encoding moved by `error`: x.c changes by at most error |c| + |x| (the centre's error)."""
-    return 2.001 * (error + (_TYPICAL_ERROR * math.sqrt(d) + _ROUNDING) * (math.sqrt(norm) + error))
+    return 2.001 * (error + (relative_error + _ROUNDING) * (math.sqrt(norm) + error))
 
 
 @kernel
 def encode_centers(
     pool: np.ndarray,
-    encoded: EncodedCenters,  # out: the panels and the terms, which start as zeros.
+    encoded: EncodedCenters,  # out: the panels and the terms, which start as zeros. LENGTH is just the norm.
     d: int,
     price_gain: float,  # Turns a price into the frame's units.
     all_scratch: np.ndarray,  # [thread, 2, feature]: zeros.
 ) -> None:
     worker = parallel_region(pool)
     scratch, centers, frame, terms = all_scratch[worker[THREAD]], encoded.centers, encoded.frame, encoded.terms
+    n_levels, n_words = int64(CENTER_LEVELS if encoded.coarse else FINE_LEVELS), encoded.panels.shape[1]
     for p in tasks(worker, len(encoded.panels)):
         store(terms, (NORM, p * LANES), splat(np.float32(np.nan), LANES))
         for c in range(p * LANES, min((p + 1) * LANES, len(centers))):
-            scale = stage_for_levels(locate_center(centers, c, d), frame, int64(FINE_LEVELS), scratch, int64(0))
-            _, error, _, _, _ = encode(scratch, int64(0), d, scale, int64(FINE_LEVELS), scratch, int64(1))
-            for w in range(encoded.panels.shape[1]):
+            scale = stage_for_levels(locate_center(centers, c, d), frame, n_levels, scratch, int64(0))
+            if SUMS_IN_16_BITS and encoded.coarse:
+                scale = scale_for_runs(scratch, int64(0), d, scale, CENTER_RUN_NORM)
+            _, error, _, _, _ = encode(scratch, int64(0), d, scale, n_levels, scratch, int64(1))
+            for w in range(0, n_words * encoded.coarse, STEP):
+                store(scratch, (1, w), biased(load(scratch, (1, w), STEP), n_levels))
+            for w in range(n_words):
                 store(encoded.panels, (p, w, c - p * LANES), load(scratch, (1, w), 1))
             squares = zeros(np.float64, LANES)
             for j in range(0, d, LANES):
@@ -96,32 +102,34 @@ def encode_centers(
             can_score = error < np.inf and price < _MOST_PRICE
             put(terms, (NORM, c), norm + price if can_score else 0.0)
             put(terms, (SCALE, c), -2 * scale)
-            put(terms, (LENGTH, c), _length(norm, error, d) if can_score else np.inf)
+            put(terms, (LENGTH, c), math.sqrt(norm) + UNDERFLOW if can_score else np.inf)
+            put(terms, (ERROR, c), error if can_score else 0.0)
 
 
 @helper
-def _encode_row(row: Row, frame: np.ndarray, words: np.ndarray, r: int, n_words: int) -> tuple[float, float]:
+def _encode_row(row: Row, encoded: EncodedCenters, words: np.ndarray, r: int) -> tuple[float, float]:
     """Write the row to words[r], by way of the last row of `words`. Gives its rate and its squared norm."""
-    staged = len(words) - 1
-    scale = stage_for_levels(row, frame, int64(FINE_LEVELS), words, staged)
-    norm, error, _, _, _ = encode(words, staged, row.length, scale, int64(FINE_LEVELS), words, r)
+    staged, n_words, coarse = len(words) - 1, encoded.panels.shape[1], encoded.coarse
+    scale = stage_for_levels(row, encoded.frame, int64(ROW_LEVELS if coarse else FINE_LEVELS), words, staged)
+    if SUMS_IN_16_BITS and coarse:
+        scale = scale_for_runs(words, staged, row.length, scale, ROW_RUN_NORM)
+    error, _, _ = encode_staged(words, staged, row.length, scale, coarse, words, r, n_words)
+    norm = np.float64(at(words, (r, n_words + NORM)))
     put(words, (r, n_words + NORM), 0.0)  # The same for every centre, so it would only cost precision.
-    put(words, (r, n_words + OFFSET), 0.0)
-    put(words, (r, n_words + SCALE), scale)
-    return _rate(norm, error, row.length), norm
+    return _rate(norm, error, encoded.relative_error), norm
 
 
 @subroutine
 def _score_block(
-    words: np.ndarray, size: int, panels: np.ndarray, terms: np.ndarray, first: int, end: int, scores: np.ndarray
+    words: np.ndarray, size: int, encoded: EncodedCenters, first: int, end: int, scores: np.ndarray
 ) -> None:
     """scores[r, c - first], for the rows words[:size] and the centres from `first` to `end`."""
-    listed = on_stack(np.int32, _LISTED)
+    listed, panels, terms = on_stack(np.int32, _LISTED), encoded.panels, encoded.terms
     for r in range(0, size + LANES + 1, LANES):
         store(listed, r, minimum(lane_numbers(LANES) + r, size - 1))
     for c in range(first, end, LANES):
         for r in range(0, size, BATCH):
-            store(scores, (r, c - first), panel_scores(words, listed, r, panels, terms, c // LANES, False))
+            store(scores, (r, c - first), panel_scores(words, listed, r, panels, terms, c // LANES, encoded.coarse))
 
 
 @helper
@@ -238,7 +246,7 @@ def find_nearest(
     all_costs: np.ndarray,  # scratch [thread, part's centres + LANES]
     labels: np.ndarray,  # out [row, part, m]
     costs: np.ndarray,  # out [row, part, m]
-    not_finite: np.ndarray,  # out [1]: set if a row may hold NaN or infinity.
+    counts: np.ndarray,  # out [NOT_FINITE (set if a row may hold NaN or infinity) or MEASURED, thread]
     first_task: int,
     end_task: int,
 ) -> None:
@@ -262,10 +270,11 @@ def find_nearest(
         size = min(len(scores), rows.n - start)
         first, end = len(panels) * part // n_parts * LANES, len(panels) * (part + 1) // n_parts * LANES
         for r in range(size):
-            rate, norm = _encode_row(locate(rows, start + r), encoded.frame, words, r, panels.shape[1])
+            rate, norm = _encode_row(locate(rows, start + r), encoded, words, r)
             put(rates, r, rate)
             put(norms, r, norm)
-        _score_block(words, size, panels, terms, first, end, scores)
+        _score_block(words, size, encoded, first, end, scores)
+        n_measured = int64(0)
         for r in range(size):
             i, rate, norm = start + r, at(rates, r), at(norms, r)
             limit = _widened(_score_limit(scores, r, terms, first, end, rate, m), norm)
@@ -273,9 +282,11 @@ def find_nearest(
             if 1 < m < count <= LANES and rows.d >= _SHORTENING_PAYS:
                 count = _shorten(scores[r], terms, first, rate, norm, m, candidates, count)
             if rate == np.inf:
-                put(not_finite, 0, 1)
+                put(counts, (NOT_FINITE, thread), 1)
             if count == 1 and not needs_costs:
                 put(labels, (i, part, 0), at(candidates, 0))
             else:
                 _measure(locate(rows, i), encoded.centers, encoded.weights, encoded.prices, candidates, count, measured)
                 write_least(measured, candidates, count, labels[i, part], costs[i, part])
+                n_measured += count
+        counts[MEASURED, thread] += n_measured

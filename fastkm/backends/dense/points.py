@@ -176,7 +176,7 @@ class DensePoints(ArrayPoints):
             if m == 1 and prices is None:
                 labels = self.nearest(centers)
                 return labels[:, None], self.own_distances(centers, labels)[:, None]
-            centers = encode_centers(centers, self.space, self.layout.quick_frame, prices)
+            centers = encode_centers(centers, self.space, self.layout.quick_frame, m, prices)
         labels, squares, finite = find_nearest(self.layout.rows, centers, m)
         if not finite:
             self.source.check_finite()

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastkm.backends import open_source
-from fastkm.backends.dense.nearest import encode_centers, find_nearest
+from fastkm.backends.dense import tuning
+from fastkm.backends.dense.nearest import _encode, encode_centers, find_nearest
 from fastkm.kernels.dense.frame import GAIN, ORIGIN
 from fastkm.kernels.runtime.jit import kernel
 from fastkm.kernels.threads import limits as threads
@@ -17,10 +18,10 @@ from tests import reference
 from tests.datasets import KINDS, problems
 
 
-def prepared(X, centers, weights=None, prices=None):
+def prepared(X, centers, weights=None, prices=None, coarse=False):
     space = Space(np.ones(X.shape[1]) if weights is None else weights)
-    points = open_source(X).bind(space)
-    return points, encode_centers(space.internal(centers), space, points.layout.quick_frame, prices)
+    points, prices = open_source(X).bind(space), np.zeros(len(centers)) if prices is None else prices
+    return points, _encode(space.internal(centers), space, points.layout.quick_frame, prices, coarse)
 
 
 def assert_sorted_naively(X, centers, m, weights=None, prices=None):
@@ -31,10 +32,11 @@ def assert_sorted_naively(X, centers, m, weights=None, prices=None):
     assert_allclose(table, reference.squared_distances(X, centers, points.space.weights[: X.shape[1]]), rtol=1e-13)
     table += 0 if prices is None else prices
     expected = table.argsort(kind="stable")[:, :m]
-    labels, costs, _ = find_nearest(points.layout.rows, encoded, m)
-    assert_array_equal(labels, expected)
-    assert_array_equal(costs, np.take_along_axis(table, expected, axis=1))
-    assert_array_equal(find_nearest(points.layout.rows, encoded, 1, needs_costs=False)[0], expected[:, :1])
+    for codes in encoded, prepared(X, centers, weights, prices, coarse=True)[1]:
+        labels, costs, _ = find_nearest(points.layout.rows, codes, m)
+        assert_array_equal(labels, expected)
+        assert_array_equal(costs, np.take_along_axis(table, expected, axis=1))
+        assert_array_equal(find_nearest(points.layout.rows, codes, 1, needs_costs=False)[0], expected[:, :1])
 
 
 @given(problems(most_rows=400), st.sampled_from([1, 2, 8, 9, 50, 130]), st.booleans())
@@ -84,15 +86,15 @@ def test_rows_too_far_away_for_the_exact_distance_tie():
 @kernel
 def _scores_and_rates(rows, encoded, words, scores, rates):
     for r in range(rows.n):
-        rates[r], _ = _encode_row(locate(rows, r), encoded.frame, words, r, encoded.panels.shape[1])
-    _score_block(words, rows.n, encoded.panels, encoded.terms, np.int64(0), scores.shape[1], scores)
+        rates[r], _ = _encode_row(locate(rows, r), encoded, words, r)
+    _score_block(words, rows.n, encoded, np.int64(0), scores.shape[1], scores)
 
 
-@given(problems(widths=(1, 2, 7, 24, 70, 400), most_rows=300))
-def test_each_score_is_within_its_bound(problem):
+@given(problems(widths=(1, 2, 7, 24, 70, 400), most_rows=300), st.booleans())
+def test_each_score_is_within_its_bound(problem, coarse):
     X, centers, weights = problem
     (k, d), X = centers.shape, X[-32:]
-    points, encoded = prepared(X, centers, weights)
+    points, encoded = prepared(X, centers, weights, coarse=coarse)
     scores, rates = np.zeros((32, encoded.terms.shape[1]), np.float32), np.zeros(32)
     _scores_and_rates(points.layout.rows, encoded, np.zeros((33, d + 32), np.float32), scores, rates)
     x, c = ((values - encoded.frame[ORIGIN, :d]) * encoded.frame[GAIN, :d] for values in (X, centers))
@@ -106,3 +108,14 @@ def test_the_bounds_are_tight_on_ordinary_rows():
     scores, rates = np.zeros((32, 32), np.float32), np.zeros(32)
     _scores_and_rates(points.layout.rows, encoded, np.zeros((33, 132), np.float32), scores, rates)
     assert (rates[:, None] * encoded.terms[LENGTH]).max() < 1e-3 * scores.std()
+
+
+@pytest.mark.skipif(256 not in tuning.BYTE_WIDTHS, reason="This CPU has no 8-bit dot products.")
+@pytest.mark.parametrize(("gap", "m", "coarse"), [(0, 8, True), (0, 500, False), (50, 8, False)])
+def test_8_bits_are_kept_only_if_they_leave_few_candidates(gap, m, coarse):
+    rng, space = np.random.default_rng(0), Space(np.ones(256))
+    centers = rng.normal(size=(8192, 32)) @ rng.normal(size=(32, 256)) + gap * rng.choice([-1, 1], 256) * rng.integers(
+        2, size=(8192, 1)
+    )
+    frame = open_source(centers).bind(space).layout.quick_frame
+    assert encode_centers(space.internal(centers), space, frame, m).coarse == coarse
