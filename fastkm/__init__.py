@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastkm.models.model import Model as Model
     from fastkm.variants.breaks import breaks as breaks
+    from fastkm.variants.many import kmeans_many as kmeans_many
 
     from .api import dispersion_weights as dispersion_weights
     from .api import kmeans as kmeans
@@ -33,6 +34,7 @@ _HOMES = {
     "compare_weightings": "analysis.compare",
     "dispersion_weights": "api",
     "kmeans": "api",
+    "kmeans_many": "variants.many",
     "kmeans_plusplus": "api",
     "load": "loading",
     "stability": "analysis.stability",

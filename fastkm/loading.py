@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from fastkm.models.file import Destination
+from fastkm.models.file import Destination, name_of, read_fields
 from fastkm.models.model import Model
-from fastkm.models.schema import read_contents
+from fastkm.models.schema import checked, faults_reported_as, read_contents
+from fastkm.variants import restore_variant
 
 
 def load(path: Destination) -> Any:
@@ -17,8 +18,8 @@ def load(path: Destination) -> Any:
 
     Returns
     -------
-    KMeans, MiniBatchKMeans, Model or DocumentClusters
-        The kind of object that was saved. `Model.load` gives a `Model` for all of them.
+    KMeans, MiniBatchKMeans, Model, DocumentClusters, Breaks or ManyModels
+        The kind of object that was saved. `Model.load` gives a `Model` for all but the last.
 
     Examples
     --------
@@ -26,7 +27,11 @@ def load(path: Destination) -> Any:
     >>> fastkm.load("model.fastkm").n_clusters
     2
     """
-    contents = read_contents(path)
+    fields = read_fields(path)
+    with faults_reported_as(f"{name_of(path)} is damaged"):
+        if "variant" in fields:
+            return restore_variant(fields)
+        contents = checked(fields)
     return _estimator(contents) if "estimator" in contents else _predictor(contents)
 
 

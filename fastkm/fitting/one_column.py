@@ -25,8 +25,8 @@ _SCALED_EXPONENT = 400
 _LEAST_WEIGHT = 1e-200
 # Rough cycles for each atom of a pass, and the passes of a search.
 _ATOM_CYCLES, _PASSES = 80, 4
-# Scratch is touched for so many bytes an atom. Threads share no more than the second number, unless one needs it.
-_ATOM_BYTES, _MOST_SCRATCH_BYTES = 64, 1 << 25
+# Scratch is touched for so many bytes an atom. However small the data, threads may share the second number.
+_ATOM_BYTES, _SCRATCH_BYTES = 64, 1 << 25
 
 
 class Optimum(NamedTuple):
@@ -87,9 +87,7 @@ def solve(
     n, k = values.shape[1], int(ks.max())
     n_atoms = min(n, 16 * k * k + 1024)
     work = len(ks) * (4 * n + _ATOM_CYCLES * _PASSES * n_atoms)
-    most_threads = min(len(ks), max(1, (_MOST_SCRATCH_BYTES + 16 * values.size) // (_ATOM_BYTES * n_atoms)))
-    with limit_threads(min(most_threads, thread_count())):
-        pool = pool_for(work)
+    pool = pool_within(work, len(ks), _ATOM_BYTES * n_atoms, 16 * values.size)
     scratch = new_scratch(int(pool[SIZE]), n)
     centers, rss = np.zeros((len(ks), k)), np.full(len(ks), -1.0)
     for first, end in spans(len(ks), work, pool):
@@ -99,6 +97,12 @@ def solve(
     exponents = exponents + 2 * (np.frexp(unit)[1] - np.frexp(columns.scales)[1])
     with np.errstate(over="ignore"):
         return centers * unit, np.ldexp(rss * fractions, exponents)
+
+
+def pool_within(work: float, n_tasks: int, thread_bytes: int, spare_bytes: int) -> np.ndarray:
+    """A pool with no more threads than have a task, and room for their scratch."""
+    with limit_threads(min(thread_count(), n_tasks, max(1, (_SCRATCH_BYTES + spare_bytes) // thread_bytes))):
+        return pool_for(work)
 
 
 def _sorted_columns(values: np.ndarray, weights: np.ndarray | None) -> tuple[Columns, np.ndarray]:

@@ -67,7 +67,8 @@ class Breaks(VersionedPickle):
         self._model.save(path, variant="breaks", value_range=list(self._range))
 
     @classmethod
-    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        """From the fields of a model file, which it checks."""
         model, (low, high) = Model(**model_arguments(fields)), fields["value_range"]
         if model.n_features != 1 or model.inertia is None:
             raise ValueError("breaks should have one column and an inertia")

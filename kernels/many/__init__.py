@@ -1,0 +1,1 @@
+"""Many small k-means problems of one shape, each fitted by one thread from start to end."""
