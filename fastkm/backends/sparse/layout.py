@@ -37,6 +37,11 @@ def view_sparse_rows(matrix: Any, squares: np.ndarray = NO_VALUES) -> SparseRows
     return SparseRows(starts, columns, values, NO_VALUES, squares)
 
 
+def as_csr(rows: SparseRows, d: int) -> Any:
+    """The stored values as a read-only SciPy matrix."""
+    return sparse.csr_array((rows.values, rows.columns, rows.starts), shape=(len(rows.starts) - 1, d))
+
+
 def prepare_centers(centers: np.ndarray | Centers, space: Space) -> Centers:
     """Internal centres with their norms and the places of their zeros. The result serves any rows, on any thread."""
     if isinstance(centers, Centers):
@@ -76,9 +81,9 @@ def _are_small_integers(values: np.ndarray, squared_norms: np.ndarray) -> bool:
 
 
 class SparseLayout:
-    def __init__(self, matrix: Any, stored: SparseRows, space: Space, factors: np.ndarray | None = None) -> None:
-        """`stored` is the matrix's view. Row i counts as matrix[i] * factors[i], by default times the space's unit."""
-        self.matrix, self.space, self.n = matrix, space, matrix.shape[0]
+    def __init__(self, stored: SparseRows, space: Space, factors: np.ndarray | None = None) -> None:
+        """Each stored row counts as multiplied by its factor, which by default is the space's unit."""
+        self.space, self.n = space, len(stored.starts) - 1
         factors = np.array([space.unit]) if factors is None else factors
         self.rows = SparseRows(stored.starts, stored.columns, stored.values, factors, np.empty(self.n))
         self._extremes = np.empty((-(-self.n // BLOCK), 2))
@@ -89,7 +94,7 @@ class SparseLayout:
         return pool_for(4 * len(self.rows.values) + 20 * self.n + k * self.space.d / 2)
 
     def _scaled(self, indices: Any) -> Any:
-        part = sparse.csr_array(self.matrix[indices], dtype=np.float64)
+        part = sparse.csr_array(as_csr(self.rows, self.space.d)[indices], dtype=np.float64)
         part.data = part.data * np.repeat(self.rows.factors.take(indices, mode="clip"), np.diff(part.indptr))
         return part
 

@@ -29,7 +29,7 @@ from fastkm.kernels.threads.parallel import SIZE
 from fastkm.objectives.space import Space
 
 from .assigner import SparseAssigner
-from .layout import SparseLayout, prepare_centers, view_sparse_rows
+from .layout import SparseLayout, as_csr, prepare_centers, view_sparse_rows
 
 _FLOATS = np.float32, np.float64
 _MOST_SLABS = 16
@@ -62,23 +62,28 @@ def _sorted(matrix: Any) -> Any:
     return matrix
 
 
-def _canonical(X: Any, names: list[str] | None) -> tuple[Any, SparseRows]:
-    """X as finite floats in CSR form, in ascending columns without repeats, and the kernels' view of that.
+def _checked(X: Any) -> Any:
+    """A CSR matrix of our own on X's memory, because SciPy's checks write to it and X's flags may be stale."""
+    matrix = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    matrix.check_format()
+    return matrix
 
-    The matrix may share X's memory, but is never X itself: SciPy's checks write to it, and its flags may be stale.
-    """
+
+def _canonical(X: Any, names: list[str] | None) -> SparseRows:
+    """X as finite floats in CSR form, in ascending columns without repeats. It may share X's memory."""
     if X.dtype.kind == "c":
         raise NotANumberError(f"X holds {X.dtype} values: Complex data not supported.")
     X = X.tocsr()
-    matrix = sparse.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
-    if matrix.dtype in _FLOATS:
-        if matrix.indices.dtype != np.int32:  # Narrowing could turn a wrong index into a valid one.
-            matrix.check_format()
-        stored, is_flawed = view_sparse_rows(matrix), np.zeros(1, bool)
-        check_rows(pool_for(2 * len(stored.values)), stored, X.shape[1], is_flawed)
+    if X.dtype in _FLOATS:
+        starts = X.indptr
+        is_whole = len(starts) == X.shape[0] + 1 and starts[0] == 0 and starts[-1] == len(X.indices) == len(X.data)
+        # Narrowing to int32 could turn a wrong index into a valid one.
+        stored = view_sparse_rows(X if is_whole and X.indices.dtype == starts.dtype == np.int32 else _checked(X))
+        is_flawed = np.zeros(1, bool)
+        check_rows(pool_for(len(stored.values)), stored, X.shape[1], is_flawed)
         if not is_flawed[0]:
-            return matrix, stored
-    matrix.check_format()
+            return stored
+    matrix = _checked(X)
     if not matrix.has_canonical_format:
         matrix = _sorted(matrix)
     if matrix.dtype not in _FLOATS:
@@ -88,7 +93,7 @@ def _canonical(X: Any, names: list[str] | None) -> tuple[Any, SparseRows]:
         place = int(np.argmin(finite))
         row = int(np.searchsorted(matrix.indptr, place, "right")) - 1
         raise not_finite_error(matrix.data[place], row, matrix.indices[place], names)
-    return matrix, view_sparse_rows(matrix)
+    return view_sparse_rows(matrix)
 
 
 class SparseSource(LocalSource):
@@ -99,9 +104,13 @@ class SparseSource(LocalSource):
         self.X, self.shape, self.names = X, X.shape, names
         if X.shape[1] > _MOST_COLUMNS:
             self.check_memory(1)
-        self.matrix, self.stored = _canonical(X, names)
-        self.dtype = self.matrix.dtype
+        self.stored = _canonical(X, names)
+        self.dtype = self.stored.values.dtype
         self.sample_weight = as_sample_weight(sample_weight, X.shape[0])
+
+    @lazy
+    def matrix(self) -> Any:
+        return as_csr(self.stored, self.shape[1])
 
     def check_memory(self, k: int) -> None:
         d = self.shape[1]
@@ -118,10 +127,10 @@ class SparseSource(LocalSource):
         self.check_memory(1)
         (n, d), weights = self.shape, self.sample_weight
         origin = np.zeros(d) if origin is None else origin
-        n_slabs = max(1, min(_MOST_SLABS, self.matrix.nnz // (_SLAB_VALUES_PER_COLUMN * d)))
+        n_slabs = max(1, min(_MOST_SLABS, len(self.stored.values) // (_SLAB_VALUES_PER_COLUMN * d)))
         records, out = aligned((n_slabs, d, RECORD), np.float64, np.empty), np.empty((N_MOMENTS, d))
         weight, count = (float(weights.sum()), int(np.count_nonzero(weights))) if len(weights) else (float(n), n)
-        pool = pool_for(10 * (self.matrix.nnz + d))
+        pool = pool_for(10 * (len(self.stored.values) + d))
         column_moments(pool, self.stored, unit, weights, weight, count, origin, records, out)
         return Moments(unit, origin, weight, *out)
 
@@ -136,10 +145,10 @@ class SparsePoints(LocalPoints):
     def __init__(self, source: SparseSource, space: Space, algorithm: str) -> None:
         self.source, self.space, self.algorithm = source, space, algorithm
         self.n, self.sample_weight = source.shape[0], source.sample_weight
-        self.layout = SparseLayout(source.matrix, source.stored, space)
+        self.layout = SparseLayout(source.stored, space)
         if space.objective.normalizes_rows:
             factors = self.normalising_factors(self.layout.rows.squares)
-            self.layout = SparseLayout(source.matrix, source.stored, space, factors)
+            self.layout = SparseLayout(source.stored, space, factors)
 
     @lazy
     def row_cost(self) -> float:  # type: ignore[override]
