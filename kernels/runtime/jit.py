@@ -66,4 +66,5 @@ def helper(function: Callable) -> Any:
 
 def subroutine(function: Callable) -> Any:
     """A part of a kernel that is too large or too cold to inline."""
-    return njit(**_OPTIONS, **_LEAN, no_cpython_wrapper=True)(function)
+    # Left unset, forceinline would be inherited from a helper that calls it.
+    return njit(**_OPTIONS, **_LEAN, no_cpython_wrapper=True, forceinline=False)(function)
