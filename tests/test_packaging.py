@@ -28,6 +28,13 @@ def test_no_subpackage_is_missing_from_the_wheel():
     assert [folder for folder, names in with_code if "__init__.py" not in names] == []
 
 
+def test_only_the_runtime_looks_inside_compiled_functions():
+    """ruff bans Numba's private modules and `_`-names elsewhere, but cannot see these attributes."""
+    private = re.compile(r"\b(get_compile_result|get_pointer_to_function|fndesc|overloads|_nrt)\b")
+    paths = [*ROOT.glob("kernels/**/*.py"), *ROOT.glob("fastkm/**/*.py")]
+    assert {path.parent.name for path in paths if private.search(path.read_text())} == {"runtime"}
+
+
 def call(*command, cwd, keep_path=False):
     environment = {name: value for name, value in os.environ.items() if keep_path or name != "PYTHONPATH"}
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=1800)
