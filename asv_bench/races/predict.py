@@ -61,11 +61,11 @@ def time_one_row(arena: Arena, name: str, case: Case) -> float:
 
 def run(arena: Arena) -> None:
     names = arena.contestants("fastkm", "scikit-learn", "intelex")
-    for title, timer, cases, rivals, target in (
-        ("predict", time_predict, arena.cases(), None, {"mean": 3}),
+    for title, timer, cases, peers, target in (
+        ("predict", time_predict, arena.cases(), ["scikit-learn"], {"each": 2.5, "mean": 4}),
         ("transform", time_transform, arena.cases(), None, {"mean": 1.5}),
         ("predict, one row", time_one_row, [IRIS], ["scikit-learn"], {"each": 2}),
     ):
         seconds = {case.name: {name: timer(arena, name, case) for name in names} for case in cases}
-        report.speed_table(title, seconds, rivals)
-        report.lead_verdict(title, report.leads(seconds, "fastkm", rivals), **target)
+        report.speed_table(title, seconds, peers)
+        report.lead_verdict(title, report.leads(seconds, "fastkm", peers), **target)

@@ -7,7 +7,7 @@ FAISS's needs 32 columns. `fastkm-lloyd` is the plain scan, without pruning.
 
 import math
 
-from .. import jobs, machine, report, verify
+from .. import jobs, report, verify
 from ..arena import Arena, Result
 from ..cases import Case, rows, start_rows
 from ..contestants import is_ours
@@ -46,6 +46,5 @@ def run(arena: Arena) -> None:
     seconds = report.pluck(results, "seconds")
     report.speed_table("Time", seconds)
     report.rss_table(report.pluck(results, "rss"), "scikit-learn")
-    each, mean = (3, 6) if machine.has_8bit_dot_products() and not arena.options.avx2 else (2, 4)
-    report.lead_verdict("fastkm", report.leads(seconds, "fastkm"), each, mean)
+    report.lead_verdict("fastkm", report.leads(seconds, "fastkm"), 3.5, 6)
     report.lead_verdict("the plain scan", report.leads(seconds, "fastkm-lloyd"), 1.2, 2)

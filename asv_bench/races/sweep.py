@@ -1,119 +1,86 @@
-"""Sweep over shapes.
+"""Sweep over random shapes.
 
-The same-work race on a seeded sample of a grid of d, k, dtype, kind of data and size. Rows and
-iterations are set so that a peer takes a fraction of a second, where k and d allow it. In quick cells the
-contestants take turns, so that all of them meet a busy machine at its best.
+The same-work and predict races on shapes drawn from a seed: d from 5 to 1,000 and k from 5 to 5,000, both on a
+logarithmic scale, in float32 or float64. Half of the shapes take real rows, cut to width, if a workload is wide enough;
+the others are clustered or uniform. Rows and iterations are set so that a peer takes about half a second.
 """
 
-import itertools
-import random
 from argparse import ArgumentParser
-from pathlib import Path
 
 import numpy as np
 
-from .. import charts, jobs, report, workloads
+from .. import embeddings, jobs, report, workloads
 from ..arena import Arena
-from ..cases import Case, rows
-from .same_work import check_agreement
+from ..cache import cached
+from ..cases import Case
+from .predict import time_predict
+from .same_work import ITERATIONS, check_agreement
 
-DIMENSIONS = 1, 2, 3, 7, 16, 50, 128, 300, 768, 1536
-CLUSTERS = 2, 10, 100, 1000, 5000
-VARIANTS = list(itertools.product(("float32", "float64"), ("clustered", "uniform"), ("small", "large")))
-FORCED = "fastkm-lloyd", "fastkm-elkan"
-BUDGET, REPEAT, ROUNDS = 0.3, 15, 3
+WIDTHS, CLUSTERS = (5, 1000), (5, 5000)
+#: The real workloads, with their widths.
+REAL = {
+    workloads.patches: 64,
+    embeddings.sift: 128,
+    workloads.tokens: 384,
+    embeddings.states: 384,
+    workloads.fashion: 784,
+}
+SECONDS, LEAST_ITERATIONS, LEAST_ROWS_PER_CLUSTER = 0.5, 10, 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    explanation = "cells to sample, of 400; 50 visit every d and k once (default: 50)"
-    parser.add_argument("--cells", type=int, default=50, metavar="N", help=explanation)
-    parser.add_argument("--first-cell", type=int, default=0, metavar="I", help="skip the first I cells")
+    parser.add_argument("--draws", type=int, default=16, metavar="N", help="shapes to draw (default: 16)")
+    parser.add_argument("--draw-seed", type=int, default=0, metavar="SEED", help="draws the shapes (default: 0)")
+    parser.add_argument("--first-draw", type=int, default=0, metavar="I", help="skip the first I shapes")
 
 
 def row_seconds(d: int, k: int, dtype: str) -> float:
-    """A rough model of a peer's time for one row in one iteration. It only sizes the cells."""
+    """A rough model of a peer's time for one row in one iteration. It only sizes the shapes."""
     size = d * np.dtype(dtype).itemsize
-    return 1e-8 + size / 5e9 + k * (3e-10 + size / 4e11)
+    return 1e-8 + size / 1e10 + k * (3e-10 + size / 3e11)
 
 
-def cell(d: int, k: int, dtype: str, kind: str, size: str) -> tuple[Case, int]:
-    """Return a cell's data and its number of iterations."""
-    large = min(BUDGET / 10 / row_seconds(d, k, dtype), 2e6)
-    n = int(max(large, 4 * k) if size == "large" else max(large / 30, 2 * k, 1000))
-    iterations = int(np.clip(BUDGET / (n * row_seconds(d, k, dtype)), 2, 25))
-    name = f"d{d}-k{k}-{dtype}-{kind}-{size}"
-    if kind == "uniform":
-        return Case(name, k, workloads.noise, (n, d, dtype)), iterations
-    return Case(name, k, workloads.blobs, (n, d, k, dtype)), iterations
+def real_rows(n: int, d: int, name: str, dtype: str) -> np.ndarray:
+    """Up to n rows of a workload, evenly spaced, and its middle d columns."""
+    X = cached(name, next(make for make in REAL if make.__name__ == name))
+    first = (X.shape[1] - d) // 2
+    return X[:: max(1, len(X) // n)][:n, first : first + d].astype(dtype, order="C")
 
 
-def shuffled_grid() -> dict[Case, int]:
-    """Every cell, in rounds that each visit every d and k once."""
-    rng = random.Random(0)
-    shapes = list(itertools.product(DIMENSIONS, CLUSTERS))
-    rng.shuffle(shapes)
-    orders = {shape: rng.sample(VARIANTS, len(VARIANTS)) for shape in shapes}
-    return dict(cell(*shape, *orders[shape][turn]) for turn in range(len(VARIANTS)) for shape in shapes)
+def draw_shape(rng: np.random.Generator) -> tuple[Case, int]:
+    """Return a shape's data and its number of iterations."""
+    d, k = (round(np.exp(rng.uniform(*np.log(limits)))) for limits in (WIDTHS, CLUSTERS))
+    dtype = str(rng.choice(["float32", "float64"]))
+    seconds = row_seconds(d, k, dtype)
+    n = int(max(SECONDS / ITERATIONS / seconds, LEAST_ROWS_PER_CLUSTER * k))
+    iterations = int(np.clip(round(SECONDS / (n * seconds)), LEAST_ITERATIONS, ITERATIONS))
+    wide_enough = [make.__name__ for make, width in REAL.items() if width >= d]
+    kind = str(rng.choice(wide_enough if rng.random() < 0.5 and wide_enough else ["clustered", "uniform"]))
+    recipes = {"clustered": (workloads.blobs, (n, d, k, dtype)), "uniform": (workloads.noise, (n, d, dtype))}
+    return Case(f"d{d}-k{k}-{dtype}-{kind}", k, *recipes.get(kind, (real_rows, (n, d, kind, dtype)))), iterations
 
 
-def race_cell(arena: Arena, names: list[str], case: Case, iterations: int) -> tuple[dict[str, float], int]:
+def race_same_work(arena: Arena, names: list[str], case: Case, iterations: int) -> dict[str, float]:
     results = {}
     for name in names:
-        results[name] = arena.fit(name, case, jobs.fixed_fit, repeat=REPEAT, patience=2 * BUDGET, max_iter=iterations)
+        results[name] = arena.fit(name, case, jobs.fixed_fit, patience=SECONDS, max_iter=iterations)
         # FAISS never stops early, so it gets only as many iterations as convergence took.
-        iterations = min(iterations, results[name].n_iter)
+        iterations = min(iterations, results[name].n_iter or iterations)
     # With few rows per centre, one near-tie or empty cluster moves the RSS further.
     check_agreement(arena, case, results, drift=0.02)
-    seconds = {name: result.seconds for name, result in results.items()}
-    for name in names * (ROUNDS - 1) * (min(seconds.values()) < BUDGET / 5):
-        again, _ = arena.time(name, case, jobs.fixed_fit, repeat=REPEAT, patience=BUDGET / 2, max_iter=iterations)
-        seconds[name] = min(seconds[name], again)
-    return seconds, iterations
-
-
-def regret(case: Case, iterations: int) -> float:
-    """How much longer "auto" takes than the quicker forced choice."""
-    calls = [jobs.fixed_fit(name, rows(case), case.k, max_iter=iterations) for name in ("fastkm", *FORCED)]
-    auto, *forced = jobs.in_turns(calls, patience=4 * BUDGET)
-    return auto / min(forced) - 1
-
-
-def draw(path: Path, leads: dict[Case, float]) -> None:
-    from matplotlib.colors import LogNorm
-
-    lowest = np.full((len(CLUSTERS), len(DIMENSIONS)), np.nan)
-    for case, lead in leads.items():
-        place = CLUSTERS.index(case.k), DIMENSIONS.index(case.args[1])
-        lowest[place] = np.fmin(lowest[place], lead)
-    with charts.panels(path, 1, 1) as (axes,):
-        # The colours turn at the target of 2×.
-        axes.imshow(lowest, cmap="RdBu", norm=LogNorm(2 / 16, 2 * 16), origin="lower", aspect="auto")
-        for (line, column), lead in np.ndenumerate(lowest):
-            if not np.isnan(lead):
-                colour = "black" if 0.4 < lead < 10 else "white"
-                axes.text(column, line, f"{lead:.1f}", ha="center", va="center", color=colour)
-        axes.set_xticks(range(len(DIMENSIONS)), DIMENSIONS)
-        axes.set_yticks(range(len(CLUSTERS)), CLUSTERS)
-        axes.set(xlabel="d", ylabel="k", title="Lowest lead over the faster of scikit-learn and FAISS, ×")
+    return {name: result.seconds for name, result in results.items()}
 
 
 def run(arena: Arena) -> None:
-    names = arena.contestants("fastkm", "scikit-learn", "faiss")
-    grid = shuffled_grid()
-    cases = arena.cases(grid)
-    if not arena.options.only:
-        cases = cases[arena.options.first_cell :][: arena.options.cells]
-    cases.sort(key=lambda case: (case.args[1], case.k))
-    seconds, regrets = {}, {}
-    for case in cases:
-        row, iterations = race_cell(arena, names, case, grid[case])
-        seconds[f"{case.name} (n={case.args[0]:,}, {iterations} iterations)"] = row
-        regrets[case.name] = arena.call("fastkm", regret, case, iterations)
-    report.speed_table("Time", seconds)
-    leads = report.leads(seconds, "fastkm")
-    report.lead_verdict("fastkm", leads, each=2)
-    worst = sorted(regrets, key=regrets.__getitem__, reverse=True)[:5]
-    report.table(["Cell", '"auto" over a forced choice'], [[name, f"{regrets[name]:+.0%}"] for name in worst])
-    report.limit_verdict('time of "auto" over a forced choice', list(regrets.values()), 0.2, "{:+.0%}".format)
-    if arena.options.charts and leads:
-        draw(arena.options.charts / "sweep.png", dict(zip(cases, leads, strict=True)))
+    options, rng = arena.options, np.random.default_rng(arena.options.draw_seed)
+    shapes = dict([draw_shape(rng) for _ in range(options.first_draw + options.draws)][options.first_draw :])
+    names = arena.contestants("fastkm", "scikit-learn", "intelex", "faiss", "superkmeans")
+    fits, predictions = {}, {}
+    for case in sorted(arena.cases(shapes), key=lambda case: (case.args[1], case.k)):
+        fits[case.name] = race_same_work(arena, names, case, shapes[case])
+        predictions[case.name] = {
+            name: time_predict(arena, name, case) for name in names if name in ("fastkm", "scikit-learn")
+        }
+    for title, seconds, each, mean in ("Same work", fits, 3.5, 6), ("predict", predictions, 2.5, 4):
+        report.speed_table(title, seconds)
+        report.lead_verdict(title, report.leads(seconds, "fastkm"), each, mean)

@@ -60,7 +60,7 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         sort_pays = scan > (tuning.SORT_PAYS_AT_ONCE if once else tuning.SORT_PAYS) and n * scan > tuning.TINY_WORK
         boxes = algorithm != "lloyd" and (sort_pays or (prune and algorithm == "elkan"))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
-    boxes_pay = scan > tuning.WIDER_BOXES_PAY and n >= tuning.ROWS_PER_CENTER_FOR_BOXES.get(d, np.inf) * k
+    boxes_pay = d == tuning.BOX_WIDTH + 1 and scan > tuning.WIDER_BOXES_PAY and n >= tuning.ROWS_PER_CENTER_FOR_BOXES * k
     if prune and boxes_pay and layout.budget >= _sorted_bytes(d) * n:
         return NarrowLabeller(layout, k, keep=True, boxes=True)
     scale_free = functools.partial(scale_free_labeller, layout, k, algorithm, once, prune)
@@ -80,7 +80,8 @@ def _fixed_point_pays(layout: Layout, k: int, once: bool, prune: bool) -> bool:
     if d > MAX_WIDTH or (in_bytes and k <= LANES):
         return False
     if prune:
-        return scoring_work(d, max(k, LANES)) < tuning.YINYANG_OVERHEAD
+        overhead = tuning.YINYANG_OVERHEAD if d > tuning.SHORT_ROW else tuning.YINYANG_OVERHEAD_ON_SHORT_ROWS
+        return scoring_work(d, max(k, LANES)) < overhead
     # Each centre saves in step with d, but ranking it in float32 costs as much as 32 features do.
     return not in_bytes or k * (d - 32) < tuning.BYTES_PAY_CLUSTERS * (d + 100 * once)
 

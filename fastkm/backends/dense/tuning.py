@@ -3,14 +3,16 @@
 Work is counted in units of about one CPU cycle, as `pool_for` takes it. Labels never depend on these values.
 """
 
+import math
+
 from fastkm.kernels.runtime.host import BYTE_DOT_LANES, HAS_VNNI
 
 # Which labeller runs. Races: sweep and small.
 
 #: Bounding boxes stop separating centres as the dimension grows.
 BOX_WIDTH = 4
-#: For rows a little wider, boxes need a scan of this much work a row, and so many rows for each centre.
-WIDER_BOXES_PAY, ROWS_PER_CENTER_FOR_BOXES = 80, {5: 32, 6: 512}
+#: With one more feature, boxes need a scan of this much work a row, and so many rows for each centre.
+WIDER_BOXES_PAY, ROWS_PER_CENTER_FOR_BOXES = 80, 32
 #: The work of scanning a row above which sorting the rows repays itself in a few iterations, and in one.
 SORT_PAYS, SORT_PAYS_AT_ONCE = 8, 120
 #: A scan of this much work is over before a cleverer labeller has been set up.
@@ -19,6 +21,8 @@ TINY_WORK = 100_000
 MARGINS_PAY_A_ROW, MARGINS_PAY = 6, 500_000
 #: The work for a row that Yinyang's bounds and codes cost beside scoring: in each of many calls, and in a single one.
 YINYANG_OVERHEAD, YINYANG_OVERHEAD_AT_ONCE = 115, 220
+#: On rows of up to this width, ranking by groups is slow beside scoring, so they need this much work a row to pay.
+SHORT_ROW, YINYANG_OVERHEAD_ON_SHORT_ROWS = 16, 400
 #: Wider rows are not worth transposing into float32 tiles.
 MAX_TILE_WIDTH = 64
 #: Rows of up to this many values in all stay in the cache from one pass to the next.
@@ -32,8 +36,9 @@ TRIAL_SHARE = 1 / 16
 LONG_ROW = 256
 #: Narrower rows save too little by 8 bits, and wider ones could overflow the sums.
 BYTE_WIDTHS = range(9 if HAS_VNNI else LONG_ROW, 1 << 15) if BYTE_DOT_LANES else range(0)
-#: For a scan without bounds, 8 bits beat 16-bit fixed point from about this many centres, and more on short rows.
-BYTES_PAY_CLUSTERS = 180 if HAS_VNNI else 450
+#: In a scan without bounds, 8 bits beat 16-bit fixed point from about this many centres, and more on short rows.
+#: Without VNNI they gain less than a fifth, however many there are.
+BYTES_PAY_CLUSTERS = 180 if HAS_VNNI else math.inf
 #: The share of a 16-bit word's cost that 8 bits save for each word that they spare.
 BYTE_SAVING = 1 if HAS_VNNI else 0.7
 #: The work of encoding one value.
