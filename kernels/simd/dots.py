@@ -25,8 +25,8 @@ def _in_order(builder: Any, sums: Any) -> Any:
 
 
 def _add_shorts(builder: Any, sums: Any, a: Any, b: Any) -> Any:
-    if HAS_VNNI:
-        return call_llvm(builder, f"llvm.x86.avx512.vpdpwssd.{32 * _WIDTH}", _WORDS, sums, a, b)
+    if HAS_VNNI:  # The saturating form, because LLVM would split the plain one into two instructions.
+        return call_llvm(builder, f"llvm.x86.avx512.vpdpwssds.{32 * _WIDTH}", _WORDS, sums, a, b)
     if BYTE_DOT_LANES:
         return _in_order(builder, builder.add(sums, call_llvm(builder, _SHORT_PAIRS, _WORDS, a, b)))
     evens, odds = (  # LLVM knows this pattern, for SSE2 and for Arm.
@@ -86,7 +86,7 @@ def byte_pairs(unsigned: Any, signed: Any, totals: Any) -> Any:
 
 @instruction
 def short_dot(a: Any, b: Any, total: Any) -> Any:
-    """As `byte_dot`, for the two signed 16-bit numbers in each lane."""
+    """As `byte_dot`, for the two signed 16-bit numbers in each lane. A sum that overflows is undefined."""
     return lanewise((a, b, total), _by_register(_add_shorts, _SHORTS))
 
 

@@ -9,6 +9,8 @@ MASS, AXIS_MASS, SHARE = range(3)
 # These add up over a pass. The removal cost is what the RSS would rise by if the rows went to their second centres.
 # Each side of the axis has a weight, and a weighted sum of positions along it.
 RSS, REMOVAL_COST, SIDE_WEIGHT, SIDE_SUM, HIGHEST_COST, COSTLIEST_ROW, N_STATISTICS = 3, 4, 5, 7, 9, 10, 16
+#: Is added to every score of the centre, and so to removal costs. It is 0 unless the caller sets it.
+PRICE = 11
 
 #: The centres that a row remembers, and the places in a list of neighbours that hold the nearest.
 SHORTLIST, N_NEAR = 8, 16

@@ -25,6 +25,7 @@ from .codebook import (
     COSTLIEST_ROW,
     HIGHEST_COST,
     MASS,
+    PRICE,
     REMOVAL_COST,
     RSS,
     SHARE,
@@ -107,7 +108,7 @@ def _encode_center(codebook: Codebook, c: int, d: int, n_words: int, in_bytes: b
     norm, _, _, _, _ = encode(means, c, d, scale, n_levels, words, c)
     for w in range(0, n_words * in_bytes, STEP):
         store(words, (c, w), biased(load(words, (c, w), STEP), int64(CENTER_LEVELS)))
-    put(words, (c, n_words + NORM), 1.0 if spherical else norm)
+    put(words, (c, n_words + NORM), (1.0 if spherical else norm) + at(codebook.statistics, (c, PRICE)))
     put(words, (c, n_words + SCALE), -2 * scale / (math.sqrt(norm) + UNDERFLOW if spherical else 1.0))
 
 

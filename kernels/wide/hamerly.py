@@ -121,7 +121,7 @@ def _fill_tile(words: np.ndarray, slots: np.ndarray, n_words: int, tile: np.ndar
     norms = zeros(np.float32, TILE_ROWS)
     for w in range(n_words):
         pairs = load(tile, (w, 0), TILE_ROWS)
-        norms += absolute(convert(short_dot(pairs, pairs, zeros(np.int32, TILE_ROWS)), np.float32))  # 2^31 wraps.
+        norms += absolute(convert(short_dot(pairs, pairs, zeros(np.int32, TILE_ROWS)), np.float32))  # 2^31 may wrap.
     return norms
 
 

@@ -31,7 +31,7 @@ def least_budget(d: int) -> int:
     return _sorted_bytes(d) if d <= tuning.BOX_WIDTH else 0
 
 
-class SettledLabeller:
+class LazyLabeller:
     """For centres near convergence: it keeps nothing, until its scans have cost as much as a plain one."""
 
     def __init__(self, layout: Layout, k: int, algorithm: str) -> None:
@@ -60,7 +60,9 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
         sort_pays = scan > (tuning.SORT_PAYS_AT_ONCE if once else tuning.SORT_PAYS) and n * scan > tuning.TINY_WORK
         boxes = algorithm != "lloyd" and (sort_pays or (prune and algorithm == "elkan"))
         return NarrowLabeller(layout, k, keep=not once, boxes=boxes)
-    boxes_pay = d == tuning.BOX_WIDTH + 1 and scan > tuning.WIDER_BOXES_PAY and n >= tuning.ROWS_PER_CENTER_FOR_BOXES * k
+    boxes_pay = (
+        d == tuning.BOX_WIDTH + 1 and scan > tuning.WIDER_BOXES_PAY and n >= tuning.ROWS_PER_CENTER_FOR_BOXES * k
+    )
     if prune and boxes_pay and layout.budget >= _sorted_bytes(d) * n:
         return NarrowLabeller(layout, k, keep=True, boxes=True)
     scale_free = functools.partial(scale_free_labeller, layout, k, algorithm, once, prune)

@@ -22,7 +22,7 @@ from fastkm.kernels.wide.nearest import EncodedCenters
 from fastkm.objectives.space import Space
 
 from .assigner import LocalAssigner, distances_to, new_running_totals
-from .choice import SettledLabeller, choose_labeller
+from .choice import LazyLabeller, choose_labeller
 from .layout import Layout
 from .nearest import encode_centers, find_nearest
 from .plusplus import greedy_rows
@@ -117,7 +117,7 @@ class DensePoints(ArrayPoints):
     """Dense rows under the squared Euclidean distance, with the fast labellers."""
 
     def assigner(self, k: int, near_convergence: bool = False) -> LocalAssigner:
-        labeller = (SettledLabeller if near_convergence else choose_labeller)(self.layout, k, self.algorithm)
+        labeller = (LazyLabeller if near_convergence else choose_labeller)(self.layout, k, self.algorithm)
         return LocalAssigner(self.layout, self.sample_weight, labeller, k)
 
     def step_once(self, centers: np.ndarray, before: np.ndarray | None, kept: Any) -> tuple[np.ndarray, Totals, Any]:

@@ -1,6 +1,7 @@
 """Centres that learn from an encoded sample, with the index that finds a row's candidates among them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -71,20 +72,23 @@ class Learner:
     def statistics(self) -> np.ndarray:
         return self.codebook.statistics[: self.k]
 
-    def run_pass(self, n_batches: int, memory: float) -> float:
+    def run_pass(self, n_batches: int, memory: float, after_batch: Callable[[], None] | None = None) -> float:
         """Learn from every row once, and give the RSS of the rows as they came. The statistics then describe this pass.
 
         `memory` is the share of a pass over which a row's weight in its centre falls to 1/e. With 0 and one batch,
-        the pass is a Lloyd iteration.
+        the pass is a Lloyd iteration. `after_batch` is called after each batch, and may change the centres' prices.
         """
         decay, axis_decay = (math.exp(-1 / (n_batches * share)) if share else 0.0 for share in (memory, _AXIS_MEMORY))
         schedule = Schedule(n_batches, int(self.rng.integers(1 << 20)), decay, axis_decay, self._spherical)
         self.statistics[:, codebook.RSS : codebook.COSTLIEST_ROW] = 0
-        for span in spans(n_batches, self._work, pool_for(0)):
+        one_by_one = ((b, b + 1) for b in range(n_batches))
+        for span in one_by_one if after_batch else spans(n_batches, self._work, pool_for(0)):
             training.train_batches(
                 self._pool, self.sample.rows, self.sample.d, self.k, self.codebook, self.assignment, schedule,
                 self._groups, self._batch, self._scratch, *span,
             )  # fmt: skip
+            if after_batch:
+                after_batch()
         self.codebook.twins[: self.k] = np.arange(self.k)
         return float(self.statistics[:, codebook.RSS].sum())
 

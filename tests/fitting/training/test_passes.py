@@ -79,3 +79,15 @@ def test_the_index_finds_the_nearest_centres_and_nearly_every_label():
     assert all(len(set(listed)) == 32 for listed in neighbours.tolist())
     assert np.mean(neighbours[:, :4] == true[:, :4]) > 0.95
     assert np.mean(learner.assignment.labels == reference.nearest(X, centers)) > 0.98
+
+
+def test_a_price_set_between_batches_turns_later_rows_away():
+    rng, sizes = np.random.default_rng(0), []
+    learner = Learner(encoded(X := rng.normal(size=(1000, 5)), None, False), X[:3], 3, 16, False, rng)
+
+    def raise_price():
+        learner.statistics[0, codebook.PRICE] = 1e3
+        sizes.append(learner.statistics[0, codebook.SIDE_WEIGHT : codebook.SIDE_WEIGHT + 2].sum())
+
+    learner.run_pass(4, 1.0, raise_price)
+    assert sizes == [sizes[0]] * 4 and sizes[0] > 0
