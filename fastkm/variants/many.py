@@ -15,7 +15,7 @@ from fastkm.models.model import Model
 from fastkm.models.pickling import VersionedPickle
 
 # A problem with more cycles in a pass, or more cells, is fitted by `kmeans` on all threads.
-_MOST_SCAN_CYCLES, _MOST_CELLS = 1e8, 1 << 21
+_MOST_SCAN_CYCLES, _MOST_CELLS = 3e7, 1 << 21
 _CHECKED_CELLS = 1 << 20
 _UNWEIGHTED = np.zeros((1, 0))
 
@@ -126,23 +126,24 @@ def kmeans_many(
         raise ValueError(f"n_samples={n} should be >= n_clusters={k}.")
     weights, dtype = _as_weights(sample_weight, p, n), np.float32 if X.dtype == np.float32 else np.float64
     with limit_threads(n_threads):
-        if d == 1:
+        if not _is_small(n, d, k):
+            centers, labels, inertia = np.empty((p, k, d), dtype), np.empty((p, n), np.int32), np.empty(p)
+            left = np.arange(p)
+        elif d == 1:
             _check_finite(X, np.arange(p))
             centers, left = fit_one_column(X, weights, k).astype(dtype), np.arange(0)
             labels, inertia = label_small(X, weights, centers)
-        elif _is_small(n, d, k):
+        else:
             centers, least_rss = fit_small(X, weights, k, int(max_iter), np.random.default_rng(seed))
             centers = centers.astype(dtype, copy=False)
             labels, inertia = label_small(X, weights, centers)
             is_fitted = (inertia >= least_rss) | ((inertia == 0) & ~np.isnan(least_rss))
             left = np.flatnonzero(~is_fitted)  # What float32 could not fit is left to `kmeans`.
-        else:
-            centers, labels, inertia = np.empty((p, k, d), dtype), np.empty((p, n), np.int32), np.empty(p)
-            left = np.arange(p)
         _check_finite(X, left)
+        effort = "best" if d == 1 else "auto"  # However long a column is, "best" solves it exactly.
         for j in left:
             own = weights[j % len(weights)] if weights.size else None
-            model = kmeans(X[j], k, sample_weight=own, max_iter=max_iter, random_state=seed)
+            model = kmeans(X[j], k, sample_weight=own, effort=effort, max_iter=max_iter, random_state=seed)
             centers[j], labels[j], inertia[j] = model.centers, model.labels, model.inertia
     return ManyModels(centers, inertia, labels, n_threads)
 
