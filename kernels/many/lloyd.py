@@ -1,6 +1,6 @@
 """Lloyd iterations on one problem's slots, with two savings.
 
-Centres move past their means while many rows still change cluster (over-relaxation), which about halves the
+While many rows still change cluster, centres run ahead of their means (momentum), which more than halves the
 iterations. And with many clusters, rows are grouped by label and try only the centres around their own.
 """
 
@@ -18,8 +18,8 @@ from .scan import find_nearest, index_mask, set_norm, squares_to
 from .scratch import COST, LABEL, ROW, SQUARES, WEIGHT, Clusters, Plan, Slots
 from .seeding import copy_row, copy_slot
 
-# Any factor below 2 still lowers the RSS. It is used while more than the second share of the rows moves.
-_RELAXATION, _LEAST_MOVED = 1.8, 0.002
+# A centre runs ahead by this share of its mean's last step, while more than the second share of the rows moves.
+_MOMENTUM, _LEAST_MOVED = 0.95, 0.002
 # A cluster that a row leaves with less than this share of the row's weight has lost too many digits of its sums.
 _LEAST_REMAINDER = 1e-6
 _FIRST_REGROUPING, _INFINITY_BITS = 3, 0x7F800000
@@ -93,12 +93,13 @@ def _fill_empty(slots: Slots, n_tiles: int, clusters: Clusters, k: int) -> bool:
 
 
 @helper
-def _move_centers(clusters: Clusters, k: int, factor: float) -> None:
-    centers = clusters.centers
+def _move_centers(clusters: Clusters, k: int, momentum: float) -> None:
+    centers, sums = clusters.centers, clusters.sums
     for c in range(k):
         for f in range(centers.shape[1] - 1 if at(clusters.counts, c) else 0):
-            mean = at(clusters.sums, (c, f)) / at(clusters.weights, c)
-            put(centers, (c, f), mean + (factor - 1) * (mean - at(centers, (c, f))))
+            mean = at(sums, (c, f)) / at(clusters.weights, c)
+            put(centers, (c, f), mean + momentum * (mean - at(sums, (k + c, f))) if momentum else mean)
+            put(sums, (k + c, f), mean)
         set_norm(centers, c)
 
 
@@ -161,16 +162,18 @@ def iterate(
         put(clusters.lists, (t, 0), 0)
         put(clusters.lists, (t, 1), k)
     _count(slots, n_tiles, clusters, k)
-    n_slots, previous, factor, regrouping, has_filled = n_tiles * TILE, np.inf, 1.0, int64(0), False
+    n_slots, previous, momentum, regrouping, has_filled = n_tiles * TILE, np.inf, 0.0, int64(0), False
     for iteration in range(plan.max_iter - 1):
-        _move_centers(clusters, k, factor)
+        _move_centers(clusters, k, momentum)
         if n_neighbours and (iteration >= regrouping or has_filled):  # Ever more seldom, as the centres settle.
             n_tiles = _regroup(slots, n_tiles, spare, clusters, k, n_neighbours)
             slots, spare, regrouping = spare, slots, _FIRST_REGROUPING + 3 * iteration
         rss, n_moved = _assign(slots, n_tiles, clusters, k, rss > dots_rss)
         has_filled = _fill_empty(slots, n_tiles, clusters, k)
-        is_settled = (n_moved == 0 or previous - rss <= plan.least_gain * rss) and not has_filled
-        if is_settled and (factor == 1 or n_neighbours):
+        gain, previous = previous - rss, rss
+        has_stalled = n_moved == 0 or gain <= plan.least_gain * rss
+        # A stall under momentum is confirmed by a plain step, unless the fit is large and did not overshoot.
+        if has_stalled and not has_filled and (momentum == 0 or (n_neighbours and gain >= 0)):
             break
-        previous, factor = rss, _RELAXATION if n_moved > _LEAST_MOVED * n_slots and not is_settled else 1.0
+        momentum = 0.0 if has_stalled or has_filled or n_moved <= _LEAST_MOVED * n_slots else _MOMENTUM
     return slots, n_tiles

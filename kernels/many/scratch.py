@@ -34,7 +34,7 @@ class Slots(NamedTuple):
 
 class Clusters(NamedTuple):
     centers: np.ndarray  # [cluster, feature and norm]: float32, in the frame.
-    sums: np.ndarray  # [cluster, padded feature], with room for k more rows.
+    sums: np.ndarray  # [cluster, padded feature], and then k rows for a point of each cluster, such as its last mean.
     weights: np.ndarray  # [cluster]
     counts: np.ndarray  # [cluster]: of rows of positive weight.
     places: np.ndarray  # [cluster]: its next slot, while rows are regrouped.
