@@ -20,7 +20,7 @@ _SAMPLE_ROWS_PER_CLUSTER, _LEAST_SAMPLE_ROWS = 8, 1024
 # A row tries this many centres for each feature, if that is at most half of them and they fill their tiles.
 _NEIGHBOURS_PER_FEATURE, _LEAST_ROWS_PER_CLUSTER = 6, TILE // 2
 # A fit ends once an iteration gains less than a share of the RSS, which grows with the rows, within these limits.
-_GAIN_PER_ROW, _LEAST_GAIN, _MOST_GAIN = 1e-7, 1e-5, 1e-3
+_GAIN_PER_ROW, _LEAST_GAIN, _MOST_GAIN = 1e-7, 1e-5, 1.3e-3
 # Roughly, in passes over all rows and centres.
 _FIT_PASSES = 10
 # One-column problems are sorted about this many values at a time.
