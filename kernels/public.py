@@ -9,7 +9,6 @@ from numba import TypingError, njit, objmode, types
 from fastkm.kernels.dense.frame import GAIN, ORIGIN
 from fastkm.kernels.dense.pairwise import BLOCK, all_distances
 from fastkm.kernels.dense.rows import EXACT_LANES, KINDS, STRIDED, Rows
-from fastkm.kernels.narrow.margins import Margins
 from fastkm.kernels.narrow.scan import Tiled, label_tiles
 from fastkm.kernels.narrow.tiles import BUNDLE_ROWS, TILE
 from fastkm.kernels.runtime.jit import cached, int64
@@ -106,11 +105,11 @@ def assign(X: np.ndarray, centers: np.ndarray, weights: np.ndarray, n_threads: i
     pool = _pool(rows.n * k * (rows.d + 2) / LANES, n_threads)
     size, nothing = pool[SIZE], np.zeros((0, 0, 0), np.float32)
     spare_tiles = np.zeros((size, 2, rows.d, TILE), np.float32)
-    tiled, margins = Tiled(nothing, np.zeros(0, np.int32), nothing), Margins(np.zeros(0, np.float32), int64(0))
+    tiled = Tiled(nothing, np.zeros(0, np.int32), nothing)
     values, indices = np.zeros((size, 2, rows.d, k + LANES), np.float32), np.zeros((size, 2, k + LANES), np.int32)
     labels, not_finite = np.zeros(ceil_div(rows.n, TILE) * TILE, np.int32), np.zeros(1, np.int64)
     label_tiles(
-        pool, rows, padded, padded, padded_weights, frame, tiled, margins, values, indices, spare_tiles,
+        pool, rows, padded, padded_weights, frame, tiled, values, indices, spare_tiles,
         labels, labels, not_finite, int64(0), ceil_div(rows.n, BUNDLE_ROWS),
     )  # fmt: skip
     if not_finite[0]:

@@ -11,13 +11,14 @@ from fastkm.kernels.threads.limits import WORK_PER_CALL, pool_for
 from fastkm.objectives.space import Space
 
 from . import open_source
-from .dense.choice import choose_labeller, scale_free_labeller
+from .dense.hamerly import HamerlyLabeller
 from .dense.labeller import Labeller
 from .dense.layout import Layout
+from .dense.narrow import NarrowLabeller
 from .dense.points import SMALL_BATCH, DensePoints
 from .dense.projected import may_pay
 from .dense.screen import starts_in_bytes
-from .dense.tuning import BOX_WIDTH
+from .dense.tuning import BOX_WIDTH, MAX_TILE_WIDTH
 from .dense.wide import WideLabeller
 from .prepared import PreparedCenters
 
@@ -37,18 +38,18 @@ def warm_up_dense(prepared: PreparedCenters) -> None:
         points.nearest_with_distances(prepared.internal, m, np.float64)
     if isinstance(points, DensePoints):
         points.nearest(prepared.encoded(1))
-        for X in np.repeat(centers[:1], 2, axis=0), np.asfortranarray(np.repeat(centers[:1], 2, axis=0)):
-            choose_labeller(Layout(X, space), k, "lloyd", once=True).label(prepared.internal, prepared.internal)
-        for labeller in _fallbacks(points.layout, k):
+        for labeller in _labellers(points.layout, k):
             labeller.label(prepared.internal, prepared.internal)
         if may_pay(Layout(np.broadcast_to(centers[0], (2**31, d)), space), k):
             _warm_up_projections()
 
 
-def _fallbacks(layout: Layout, k: int) -> Iterator[Labeller]:
-    """The labellers that take over on rows of very different sizes: with a scale for each row, and then in 16 bits."""
+def _labellers(layout: Layout, k: int) -> Iterator[Labeller]:
+    """Which of these runs depends on the number of rows, their order in memory, and how their sizes differ."""
+    if layout.d <= 2 * MAX_TILE_WIDTH:
+        yield NarrowLabeller(layout, k, keep=False)
     if layout.d > BOX_WIDTH:
-        yield scale_free_labeller(layout, k, "lloyd", once=True, prune=False)
+        yield HamerlyLabeller(layout, k, keep=False, prune=False)
         for in_bytes in {False, starts_in_bytes(layout, k, keep=False)}:
             labeller = WideLabeller(layout, k, keep=False, prune=False)
             labeller.in_bytes = in_bytes

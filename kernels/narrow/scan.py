@@ -1,7 +1,6 @@
 """Assignment for narrow rows or few centres: one row per lane, float32 differences.
 
-With bounding boxes, each bundle of tiles and then each tile first drops the centres that are too
-far from it. With margins, a bundle in which few rows can have moved is scanned for those alone.
+With bounding boxes, each bundle of tiles and then each tile first drops the centres that are too far from it.
 """
 
 from typing import NamedTuple
@@ -20,8 +19,7 @@ from fastkm.kernels.simd.vector import LANES, Lanes, fma, lane_numbers, maximum,
 from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
 
 from .boxes import keep_candidates
-from .margins import OPEN_SLOTS, Margins, margin_loss, margin_of, spend_margins
-from .tiles import BUNDLE_ROWS, TILE, fill_tile
+from .tiles import BUNDLE, TILE, fill_tile
 
 # Enough independent sums to keep the pipelines full, and few enough to stay in registers.
 _WIDTH = 64 if HAS_AVX512 else 16
@@ -43,7 +41,7 @@ class _Part(NamedTuple):
     center_values: np.ndarray  # [list, feature, place]
     center_indices: np.ndarray  # [list, place]
     source: int  # Which list.
-    count: int
+    length: int
 
 
 @helper
@@ -96,7 +94,7 @@ def _list_candidates(part: _Part, lane: int, limit: float, candidates: np.ndarra
 @helper
 def _recheck_lanes(
     rows: Rows,
-    row_at: np.ndarray,  # in: the row in each place, or empty if the rows keep their order.
+    order: np.ndarray,  # in: the row in each place, or empty if the rows keep their order.
     start: int,  # The place of the first lane.
     doubtful: int,  # A bit for each lane to recheck.
     limits: np.ndarray,  # in [lane]: from `_scan`.
@@ -111,7 +109,7 @@ def _recheck_lanes(
         lane = lowest_bit(doubtful)
         doubtful &= doubtful - 1
         n_candidates = _list_candidates(part, lane, at(limits, lane), candidates)
-        row = locate(rows, at(row_at, start + lane) if len(row_at) else start + lane)
+        row = locate(rows, at(order, start + lane) if len(order) else start + lane)
         found[lane], finite = nearest_of(row, centers, feature_weights, candidates, n_candidates)
         all_finite &= finite
     return all_finite
@@ -144,11 +142,9 @@ def label_tiles(
     pool: np.ndarray,
     rows: Rows,  # in
     centers: np.ndarray,  # in [centre, feature]
-    previous: np.ndarray,  # in: the centres of the last call.
     feature_weights: np.ndarray,  # in
     frame: np.ndarray,  # in
     tiled: Tiled,  # in
-    margins: Margins,  # in and out
     all_values: np.ndarray,  # Scratch [thread, list, feature, place]: all centres, a bundle's and a tile's.
     all_indices: np.ndarray,  # Scratch [thread, list, place]: which centres those are.
     all_spare_tiles: np.ndarray,  # Scratch [thread, 1, feature, lane]
@@ -158,57 +154,42 @@ def label_tiles(
     first_bundle: int,
     end_bundle: int,
 ) -> None:
-    """Bring the labels and margins of a range of bundles up to date."""
+    """Bring the labels of a range of bundles up to date."""
     worker = parallel_region(pool)
-    thread, order, has_margins = worker[THREAD], tiled.order, len(margins.values) > 0
+    thread, (kept_tiles, order, boxes), n_tiles = worker[THREAD], tiled, ceil_div(rows.n, TILE)
     values, indices, spare_tiles = all_values[thread], all_indices[thread], all_spare_tiles[thread]
-    found, floats, listed = on_stack(np.int32, _WIDTH), on_stack(np.float32, _WIDTH), on_stack(np.int32, OPEN_SLOTS)
-    loss = margin_loss(centers, previous, frame) if has_margins else 0.0
+    found, limits = on_stack(np.int32, _WIDTH), on_stack(np.float32, _WIDTH)
     _list_all_centers(centers, frame, values, indices)
 
     for task in tasks(worker, end_bundle - first_bundle):
-        bundle = first_bundle + task
-        base, size = bundle * BUNDLE_ROWS, min(BUNDLE_ROWS, rows.n - bundle * BUNDLE_ROWS)
-        outer, n_outer = int64(len(order) > 0), len(centers)
+        bundle, outer, n_outer = first_bundle + task, int64(len(order) > 0), len(centers)
         if len(order):
-            box = ceil_div(rows.n, TILE) + bundle
-            n_outer = keep_candidates(tiled.boxes, box, values, indices, int64(0), n_outer, outer)
-        n_open = spend_margins(margins.values, loss, base, size, listed) if has_margins else OPEN_SLOTS
-        picks = n_open <= margins.most_picked
-        # A lane's place counts in `listed` if rows are picked, and else in the tiles.
-        row_at, base, end = (listed, int64(0), n_open) if picks else (order, base, base + size)
-        for t in range(base // TILE, ceil_div(end, TILE)):
-            tiles, slot = tiled.tiles, t
-            if picks or not len(tiled.tiles):
-                tiles, slot = spare_tiles, int64(0)
-                fill_tile(rows, row_at, frame, t, tiles, slot)
-            ahead = address_of(tiles, (slot, 0, 0)) + 4 * TILE * rows.d * (not picks)
-            if not (picks or len(tiled.tiles)):
-                ahead = rows.address + (t + 1) * TILE * rows.row_stride + AHEAD_BYTES
+            n_outer = keep_candidates(boxes, n_tiles + bundle, values, indices, int64(0), n_outer, outer)
+        for t in range(bundle * BUNDLE, min(n_tiles, (bundle + 1) * BUNDLE)):
+            if len(kept_tiles):
+                tiles, slot, ahead = kept_tiles, t, address_of(kept_tiles, (t, 0, 0)) + 4 * TILE * rows.d
+            else:
+                tiles, slot, ahead = (
+                    spare_tiles,
+                    int64(0),
+                    rows.address + (t + 1) * TILE * rows.row_stride + AHEAD_BYTES,
+                )
+                fill_tile(rows, order, frame, t, tiles, slot)
             source, count = outer, n_outer
             if len(order) and count > 2:
-                source, count = outer + 1, keep_candidates(tiled.boxes, t, values, indices, outer, count, outer + 1)
+                source, count = outer + 1, keep_candidates(boxes, t, values, indices, outer, count, outer + 1)
             for first in range(0, TILE, _WIDTH):
                 start, part = t * TILE + first, _Part(tiles, slot, first, values, indices, source, count)
-                used, label = bits(lane_numbers(_WIDTH) < end - start), splat(at(indices, (source, 0)), _WIDTH)
+                used, label = bits(lane_numbers(_WIDTH) < rows.n - start), splat(at(indices, (source, 0)), _WIDTH)
                 if count > 1 or not len(order):
                     label, limit, second = _scan(part, ahead)
                     doubtful = used & ~bits(second > limit)
                     if doubtful:
                         store(found, 0, label)
-                        store(floats, 0, limit)
+                        store(limits, 0, limit)
                         if not _recheck_lanes(
-                            rows, row_at, start, doubtful, floats, part, centers, feature_weights, found
+                            rows, order, start, doubtful, limits, part, centers, feature_weights, found
                         ):
                             not_finite[0] = 1
                         label = load(found, 0, _WIDTH)
-                    if has_margins:
-                        margin = margin_of(limit, second, rows.d)
-                        store(floats if picks else margins.values, 0 if picks else start, margin)
-                if not picks:
-                    _store_labels(label, used, start, order, lane_labels, labels)
-                    continue
-                store(found, 0, label)
-                for lane in range(min(_WIDTH, end - start)):
-                    store(labels, at(listed, start + lane), load(found, lane, 1))
-                    store(margins.values, at(listed, start + lane), load(floats, lane, 1))
+                _store_labels(label, used, start, order, lane_labels, labels)

@@ -65,7 +65,7 @@ def choose_labeller(layout: Layout, k: int, algorithm: str, once: bool = False) 
     )
     if prune and boxes_pay and layout.budget >= _sorted_bytes(d) * n:
         return NarrowLabeller(layout, k, keep=True, boxes=True)
-    scale_free = functools.partial(scale_free_labeller, layout, k, algorithm, once, prune)
+    scale_free = functools.partial(_scale_free_labeller, layout, k, once, prune)
     if _fixed_point_pays(layout, k, once, prune):
         labeller: Labeller = HamerlyLabeller(layout, k, not once, prune, fallback=scale_free)
     else:
@@ -78,6 +78,8 @@ def _fixed_point_pays(layout: Layout, k: int, once: bool, prune: bool) -> bool:
     d, (row_stride, column_stride) = layout.d, layout.X.strides
     if once and abs(row_stride) < abs(column_stride) and scan_work(d, k) < 3 * min(d, tuning.MAX_TILE_WIDTH):
         return False  # Columns are copied into float32 tiles as they lie.
+    if d <= tuning.MAX_TILE_WIDTH and layout.n * scan_work(d, k) < tuning.TINY_WORK:
+        return False
     in_bytes = starts_in_bytes(layout, k, keep=not once)
     if d > MAX_WIDTH or (in_bytes and k <= LANES):
         return False
@@ -88,14 +90,12 @@ def _fixed_point_pays(layout: Layout, k: int, once: bool, prune: bool) -> bool:
     return not in_bytes or k * (d - 32) < tuning.BYTES_PAY_CLUSTERS * (d + 100 * once)
 
 
-def scale_free_labeller(layout: Layout, k: int, algorithm: str, once: bool, prune: bool) -> Labeller:
+def _scale_free_labeller(layout: Layout, k: int, once: bool, prune: bool) -> Labeller:
     """A labeller whose precision follows each row's own size: float32 differences, or codes with a scale each."""
     n, d, scan = layout.n, layout.d, scan_work(layout.d, k)
     # Wider rows are worth transposing only if they are short.
     tiles_pay = d * max(layout.X.itemsize, 4) <= 8 * tuning.MAX_TILE_WIDTH if once else d <= tuning.MAX_TILE_WIDTH
     overhead = tuning.YINYANG_OVERHEAD_AT_ONCE if once else tuning.YINYANG_OVERHEAD
     if tiles_pay and (scan < overhead + d / 8 or n * scan < tuning.TINY_WORK):
-        pace = scan if n * d <= tuning.CACHED_CELLS else max(scan, d)
-        margins_pay = pace > tuning.MARGINS_PAY_A_ROW and n * pace > tuning.MARGINS_PAY
-        return NarrowLabeller(layout, k, keep=not once, margins=prune and (algorithm == "elkan" or margins_pay))
+        return NarrowLabeller(layout, k, keep=not once)
     return WideLabeller(layout, k, keep=not once, prune=prune and layout.budget >= LEAST_BOUND_BYTES * n)

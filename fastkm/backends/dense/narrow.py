@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from fastkm.kernels.narrow.margins import Margins
 from fastkm.kernels.narrow.scan import Tiled, label_tiles
 from fastkm.kernels.narrow.tiles import BUNDLE_ROWS, TILE
-from fastkm.kernels.simd.memory import aligned, apart, round_up
+from fastkm.kernels.simd.memory import apart, round_up
 from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
@@ -13,23 +12,17 @@ from fastkm.kernels.threads.parallel import SIZE
 from .layout import NO_BOXES, NO_ORDER, Layout
 
 _NO_TILES = Tiled(np.zeros((0, 0, 0), np.float32), NO_ORDER, NO_BOXES)
-_NO_MARGINS = Margins(np.zeros(0, np.float32), 0)
 
 
 def scan_work(d: int, k: int) -> float:
     return 1 + k * (d + 2) / LANES
 
 
-def _pick_work(X: np.ndarray) -> float:
-    """Of fetching one of some scattered rows into a tile. Stored by column, each value has a cache line of its own."""
-    return 36 + X.shape[1] * (2.4 if abs(X.strides[1]) <= abs(X.strides[0]) else 20)
-
-
 class NarrowLabeller:
-    """Scans tiles that are kept if `keep` and they fit, else made one at a time. It prunes by boxes or by margins."""
+    """Scans tiles that are kept if `keep` and they fit, else made one at a time. It may prune by bounding boxes."""
 
-    def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool = False, margins: bool = False) -> None:
-        self._layout, self._has_margins = layout, margins
+    def __init__(self, layout: Layout, k: int, keep: bool, boxes: bool = False) -> None:
+        self._layout = layout
         row_work = scan_work(layout.d, k)
         self._pool = pool_for(layout.n * (min(row_work, 6) if boxes else row_work))
         self._spans = spans(-(-layout.n // BUNDLE_ROWS), layout.n * row_work, self._pool)
@@ -44,25 +37,19 @@ class NarrowLabeller:
         self._lane_labels = np.full_like(self.labels, -1) if boxes else self.labels
         if boxes:
             self._tiled = layout.sorted_tiles
-        elif keep and 4 * layout.n * (layout.d + margins) <= layout.budget:
+        elif keep and 4 * layout.n * layout.d <= layout.budget:
             self._tiled = layout.tiled
         else:
             self._tiled = _NO_TILES
-        # Without kept tiles, a whole scan fetches the rows too, if in order.
-        whole = row_work + (16 + 1.6 * layout.d) * (self._tiled is _NO_TILES)
-        share = whole / (row_work + _pick_work(layout.X))
-        self._most_picked, self.margins = int(share * BUNDLE_ROWS), _NO_MARGINS
 
     def release_buffers(self) -> None:
-        self.margins = _NO_MARGINS
+        """Its tiles belong to the layout."""
 
     def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
-        pool, layout = self._pool, self._layout
-        if self._has_margins and self.margins is _NO_MARGINS:
-            self.margins = Margins(aligned(self.labels.shape, np.float32), self._most_picked)
+        layout = self._layout
         for span in self._spans:
             label_tiles(
-                pool, layout.rows, centers, previous, layout.space.weights, layout.quick_frame, self._tiled,
-                self.margins, *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,
+                self._pool, layout.rows, centers, layout.space.weights, layout.quick_frame, self._tiled,
+                *self._scratch, self._lane_labels, self.labels, self._not_finite, *span,
             )  # fmt: skip
         return not self._not_finite[0]

@@ -17,8 +17,6 @@ WIDER_BOXES_PAY, ROWS_PER_CENTER_FOR_BOXES = 80, 32
 SORT_PAYS, SORT_PAYS_AT_ONCE = 8, 120
 #: A scan of this much work is over before a cleverer labeller has been set up.
 TINY_WORK = 100_000
-#: The work of a scan, for a row and in all, above which Hamerly's margins save more than they cost.
-MARGINS_PAY_A_ROW, MARGINS_PAY = 6, 500_000
 #: The work for a row that Yinyang's bounds and codes cost beside scoring: in each of many calls, and in a single one.
 YINYANG_OVERHEAD, YINYANG_OVERHEAD_AT_ONCE = 115, 220
 #: On rows of up to this width, ranking by groups is slow beside scoring, so they need this much work a row to pay.

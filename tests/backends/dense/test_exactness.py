@@ -32,8 +32,6 @@ def wide(layout, k, keep, prune, in_bytes):
 LABELLERS = {
     "scan": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=False),
     "scan without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, boxes=False),
-    "margins": lambda layout, k: NarrowLabeller(layout, k, keep=True, margins=True),
-    "margins without tiles": lambda layout, k: NarrowLabeller(layout, k, keep=False, margins=True),
     "boxes": lambda layout, k: NarrowLabeller(layout, k, keep=True, boxes=layout.d <= 9),
     "fixed point": lambda layout, k: HamerlyLabeller(layout, k, keep=False, prune=False),
     "fixed point and margins": lambda layout, k: HamerlyLabeller(layout, k, keep=True, prune=True),
@@ -113,7 +111,7 @@ def test_every_bound_holds_after_every_iteration(name, problem):
     run_with(name, *problem, check)
 
 
-@pytest.mark.parametrize("name", ["margins", "margins without tiles", "fixed point and margins"])
+@pytest.mark.parametrize("name", ["fixed point and margins", "fixed point and margins without codes"])
 @given(problem=problems())
 def test_every_margin_holds_after_every_iteration(name, problem):
     n = len(problem[0])
@@ -123,8 +121,7 @@ def test_every_margin_holds_after_every_iteration(name, problem):
         own = np.arange(n), labeller.labels[:n]
         nearest = distances[own]
         distances[own] = np.inf
-        margins = labeller.state.margins if isinstance(labeller, HamerlyLabeller) else labeller.margins.values
-        assert not (margins[:n] > distances.min(axis=1) - nearest).any()
+        assert not (labeller.state.margins[:n] > distances.min(axis=1) - nearest).any()
 
     run_with(name, *problem, check)
 
@@ -251,16 +248,14 @@ def test_margins_spare_most_rows_once_the_centres_settle():
     steps = []
 
     def note(layout, labeller, centers, totals):
-        steps.append((centers * layout.frame[GAIN, :16], labeller.margins.values[: len(X)].copy()))
+        steps.append((centers * layout.frame[GAIN, :16], labeller.state.margins[: len(X)].copy()))
 
-    run_with("margins", X, X[:12], np.ones(16), note)
+    run_with("fixed point and margins", X, X[:12], np.ones(16), note)
     (before, margins), (after, _) = steps[-2:]
     assert np.mean(margins > np.sort(np.linalg.norm(after - before, axis=1))[-2:].sum()) > 0.6
 
 
-@pytest.mark.parametrize(
-    "name", ["scan without tiles", "margins without tiles", "fixed point", "16 bits", "8 bits and bounds"]
-)
+@pytest.mark.parametrize("name", ["scan without tiles", "fixed point", "16 bits", "8 bits and bounds"])
 @pytest.mark.parametrize("offset", [0, 1e4])
 def test_weighted_float32_rows_halfway_between_centres(name, offset):
     """Float32 rows are staged in float32, whose three roundings could each tip such a row."""
