@@ -52,7 +52,7 @@ def _view(X: np.ndarray) -> Rows:
     if not 0 < n < 2**31 - TILE or d == 0:
         raise ValueError("Expected X to have at least one column, and from 1 to about 2**31 rows.")
     kind += 0 if X.strides[1] == X.itemsize else STRIDED
-    return Rows(int64(X.ctypes.data), n, d, X.strides[0], X.strides[1], kind, 1.0, np.zeros(0))
+    return Rows(int64(X.ctypes.data), n, d, X.strides[0], X.strides[1], kind, 1.0, np.zeros(0), int64(0))
 
 
 @cached

@@ -50,6 +50,27 @@ class Rows(NamedTuple):
     kind: int
     unit: float
     factors: np.ndarray  # Empty means ones.
+    #: If not 0, the address of n int32 row numbers, and the view has only those rows. `locate` follows it.
+    selection: int
+
+
+class SelectedRows:
+    """Some rows of a matrix, which the kernels read where they lie. Indexing it copies them, but for a slice."""
+
+    def __init__(self, X: np.ndarray, indices: np.ndarray) -> None:
+        self.X, self.indices = X, np.ascontiguousarray(indices, np.int32)
+        self.shape, self.size = (len(indices), X.shape[1]), len(indices) * X.shape[1]
+        self.dtype, self.itemsize, self.strides = X.dtype, X.itemsize, X.strides
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, rows: Any) -> Any:
+        indices = self.indices[rows]
+        return SelectedRows(self.X, indices) if isinstance(rows, slice) and rows.step is None else self.X[indices]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.X[self.indices], dtype)
 
 
 class Row(NamedTuple):
@@ -67,10 +88,12 @@ _ROW_TYPE = types.NamedTuple([types.int64] * 4 + [types.float64, types.int64], R
 
 
 def view_rows(X: np.ndarray, unit: float = 1.0, factors: np.ndarray = NO_VALUES) -> Rows:
+    if isinstance(X, SelectedRows):
+        return view_rows(X.X, unit, factors)._replace(n=len(X), selection=X.indices.__array_interface__["data"][0])
     """X as kernels take it. Nothing is copied."""
     kind = KINDS[X.dtype] + (0 if X.strides[1] == X.itemsize else STRIDED)
     (n, d), (row_stride, column_stride) = X.shape, X.strides
-    return Rows(X.__array_interface__["data"][0], n, d, row_stride, column_stride, kind, unit, factors)
+    return Rows(X.__array_interface__["data"][0], n, d, row_stride, column_stride, kind, unit, factors, 0)
 
 
 def _stored_type(dtype: np.dtype) -> Any:
@@ -153,6 +176,17 @@ def _load_first(builder: Any, place: Any, dtype: np.dtype, lanes: int, count: An
     return builder.load(result)
 
 
+def _followed(builder: Any, selection: Any, n: Any, indices: list) -> list:
+    """The rows of the matrix that these rows of a view are. One that is only prefetched may lie past the end."""
+    results = [cgutils.alloca_once_value(builder, i) for i in indices]
+    with builder.if_then(cgutils.is_not_null(builder, selection), likely=False):
+        numbers = builder.inttoptr(selection, cgutils.int32_t.as_pointer())
+        for i, result in zip(indices, results, strict=True):
+            place = builder.select(builder.icmp_unsigned("<", i, n), i, _INT(0))
+            builder.store(builder.zext(builder.load(builder.gep(numbers, [place])), _INT), result)
+    return [builder.load(result) for result in results]
+
+
 @instruction
 def locate(rows: Any, index: Any, *later_index: Any) -> Any:
     """locate(rows, i, later=the rows that follow): row i, as a Row.
@@ -161,20 +195,20 @@ def locate(rows: Any, index: Any, *later_index: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, view: Any, i: Any, *later: Any) -> Any:
-        address, n, d, row_stride, column_stride, kind, unit, factors = cgutils.unpack_tuple(builder, view)
+        address, n, d, row_stride, column_stride, kind, unit, factors, selection = cgutils.unpack_tuple(builder, view)
         i = context.cast(builder, i, index, types.int64)
         check_index(context, builder, i, n)
-        factors = context.make_array(rows.types[-1])(context, builder, factors)
+        factors = context.make_array(rows[rows.fields.index("factors")])(context, builder, factors)
         factor = cgutils.alloca_once_value(builder, unit)
         with builder.if_then(cgutils.is_not_null(builder, factors.nitems)):
             check_index(context, builder, i, factors.nitems)
             builder.store(builder.fmul(unit, builder.load(builder.gep(factors.data, [i]))), factor)
+        later = tuple(context.cast(builder, *each, types.int64) for each in zip(later, later_index, strict=True))
+        i, *later = _followed(builder, selection, n, [i, *later])
         start = builder.add(address, builder.mul(i, row_stride))
         ahead = _INT(AHEAD_BYTES)
         if later:
-            ahead = builder.mul(
-                builder.sub(context.cast(builder, later[0], later_index[0], types.int64), i), row_stride
-            )
+            ahead = builder.mul(builder.sub(later[0], i), row_stride)
             # A row that starts inside a cache line ends in one more than `read` asks for.
             last = builder.mul(builder.sub(d, _INT(1)), column_stride)
             emit_prefetch(builder, builder.add(builder.add(start, ahead), last))
@@ -205,6 +239,9 @@ def unswitched(function: Callable) -> Any:
                 is_plain = builder.and_(is_plain, cgutils.is_null(builder, n_factors))
                 no_factors = emit_with_fields(context, builder, array, factors, nitems=_INT(0))
                 plain = builder.insert_value(plain, no_factors, at("factors"))
+                selection = builder.extract_value(rows, at("selection"))
+                is_plain = builder.and_(is_plain, cgutils.is_null(builder, selection))
+                plain = builder.insert_value(plain, _INT(0), at("selection"))
             result = cgutils.alloca_once(builder, context.get_value_type(returned))
             general, done = builder.append_basic_block(), builder.append_basic_block()
             plain_kind = builder.select(is_plain, builder.extract_value(rows, at("kind")), _INT(-1))
@@ -234,7 +271,7 @@ def locate_center(centers: np.ndarray, c: int, d: int) -> Row:
 
 @helper
 def locate_column(rows: Rows, i: int, f: int) -> Row:
-    """Column f from row i on, as a Row. It leaves out the rows' own factors."""
+    """Column f from row i on, as a Row. It knows neither the rows' own factors nor their selection."""
     kind = rows.kind & (STRIDED - 1)
     kind += 0 if rows.row_stride == _ITEM_SIZES[kind] else STRIDED
     address = rows.address + i * rows.row_stride + f * rows.column_stride

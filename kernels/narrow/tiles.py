@@ -48,7 +48,7 @@ def _stage_short_rows(rows: Rows, order: np.ndarray, frame: np.ndarray, first: i
 def fill_tile(rows: Rows, order: np.ndarray, frame: np.ndarray, t: int, tiles: np.ndarray, slot: int) -> None:
     """Write tile t of the rows to tiles[slot]."""
     is_by_column = rows.d == 1 or abs(rows.row_stride) < abs(rows.column_stride)
-    if is_by_column and (t + 1) * TILE <= rows.n and len(order) + len(rows.factors) == 0:
+    if is_by_column and (t + 1) * TILE <= rows.n and len(order) + len(rows.factors) + rows.selection == 0:
         for f in range(rows.d):
             column = locate_column(rows, t * TILE, f)
             for first in range(0, TILE, LANES):
