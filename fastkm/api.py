@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends import open_source
-from fastkm.core.moments import settled_moments
+from fastkm.backends.columns import column_statistics
 from fastkm.core.validation import check_choice, check_count
 from fastkm.core.weighting import DISPERSIONS, SCALES, dispersion
 from fastkm.fitting.sampling import coreset, seeding_size
 from fastkm.fitting.seeding.plusplus import plusplus_rows
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.model import Model
+from fastkm.objectives.registry import MISSING
 from fastkm.options import Options
 from fastkm.problem import Problem
 
@@ -56,9 +57,12 @@ def kmeans_plusplus(
     return problem.space.external(sample.points.values(rows)), sample.indices[rows]
 
 
-def dispersion_weights(X: Any, method: str, *, sample_weight: Any = None, scale: str | None = None) -> np.ndarray:
+def dispersion_weights(
+    X: Any, method: str, *, sample_weight: Any = None, scale: str | None = None, missing: str = "error"
+) -> np.ndarray:
     """A weight for each column in proportion to its "std", "var", "cv" or "mad", with mean 1."""
     check_choice("method", method, DISPERSIONS)
     check_choice("scale", scale, SCALES)
+    check_choice("missing", missing, MISSING)
     source = open_source(X, sample_weight)
-    return dispersion(settled_moments(source.moments, about_mean=method == "mad"), method, scale, source.names)
+    return dispersion(column_statistics(source, missing, scale, method == "mad"), method, scale, source.names)

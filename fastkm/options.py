@@ -10,7 +10,7 @@ from fastkm.core.weighting import SCALES
 from fastkm.fitting.efforts import EFFORTS, Effort, effort_named
 from fastkm.fitting.seeding import METHODS
 from fastkm.objectives.means import Objective
-from fastkm.objectives.registry import METRICS
+from fastkm.objectives.registry import objective_for
 
 
 @dataclasses.dataclass
@@ -25,6 +25,8 @@ class Options:
     feature_weights: Any = None
     scale: str | None = None
     metric: str = "euclidean"
+    missing: str = "error"
+    trim: float = 0.0
     effort: str = "auto"
     algorithm: str = "auto"
     n_threads: int | None = None
@@ -46,11 +48,17 @@ class Options:
 
     @property
     def objective(self) -> Objective:
-        return METRICS[self.metric]
+        return objective_for(self.metric, self.missing)
 
     def __post_init__(self) -> None:
-        if isinstance(self.init, str) or not (callable(self.init) or hasattr(self.init, "__len__")):
-            check_choice("init", self.init, METHODS, ", an array or a callable")
+        if hasattr(self.init, "get_params") and not hasattr(self.init, "cluster_centers_"):
+            raise ValueError(
+                f"Expected init to be fitted, but this {type(self.init).__name__} is not. "
+                "scikit-learn's clone forgets the fit of a parameter, so pass its model_ instead."
+            )
+        is_given = callable(self.init) or hasattr(self.init, "__len__") or hasattr(self.init, "cluster_centers_")
+        if isinstance(self.init, str) or not is_given:
+            check_choice("init", self.init, METHODS, ", an array, a fitted model or a callable")
         if not (isinstance(self.n_init, str) and self.n_init == "auto"):
             check_count("n_init", self.n_init, ' or "auto"')
         check_count("max_iter", self.max_iter)
@@ -58,7 +66,10 @@ class Options:
         if self.target_inertia is not None:
             check_amount("target_inertia", self.target_inertia)
         check_choice("scale", self.scale, SCALES)
-        check_choice("metric", self.metric, METRICS)
+        objective = self.objective
+        check_amount("trim", self.trim)
+        if self.trim >= 1:
+            raise ValueError(f"Expected trim to be a share of the rows below 1, such as 0.01; got {self.trim!r}.")
         check_choice("effort", self.effort, EFFORTS)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         if self.n_threads is not None:
@@ -67,5 +78,7 @@ class Options:
         check_random_state(self.random_state)
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"Expected callback to be callable or None; got {self.callback!r}.")
-        if self.objective.normalizes_rows and self.scale is not None:
+        if objective.embedded_width and self.scale is not None:
+            raise ValueError(f'scale="{self.scale}" cannot be combined with metric="{self.metric}".')
+        if objective.normalizes_rows and self.scale is not None:
             raise ValueError(f'Expected scale=None with metric="{self.metric}": shifting changes directions.')

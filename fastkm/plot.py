@@ -9,6 +9,9 @@ import numpy as np
 from fastkm.analysis.projection import coordinates, project
 from fastkm.analysis.summary import as_model, names_of, summarize
 from fastkm.backends import open_source
+from fastkm.backends.dense.gaps import GappedPoints
+from fastkm.backends.dense.points import joined
+from fastkm.backends.trimming import trimmed_labels
 from fastkm.core.display import printable
 from fastkm.fitting.sampling import Sample, gather, sampler_around
 from fastkm.kernels.threads.limits import limit_threads
@@ -28,6 +31,7 @@ _MOST_PROFILE_CLUSTERS = 40
 _MOST_WRITTEN_CELLS = 160
 _MOST_CANDIDATES = 5
 _LONGEST_NAME = 28
+_TRIMMED = 0.0, 0.0, 0.0, 1.0
 _LINE, _ACCENT, _GREY = "#1f77b4", "#d62728", "#777777"
 
 
@@ -53,7 +57,8 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
     """The rows, coloured by cluster, and the centres.
 
     Over two columns are shown on their first two principal axes in the model's distance. Many rows are
-    represented by a sample that keeps small, remote clusters.
+    represented by a sample that keeps small, remote clusters. Trimmed rows are black, and a missing cell is drawn
+    at its centre's value.
     """
     model, source = as_model(model), open_source(X)
     with limit_threads(model.n_threads):
@@ -62,7 +67,8 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
         sample = gather(points, sampler_around(points, centers, _MOST_DOTS, np.random.default_rng(0)))
         labels = sample.points.nearest(centers)
         dots, marks, titles = _plane(model, sample, labels, names)
-    ax, palette = _axes(ax), _palette(model.n_clusters)
+        labels = labels if model.cutoff is None else trimmed_labels(sample.points, centers, model.cutoff)
+    ax, palette = _axes(ax), np.vstack([_palette(model.n_clusters), _TRIMMED])
     area = float(np.clip(12_000 / len(dots), 2, 30))
     ax.scatter(dots[:, 0], dots[:, 1], c=palette[labels], s=area, alpha=0.7, linewidths=0, rasterized=len(dots) > 2000)
     if model.n_clusters > _MOST_NUMBERED:
@@ -150,15 +156,19 @@ def _rss_axis(ax: Axes, rss: np.ndarray) -> None:
 
 def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -> tuple[Any, Any, list[str]]:
     """Where the sample's rows and the centres are drawn, and the titles of the two axes."""
-    space, points = model.space, sample.points
-    if space.d <= 2:
+    space, points, centers = model.space, sample.points, model.space.internal(model.centers)
+    if isinstance(points, GappedPoints):
+        filled = np.where(np.isnan(points.source.X), model.centers[labels], points.source.X)
+        points = joined([filled], points.sample_weight).bind(space)
+    if space.n_features <= 2:
         dots = space.external(points.values(np.arange(points.n)))
+        if space.metric == "geographic":  # North is up.
+            return dots[:, ::-1], model.centers[:, ::-1], names[::-1]
         if space.d == 2:
             return dots, model.centers, names
         heights = labels + np.random.default_rng(0).uniform(-0.3, 0.3, len(labels))
         return np.c_[dots, heights], np.c_[model.centers, np.arange(model.n_clusters)], [names[0], "cluster"]
     scores, axes, _ = project(coordinates(points), points.weights, 2)
-    centers = space.internal(model.centers)
     # A centre of unit length lies far outside its rows, so it is drawn at their mean.
     rss, sizes = (np.bincount(labels, each, len(centers)) for each in (points.own_distances(centers, labels), None))
     centers *= space.objective.mean_over_center(rss, sizes)[:, None]

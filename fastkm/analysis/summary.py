@@ -9,9 +9,9 @@ import numpy as np
 
 from fastkm.backends import Source, open_source
 from fastkm.backends.base import LocalPoints, Points
-from fastkm.backends.totals import Totals
+from fastkm.backends.columns import column_statistics, moments_within_cutoff
+from fastkm.backends.trimming import assigner_for, labels_for_users
 from fastkm.core.display import format_table
-from fastkm.core.moments import settled_moments
 from fastkm.core.validation import check_count
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.model import Model
@@ -65,9 +65,9 @@ def as_model(fitted: Any) -> Model:
 
 def names_of(model: Model, source: Source, given: Sequence[str] | None) -> list[str]:
     if given is None:
-        return model.feature_names or source.names or [f"x{j}" for j in range(model.space.d)]
-    if len(given) != model.space.d:
-        raise ValueError(f"Expected {model.space.d} feature_names, one for each column; got {len(given)}.")
+        return model.feature_names or source.names or [f"x{j}" for j in range(model.n_features)]
+    if len(given) != model.n_features:
+        raise ValueError(f"Expected {model.n_features} feature_names, one for each column; got {len(given)}.")
     return [str(name) for name in given]
 
 
@@ -86,12 +86,14 @@ def summarize(
     check_count("n_rows", n_rows)
     with limit_threads(model.n_threads):
         points, space, names = model.bind(source), model.space, names_of(model, source, feature_names)
-        moments, centers = settled_moments(source.moments), space.internal(model.centers)
-        assigner = points.assigner(model.n_clusters)
+        moments, centers = column_statistics(source, model.missing, may_be_empty=True), space.internal(model.centers)
+        assigner = assigner_for(points, model.n_clusters)
         totals = assigner.step(centers)
-        deviations = 1.0 if space.objective.normalizes_rows else np.sqrt(moments.variance) * (space.unit / moments.unit)
-        contrasts = _differences(totals, space.d) / np.where(deviations, deviations, np.inf)
-        labels = points.final_labels(assigner.labels)
+        if space.cutoff is not None and space.objective.centers_are_means:
+            # Outliers would make every contrast look small.
+            moments = moments_within_cutoff(points, centers, assigner.labels, moments)
+        contrasts = space.objective.contrasts(totals, space, moments)
+        labels = labels_for_users(points, assigner, centers)
         return Summary(
             feature_names=names,
             sizes=points.sizes(labels, model.n_clusters),
@@ -100,14 +102,8 @@ def summarize(
             centers=model.centers,
             contrasts=contrasts,
             distinctive=[[(names[j], float(row[j])) for j in _strongest(row, n_features)] for row in contrasts],
-            typical_rows=_typical_rows(points, labels, centers, n_rows),
+            typical_rows=_typical_rows(points, assigner.labels, centers, n_rows),
         )
-
-
-def _differences(totals: Totals, d: int) -> np.ndarray:
-    """Each cluster's mean minus the overall mean; zeros for an empty cluster."""
-    sums, masses = totals.sums.sum(axis=1)[:, :d], totals.weights[:, None]
-    return np.where(masses > 0, sums / np.where(masses > 0, masses, 1) - sums.sum(axis=0) / masses.sum(), 0)
 
 
 def _strongest(contrasts: np.ndarray, count: int) -> np.ndarray:
@@ -125,8 +121,9 @@ def _typical_rows(points: Points, labels: Any, centers: np.ndarray, count: int) 
 def _nearest_in_block(
     centers: np.ndarray, count: int, points: LocalPoints, first_row: int, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    labels, cutoff = np.maximum(labels, 0), points.space.cutoff
     distances = points.own_distances(points.space.aligned_copy(centers), labels)
-    distances[points.weights == 0] = np.inf
+    distances[(points.weights == 0) | (cutoff is not None and points.space.distances(distances) > cutoff)] = np.inf
     places = _nearest_of_each(labels, distances.copy(), len(centers), count)
     rows = np.sort(places[places >= 0])
     return rows + first_row, labels[rows], distances[rows]

@@ -217,7 +217,7 @@ class LocalPoints(Points):
         return float(self.costs(centers, self.nearest(centers)).sum())
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
-        return np.bincount(labels, minlength=k)
+        return cluster_sizes(labels, k)
 
     def positive(self) -> tuple[np.ndarray, np.ndarray]:
         """The places and weights of the rows of positive weight."""
@@ -230,6 +230,11 @@ class LocalPoints(Points):
             return (quantiles * self.n).astype(np.intp)
         running = np.cumsum(self.sample_weight)
         return np.searchsorted(running, np.minimum(quantiles * running[-1], np.nextafter(running[-1], 0)), "right")
+
+
+def cluster_sizes(labels: Any, k: int) -> Any:
+    """The rows of each label but -1. It is lazy for Dask."""
+    return np.bincount(labels + 1, minlength=k + 1)[1:]
 
 
 #: Gets a block's points, the number of its first row, and its labels if any were given. It may run in another process.

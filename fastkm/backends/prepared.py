@@ -30,7 +30,7 @@ class PreparedCenters:
         """In a frame about the centres, which suits any rows that lie near them. A large m takes finer codes."""
         precision = may_be_coarse(len(self.centers), self.space.d, m)
         if precision not in self._encoded:
-            frame = Layout(self.centers, self.space).quick_frame
+            frame = Layout(self.space.objective.embed(self.centers), self.space).quick_frame
             self._encoded[precision] = encode_centers(self.internal, self.space, frame, m)
         return self._encoded[precision]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastkm.kernels.dense import reduce
+from fastkm.kernels.dense.rows import NO_VALUES
 from fastkm.kernels.simd.memory import aligned
 from fastkm.kernels.threads.limits import pool_for
 from fastkm.objectives.space import Space
@@ -26,6 +27,8 @@ class Totals(NamedTuple):
 
     sums: np.ndarray  # [cluster, VALUE or CARRY, feature]
     statistics: np.ndarray  # [cluster, statistic], as in kernels.dense.reduce
+    #: [cluster, feature]: the weight of the cells that are present. Empty if no cell is missing.
+    cell_weights: np.ndarray = NO_VALUES
 
     @property
     def weights(self) -> np.ndarray:
@@ -45,6 +48,17 @@ class Totals(NamedTuple):
         """Rows of positive weight that have joined each cluster in this step."""
         return self.statistics[:, reduce.ARRIVED]
 
+    @property
+    def weights_by_cell(self) -> np.ndarray:
+        """The weight behind each sum. It is a single column if no cell is missing."""
+        return self.cell_weights if len(self.cell_weights) else self.weights[:, None]
+
+    def present_shares(self, d: int) -> np.ndarray | None:
+        """[cluster, feature]: the share of the weight whose cell is present. None if no cell is missing."""
+        if not len(self.cell_weights):
+            return None
+        return np.minimum(self.cell_weights[:, :d] / np.where(self.weights > 0, self.weights, 1)[:, None], 1)
+
     def merge(self, other: "Totals") -> "Totals":
         add = reduce.two_sum.py_func
         sums, statistics = self.sums + other.sums, self.statistics + other.statistics
@@ -52,14 +66,17 @@ class Totals(NamedTuple):
         sums[carry] = add(self.sums[value], sums[carry], other.sums[value])[1]
         value, carry = (slice(None), reduce.WEIGHT), (slice(None), reduce.WEIGHT_CARRY)
         statistics[carry] = add(self.statistics[value], statistics[carry], other.statistics[value])[1]
-        return Totals(sums, statistics)
+        has_gaps = len(self.cell_weights) or len(other.cell_weights)
+        return Totals(sums, statistics, self.weights_by_cell + other.weights_by_cell if has_gaps else NO_VALUES)
 
     def means(self, centers: np.ndarray, space: Space) -> Update:
         """Each cluster's mean as its next centre, at unit length if the rows are normalised."""
         means, summary = aligned(centers.shape, np.float64, np.empty), np.empty(reduce.SHIFTS + len(centers))
         single, unit_length = space.dtype.itemsize == 4, space.objective.normalizes_rows
         pool = pool_for(2 * centers.size)
-        reduce.move_centers(pool, *self, centers, space.weights, single, unit_length, means, summary)
+        reduce.move_centers(
+            pool, self.sums, self.statistics, centers, space.weights, single, unit_length, means, summary
+        )
         rss, n_moved, n_empty, shift = summary[: reduce.SHIFTS].tolist()
         return Update(means, rss, int(n_moved), int(n_empty), shift)
 

@@ -33,6 +33,10 @@ def warm_up_dense(prepared: PreparedCenters) -> None:
     for n in 1, SMALL_BATCH + 1 + _MANY_VALUES // (k * d):
         points = open_source(np.broadcast_to(centers[0], (n, d))).bind(space)
         points.nearest(prepared.internal)
+    if space.objective.missing == "ignore":
+        open_source(np.vstack([centers[0], np.full(d, np.nan)])).bind(space).rss(prepared.internal)
+    if space.cutoff is not None:
+        open_source(centers[:1]).bind(space).rss(prepared.internal)
     points = open_source(centers[:1]).bind(space)
     for m in 1, min(2, k):
         points.nearest_with_distances(prepared.internal, m, np.float64)

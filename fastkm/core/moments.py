@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,17 +20,24 @@ class Moments(NamedTuple):
 
     unit: float
     origin: np.ndarray
-    weight: float
+    #: An array with that of each column's present cells, if any cell is missing.
+    weight: Any
     low: np.ndarray
     high: np.ndarray
     sums: np.ndarray
     squares: np.ndarray
     absolute: np.ndarray
+    #: [quartile, column] of X * unit, where a scale needs them.
+    quartiles: Any = None
+
+    @property
+    def has_gaps(self) -> bool:
+        return isinstance(self.weight, np.ndarray)
 
     def merge(self, other: "Moments") -> "Moments":
         """Both must have one unit and origin."""
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        sums = (a + b for a, b in zip(self[5:], other[5:], strict=True))
+        sums = (a + b for a, b in zip(self[5:8], other[5:8], strict=True))
         return Moments(self.unit, self.origin, self.weight + other.weight, low, high, *sums)
 
     @property

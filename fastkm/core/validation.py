@@ -22,6 +22,10 @@ class NotANumberError(ValueError, TypeError):
     """A cell that holds no real number. scikit-learn's users catch either base class."""
 
 
+class NaNError(ValueError):
+    """A missing cell where none is allowed."""
+
+
 class TooLargeError(MemoryError, ValueError):
     """A refusal made before any memory is taken."""
 
@@ -130,8 +134,11 @@ def check_finite(X: np.ndarray, names: Sequence[str] | None = None, first_row: i
 
 
 def not_finite_error(value: float, i: int, j: int, names: Sequence[str] | None, name: str = "X") -> ValueError:
-    what = "NaN" if np.isnan(value) else "infinity"
-    return ValueError(f"{name} contains {what} at row {i}, {describe_column(j, names)}; expected finite numbers.")
+    place = f"at row {i}, {describe_column(j, names)}; expected finite numbers."
+    if not np.isnan(value):
+        return ValueError(f"{name} contains infinity {place}")
+    advice = ' A fit with missing="ignore" takes NaN for a missing cell, unless X is sparse.' if name == "X" else ""
+    return NaNError(f"{name} contains NaN {place}{advice}")
 
 
 def as_weights(values: Any, count: int, name: str, unit: str) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from .moments import Moments
 from .validation import as_weights, check_choice, describe_column
 
-SCALES = (None, "minmax", "standard")
+SCALES = (None, "minmax", "standard", "robust")
 DISPERSIONS = ("std", "var", "cv", "mad")
 
 
@@ -18,6 +18,9 @@ def column_scaling(moments: Moments, scale: str | None) -> tuple[np.ndarray, np.
         return np.zeros(len(moments.low)), np.ones(len(moments.low))
     if scale == "minmax":
         offsets, divisors = moments.low, moments.high - moments.low
+    elif scale == "robust":
+        low, offsets, high = moments.quartiles
+        divisors = np.where(high > low, high - low, np.sqrt(moments.variance))
     else:
         offsets, divisors = moments.mean, np.sqrt(moments.variance)
     varies = moments.high > moments.low

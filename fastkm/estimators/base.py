@@ -65,6 +65,9 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
     scale: str | None
     metric: Any
     feature_weights: Any
+    #: For an estimator without these parameters, and for a pickle from before them.
+    missing: Any = "error"
+    trim = 0.0
     #: The class that `fastkm.load` rebuilds, also for a user's subclass.
     _saved_as = "KMeans"
     #: The attributes below that a user has deleted since the last fit.
@@ -110,7 +113,9 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
                 f"scale={self.scale!r} is measured on the data, so fit before setting cluster_centers_, "
                 "or use scale=None."
             )
-        model = Model.from_centers(centers, metric=self.metric, feature_weights=self.feature_weights)
+        model = Model.from_centers(
+            centers, metric=self.metric, missing=self.missing, feature_weights=self.feature_weights
+        )
         model.n_threads = self.n_threads
         self._adopt(model)
 
@@ -190,7 +195,8 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self.metric != "geographic"
+        tags.input_tags.allow_nan = self.missing == "ignore"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -19,7 +19,8 @@ class KMeans(BaseKMeans):
     ----------
     n_clusters : int or "auto"
         "auto" takes the best k of `choose_k`, and reports it in `n_clusters_`.
-    init : "k-means++", "random", "trimmed", "hierarchical", "k-means||", array or callable
+    init : "k-means++", "random", "trimmed", "hierarchical", "k-means||", array, fitted model or callable
+        A model's columns are matched by name, and its clusters keep their numbers.
         A callable gets `(X, n_clusters, random_state)` and returns centres in the units of X.
     n_init : int or "auto"
         Restarts; the lowest inertia wins. "auto" is 10 for "random" and callables, else 1.
@@ -29,9 +30,15 @@ class KMeans(BaseKMeans):
         With many clusters and `tol` > 0, it may also end once an iteration would gain next to nothing.
     feature_weights : None, "std", "var", "cv", "mad", array or {column: weight}
         Multiply each column's squared difference.
-    scale : None, "minmax" or "standard"
-        Applies before the weights. Centres stay in the units of X.
-    metric : "euclidean" or "cosine"
+    scale : None, "minmax", "standard" or "robust"
+        "robust" uses the median and the interquartile range. Scaling applies before the weights.
+        Centres stay in the units of X.
+    metric : "euclidean", "cosine" or "geographic"
+        "geographic" takes latitude and longitude in degrees, and measures in kilometres.
+    missing : "error" or "ignore"
+        With "ignore", NaN is a missing cell, which takes no part in distances and means.
+    trim : float
+        This share of the weight, the farthest rows, moves no centre and gets the label -1.
     effort : "auto", "draft", "plain" or "best"
         How hard to search for a low optimum. "plain" is seeding and Lloyd iterations alone.
     algorithm : "auto", "lloyd" or "elkan"
@@ -60,6 +67,8 @@ class KMeans(BaseKMeans):
         feature_weights: Any = None,
         scale: str | None = None,
         metric: str = "euclidean",
+        missing: str = "error",
+        trim: float = 0.0,
         effort: str = "auto",
         algorithm: str = "auto",
         n_threads: int | None = None,
@@ -77,6 +86,8 @@ class KMeans(BaseKMeans):
         self.feature_weights = feature_weights
         self.scale = scale
         self.metric = metric
+        self.missing = missing
+        self.trim = trim
         self.effort = effort
         self.algorithm = algorithm
         self.n_threads = n_threads

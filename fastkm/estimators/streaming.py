@@ -7,6 +7,7 @@ import numpy as np
 
 from fastkm.backends import Points, open_source
 from fastkm.backends.totals import Assigner, Totals
+from fastkm.backends.trimming import assigner_for, labels_for_users
 from fastkm.fitting.driver import Iteration
 from fastkm.fitting.moves.relocation import relocate
 from fastkm.fitting.moves.starved import reassign_starved
@@ -48,29 +49,31 @@ class Stream(NamedTuple):
 
     def checkpoint(self) -> dict[str, Any]:
         """What the stream knows beyond its model, as plain values for a pickle."""
-        return {"centers": self.centers[:, : self.model.n_features], "recent_wins": self.recent_wins}
+        return {"centers": self.centers[:, : self.model.space.d], "recent_wins": self.recent_wins}
 
     def feed(self, X: Any, sample_weight: Any, reassignment_ratio: float, label: bool) -> "Stream":
         """The stream one batch later. Its model's labels, sizes and inertia are those of the batch."""
         space, source = self.model.space, open_source(X, sample_weight)
         points = self.model.bind(source)
-        source.moments(space.unit, None)  # Refuses NaN and infinity.
-        assigner = points.assigner(len(self.centers))
+        if space.objective.missing == "error":
+            source.moments(space.unit, None)  # Refuses NaN and infinity.
+        # With a cut-off, far rows are outliers, and no centre is moved to them.
+        assigner, may_move = assigner_for(points, len(self.centers)), space.cutoff is None and points.n_positive > 0
         totals = assigner.step(self.centers)
         before = space.inertia(float(totals.rss.sum())), int(totals.counts.sum())
         # A stream has no seed, so its draws follow from the batch, and the same batches give the same model.
         draws = functools.partial(np.random.default_rng, totals.counts[:_SEED_COUNTS].astype(np.int64))
         centers, masses, wins = self.centers, self.masses, self.recent_wins
         means = space.objective.update(totals, centers, space).centers
-        if reassignment_ratio > 0 and masses.any() and _is_surprising(centers, means, totals, space):
+        if may_move and reassignment_ratio > 0 and masses.any() and _is_surprising(centers, means, totals, space):
             sample = gather(points, sampler_around(points, centers, _SAMPLE_ROWS, draws()))
             moved = relocate(sample, centers, masses, _NOTABLE * totals.rss.sum(), draws(), counts_sample=False)
             if moved is not None:
                 centers, masses, totals = *moved, assigner.step(moved.centers)
                 means = space.objective.update(totals, centers, space).centers
-        centers, masses = _running_means(centers, masses, means, totals.weights, space)
+        centers, masses, shares = _running_means(centers, masses, self.model.present_shares, means, totals, space)
         wins = wins + totals.counts
-        if wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all():
+        if may_move and (wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all()):
             reassign_starved(points, centers, masses, reassignment_ratio, wins == 0, draws)
             wins[:] = 0
         iteration = Iteration(*before, space.inertia(float(space.squared_norms(centers - self.centers).sum())))
@@ -78,6 +81,7 @@ class Stream(NamedTuple):
         if label:
             totals = assigner.step(space.internal(reported))
         model = self._model(reported, masses, points, assigner, totals, iteration, label)
+        model.present_shares = shares
         return Stream(model, centers, masses, wins)
 
     def _model(
@@ -90,7 +94,7 @@ class Stream(NamedTuple):
         last: Iteration,
         label: bool,
     ) -> Model:
-        space, labels = points.space, points.final_labels(assigner.labels)
+        space, labels = points.space, labels_for_users(points, assigner, points.space.internal(centers))
         cluster_inertia = space.inertia(totals.rss)
         return Model(
             centers=centers,
@@ -119,12 +123,16 @@ def _is_surprising(centers: np.ndarray, means: np.ndarray, totals: Totals, space
 
 
 def _running_means(
-    centers: np.ndarray, masses: np.ndarray, means: np.ndarray, weights: np.ndarray, space: Space
-) -> tuple[np.ndarray, np.ndarray]:
-    """From the means and the weights of a batch. It overwrites `means`."""
-    masses = masses + weights
+    centers: np.ndarray, masses: np.ndarray, shares: Any, means: np.ndarray, totals: Totals, space: Space
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The centres, their weights and their `present_shares` after a batch. It overwrites the batch's `means`."""
+    weights = totals.weights_by_cell[:, : space.d]
+    by_cell = masses[:, None] * (1 if shares is None else shares) + weights
+    masses = masses + totals.weights
+    if shares is not None or len(totals.cell_weights):
+        shares = np.minimum(by_cell / np.where(masses > 0, masses, 1)[:, None], 1)
     means -= centers
-    means *= (weights / np.where(masses > 0, masses, 1))[:, None]
+    means[:, : space.d] *= weights / np.where(by_cell > 0, by_cell, 1)
     means += centers
     space.objective.project(means, space)
-    return means, masses
+    return means, masses, shares

@@ -86,7 +86,7 @@ def converge(
         means, rss, moved, n_empty, shift = space.objective.update(totals, centers, space)
         if momentum:  # Its centres are no means, so runs are judged by the RSS of the clusters about theirs.
             if space.objective.centers_are_means:
-                rss -= float(totals.weights @ space.squared_norms(means - centers))
+                rss -= _gain_of_means(totals, centers, means, space)
             if momentum.has_overshot(rss, n_empty > 0):
                 centers, totals = momentum.means, assigner.step(momentum.means)
                 continue
@@ -121,13 +121,21 @@ def converge(
             centers, totals = means, assigner.step(means)
             if reason == "centers" and not totals.counts.all():
                 reason = None  # The last small move emptied a cluster, which the next iteration repairs.
-    statistics = Totals(NO_VALUES, totals.statistics)
+    statistics = Totals(NO_VALUES, totals.statistics, totals.cell_weights)
     return Run(centers, float(totals.rss.sum()), statistics, assigner, history, reason or "max_iter")
 
 
 def fits_exactly(rss: float, totals: Totals, space: Space) -> bool:
     """Whether every row lies on its centre."""
     return rss <= space.objective.rounding_rss(totals, space)
+
+
+def _gain_of_means(totals: Totals, centers: np.ndarray, means: np.ndarray, space: Space) -> float:
+    """How much lower the clusters' RSS is about their means than about `centers`."""
+    if not len(totals.cell_weights):
+        return float(totals.weights @ space.squared_norms(means - centers))
+    moves = (means - centers)[:, : space.d]
+    return float((totals.cell_weights[:, : space.d] * moves * moves).sum(axis=0) @ space.weights[: space.d])
 
 
 def _is_negligible(

@@ -14,7 +14,7 @@ from fastkm.fitting.moves.relocation import relocate
 from .driver import Observer, Rules, Run, converge, fits_exactly
 from .efforts import Effort
 from .one_column import has_exact_optimum, optimal_run
-from .sampling import coreset, costly_rows, seeding_size
+from .sampling import complete_rows, coreset, costly_rows, seeding_size
 from .seeding import METHODS, SEEKS_FAR_ROWS
 from .training import train
 
@@ -102,7 +102,8 @@ class Pipeline:
             return Descent(self._optimum, True, False, self._rules, rng, observe)
         if self._trains:
             assert isinstance(start, str)
-            if trained := train(self.points, self._k, METHODS[start], effort, self._rules, rng):
+            rows = complete_rows(self.points, self._k, rng)
+            if trained := rows and train(rows, self._k, METHODS[start], effort, self._rules, rng):
                 _, self.n_steps, self.n_rows = trained
                 return self._descend_on_all_rows(trained.centers, self._stalling(self._rules), rng, observe)
             self._trains = False

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkm.backends.base import LocalPoints, Points
+from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.storage import in_suitable_storage
 from fastkm.kernels.seeding.draws import draw_rows
 
@@ -29,6 +30,7 @@ _LARGEST_SHARE = 2 / 3
 _MOST_ROUGH_CENTERS = 64
 _PILOT_ROWS = 2048
 _N_UNIFORMS = 1021
+_GATHERED_ROWS_PER_CLUSTER, _GATHERED_CELLS, _COMPLETE_ROWS_PER_CLUSTER = 64, 1 << 22, 4
 
 
 class Sample(NamedTuple):
@@ -75,6 +77,18 @@ def coreset(points: Points, k: int, size: int, rng: np.random.Generator) -> Samp
     """About `size` rows for finding k clusters. Their storage suits their values, whichever X came in."""
     sample = gather(points, coreset_sampler(points, k, size, rng))
     return sample._replace(points=in_suitable_storage(sample.points))
+
+
+def complete_rows(points: Points, k: int, rng: np.random.Generator) -> Points | None:
+    """For work that cannot skip cells: rows without a missing one that can stand for all, if there are enough."""
+    if points.space.objective.missing == "error":
+        return points
+    if not isinstance(points, LocalPoints):
+        size = max(_GATHERED_ROWS_PER_CLUSTER * k, _GATHERED_CELLS // points.space.d)
+        points = gather(points, coreset_sampler(points, k, size, rng)).points
+    if isinstance(points, GappedPoints):
+        return points.complete if points.complete_rows_suffice(_COMPLETE_ROWS_PER_CLUSTER * k) else None
+    return points
 
 
 def coreset_sampler(points: Points, k: int, size: int, rng: np.random.Generator) -> Sampler:
@@ -181,6 +195,8 @@ def _cost_per_draw(highest: np.ndarray, others: float, n_draws: int) -> float:
 def _measure(centers: np.ndarray, points: LocalPoints, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     centers = points.space.aligned_copy(centers)
     labels = points.nearest(centers) if labels is None else labels
+    if points.n_positive < points.n:  # A row in no cluster has no weight, so any label will do.
+        labels = np.maximum(labels, 0)
     return labels, points.costs(centers, labels)
 
 

@@ -11,9 +11,11 @@ from fastkm.problem import Problem
 
 
 def place_labelled(
-    X: Any, labels: Any, sample_weight: Any, feature_weights: Any, scale: str | None, metric: str
+    X: Any, labels: Any, sample_weight: Any, feature_weights: Any, scale: str | None, metric: str, missing: str
 ) -> tuple[Points, np.ndarray]:
-    options = Options(feature_weights=feature_weights, scale=scale, metric=metric, tol=0, random_state=0)
+    options = Options(
+        feature_weights=feature_weights, scale=scale, metric=metric, missing=missing, tol=0, random_state=0
+    )
     points = Problem(X, sample_weight, options).points
     return points, as_codes(labels, points.n, "labels")
 

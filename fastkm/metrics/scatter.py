@@ -6,9 +6,8 @@ import numpy as np
 
 from fastkm.analysis.projection import coordinates
 from fastkm.backends.base import LocalPoints
-from fastkm.backends.dense.assigner import LocalAssigner
+from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import DensePoints, DenseSource
-from fastkm.kernels.simd.memory import round_up
 from fastkm.objectives.space import Space
 
 from .labelled import membership_matrix, place_labelled, row_count, weighty_rows
@@ -16,32 +15,18 @@ from .labelled import membership_matrix, place_labelled, row_count, weighty_rows
 _BLOCK_CELLS = 1 << 22
 
 
-class _GivenLabels:
-    """A labeller whose mind is made up."""
-
-    def __init__(self, codes: np.ndarray) -> None:
-        self.labels = np.full(round_up(len(codes)), -1, np.int32)
-        self.labels[: len(codes)] = codes
-
-    def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
-        return True
-
-    def release_buffers(self) -> None:
-        """It keeps nothing."""
-
-
-def _scatter(points: LocalPoints, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The clusters' means, as internal centres, and each row's squared distance to its own."""
-    space, k = points.space, int(codes.max()) + 1
-    if isinstance(points, DensePoints):
-        start = points.values(np.zeros(k, np.intp))
-        totals = LocalAssigner(points.layout, points.sample_weight, _GivenLabels(codes), k).step(start)
-        means = totals.sums.sum(axis=1)[:, : space.d] / totals.weights[:, None]
+def _scatter(points: LocalPoints, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The clusters' means, as internal centres, the weights behind them, and each row's squared distance to its own."""
+    space, k, weights = points.space, int(codes.max()) + 1, np.bincount(codes, points.weights)[:, None]
+    if isinstance(points, DensePoints | GappedPoints):
+        totals = points.totals_of(np.arange(points.n), codes, points.values(np.zeros(k, np.intp)))
+        sums, weights = totals.sums.sum(axis=1)[:, : space.d], totals.weights_by_cell[:, : space.d]
+        means = np.where(weights > 0, sums / np.where(weights > 0, weights, 1), sums.sum(axis=0) / weights.sum(axis=0))
     else:
         gains = np.sqrt(space.weights[: space.d])
         means = (membership_matrix(codes, points.weights) @ coordinates(points)).toarray() / np.where(gains, gains, 1)
     means = space.pad(means)
-    return means, points.own_distances(means, codes.astype(np.int32))
+    return means, weights, points.own_distances(means, codes.astype(np.int32))
 
 
 def variance_ratio(between: Any, within: Any, n_rows: float, k: Any) -> Any:
@@ -56,13 +41,15 @@ def calinski_harabasz(
     feature_weights: Any = None,
     scale: str | None = None,
     metric: str = "euclidean",
+    missing: str = "error",
 ) -> float:
     """The variance between clusters over that within them. Higher is better; 1 if nothing varies within."""
-    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric))
-    means, squares = _scatter(points, codes)
+    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
+    means, weights, squares = _scatter(points, codes)
     masses, within = np.bincount(codes, points.weights), (squares * points.weights).sum()
-    means = means - means[0]
-    between = masses @ points.space.squared_norms(means - np.average(means, axis=0, weights=masses))
+    means = (means - means[0])[:, : points.space.d]
+    means -= (weights * means).sum(axis=0) / weights.sum(axis=0)
+    between = (weights * means * means).sum(axis=0) @ points.space.weights[: points.space.d]
     return float(variance_ratio(between, within, row_count(masses.sum(), points.n), len(means))) if within else 1.0
 
 
@@ -74,10 +61,11 @@ def davies_bouldin(
     feature_weights: Any = None,
     scale: str | None = None,
     metric: str = "euclidean",
+    missing: str = "error",
 ) -> float:
     """The mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better."""
-    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric))
-    means, squares = _scatter(points, codes)
+    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
+    means, _, squares = _scatter(points, codes)
     radii = np.bincount(codes, np.sqrt(squares) * points.weights) / np.bincount(codes, points.weights)
     k, d = len(means), points.space.d
     internal, worst = Space(points.space.weights[:d]), np.empty(k)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastkm.analysis.projection import coordinates
 from fastkm.backends.base import LocalPoints, Points
+from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import DensePoints
 from fastkm.core.validation import as_generator, check_count
 from fastkm.fitting.sampling import Sample, gather, sample_by_cluster, sampler_around
@@ -30,12 +31,13 @@ def silhouette(
     feature_weights: Any = None,
     scale: str | None = None,
     metric: str = "euclidean",
+    missing: str = "error",
 ) -> float:
     """The rows' mean silhouette, from -1 to 1. Higher is better.
 
     It is exact, in time proportional to n², unless `sample_size` asks for an estimate from about that many rows.
     """
-    points, codes = place_labelled(X, labels, sample_weight, feature_weights, scale, metric)
+    points, codes = place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing)
     if sample_size is None:
         local, codes = weighty_rows(points, codes)
         sample = Sample(local, np.arange(local.n), np.ones(local.n))
@@ -48,10 +50,16 @@ def silhouette(
 
 
 def silhouette_samples(
-    X: Any, labels: Any, *, feature_weights: Any = None, scale: str | None = None, metric: str = "euclidean"
+    X: Any,
+    labels: Any,
+    *,
+    feature_weights: Any = None,
+    scale: str | None = None,
+    metric: str = "euclidean",
+    missing: str = "error",
 ) -> np.ndarray:
     """Each row's exact silhouette. It is 0 for a cluster's only row, and for cosine, for a row of zeros."""
-    points, codes = place_labelled(X, labels, None, feature_weights, scale, metric)
+    points, codes = place_labelled(X, labels, None, feature_weights, scale, metric, missing)
     local, codes = weighty_rows(points, codes)
     result = np.zeros(points.n)
     result[cast(LocalPoints, points).positive()[0]] = _silhouettes(
@@ -110,12 +118,34 @@ def _distance_blocks(points: LocalPoints) -> Iterator[tuple[np.ndarray, np.ndarr
     if isinstance(points, DensePoints):
         yield from ((block, points.distances(points.values(block), np.float64)) for block in blocks)
         return
+    if isinstance(points, GappedPoints):
+        yield from _partial_distance_blocks(points, blocks)
+        return
     rows = coordinates(points)
     norms = rows.multiply(rows).sum(axis=1)
     for block in blocks:
         squares = np.maximum(norms[:, None] + norms[block] - 2 * (rows @ rows[block].T).toarray(), 0)
         squares[block, np.arange(len(block))] = 0
         yield block, np.sqrt(squares) if points.space.objective.takes_root else squares
+
+
+def _partial_distance_blocks(points: GappedPoints, blocks: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Distances over the cells that two rows share, scaled up to all columns (Dixon, 1979).
+
+    Two rows that share no cell are as far apart as two rows are on average.
+    """
+    is_used = points.space.weights[: points.space.d] > 0
+    is_present = (~np.isnan(points.source.X[:, is_used])).astype(np.float64)
+    rows = coordinates(points)[:, is_used]
+    rows = (rows - rows.mean(axis=0)) * is_present
+    powers = rows * rows
+    typical = 2 * (powers.sum(axis=0) / np.maximum(is_present.sum(axis=0), 1)).sum()
+    for block in blocks:
+        shared = is_present @ is_present[block].T
+        squares = np.maximum(powers @ is_present[block].T + is_present @ powers[block].T - 2 * rows @ rows[block].T, 0)
+        squares = np.where(shared > 0, squares * (rows.shape[1] / np.maximum(shared, 1)), typical)
+        squares[block, np.arange(len(block))] = 0
+        yield block, np.sqrt(squares)
 
 
 def _own_and_other(means: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

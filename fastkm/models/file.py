@@ -13,7 +13,9 @@ import numpy as np
 
 from fastkm.core.files import atomic_write
 
-FORMAT, VERSION = "fastkm-model", 1
+FORMAT, VERSION = "fastkm-model", 2
+# A reader of version 1 would ignore these fields, and then label rows wrongly.
+_FIELDS_OF_VERSION_2 = "missing", "cutoff"
 _HEADER = "model.json"
 # What zipfile, json and NumPy raise for bytes that they cannot read.
 _UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
@@ -21,10 +23,17 @@ _UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, Ty
 Destination = str | os.PathLike[str] | IO[bytes]
 
 
+def version_of(fields: Mapping[str, Any]) -> int:
+    """The oldest version that holds these fields, so that older releases read all that they can."""
+    is_new = any(name in fields for name in _FIELDS_OF_VERSION_2) or fields.get("metric") == "geographic"
+    return 2 if is_new else 1
+
+
 def write_fields(destination: Destination, fields: Mapping[str, Any]) -> None:
     """Arrays become members of their own, and the rest the header. The same fields give the same bytes."""
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
-    header = {"format": FORMAT, "version": VERSION} | {name: fields[name] for name in fields if name not in arrays}
+    header = {"format": FORMAT, "version": version_of(fields)}
+    header |= {name: fields[name] for name in fields if name not in arrays}
     header["arrays"] = list(arrays)  # So that the loss of an optional one is noticed.
     # An archive that cannot seek is laid out differently, so a file object gets the finished bytes.
     opened = atomic_write(destination) if isinstance(destination, str | os.PathLike) else _buffered(destination)
@@ -82,7 +91,7 @@ def read_fields(source: Destination) -> dict[str, Any]:
                     _check_members(archive, file.seek(0, os.SEEK_END))
                     fields = json.loads(archive.read(_HEADER))
                 is_model = isinstance(fields, dict) and fields.get("format") == FORMAT
-                if is_model and fields["version"] == VERSION:
+                if is_model and fields["version"] in range(1, VERSION + 1):
                     return fields | {name: _read_array(archive, name) for name in dict.fromkeys(fields["arrays"])}
         except _UNREADABLE as error:
             raise ValueError(f"{path} is truncated or damaged ({error})") from error

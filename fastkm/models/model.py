@@ -1,5 +1,6 @@
 """A fitted model: centres in a space, and what can be asked of them."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
@@ -9,14 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastkm.backends import Points, open_source
 from fastkm.backends.prepared import PreparedCenters
+from fastkm.backends.trimming import trimmed_labels, trimmed_rss
 from fastkm.backends.warmup import warm_up_dense, warm_up_sparse
 from fastkm.core.moments import settled_moments
-from fastkm.core.validation import MOST_DENSE_FEATURES, as_centers, check_choice, check_count, column_names
+from fastkm.core.validation import MOST_DENSE_FEATURES, as_centers, check_count, column_names
 from fastkm.fitting.driver import Iteration
 from fastkm.fitting.limits import check_size, check_table
 from fastkm.kernels.dense.membership import share_out
 from fastkm.kernels.threads.limits import limit_threads, pool_for
-from fastkm.objectives.registry import METRICS
+from fastkm.objectives.registry import objective_for
 from fastkm.objectives.space import Space
 
 from .file import Destination, write_fields
@@ -103,6 +105,11 @@ class Model(VersionedPickle):
         The columns that a dataframe must have.
     feature_weights : ndarray of shape (n_features,)
         The weight of each squared difference.
+    missing : "error" or "ignore"
+    cutoff : float or None
+        After a fit with `trim`, the distance beyond which `predict` gives -1, in the units of `transform`.
+    present_shares : ndarray of shape (n_clusters, n_features) or None
+        After a fit with missing cells, the share of each cluster's weight that has a value in each column.
     n_clusters, n_features, n_iter : int
     history : list of Iteration
         The RSS, the moved rows and the centres' shift at each iteration of the winning run.
@@ -134,6 +141,7 @@ class Model(VersionedPickle):
     labels: NDArray[np.int32] | MaybeNone = _field(_Statistic)
     n_threads: int | None = None
     cluster_weights: NDArray[np.float64] | MaybeNone = _field(_Statistic)
+    present_shares: NDArray[np.float64] | None = _field(_Statistic)
 
     _statistics = ClusterStatistics()
 
@@ -146,7 +154,8 @@ class Model(VersionedPickle):
         cls,
         centers: Matrix,
         *,
-        metric: Literal["euclidean", "cosine"] = "euclidean",
+        metric: Literal["euclidean", "cosine", "geographic"] = "euclidean",
+        missing: Literal["error", "ignore"] = "error",
         feature_weights: ArrayLike | Mapping[Any, float] | None = None,
     ) -> Self:
         """A model without a fit.
@@ -155,11 +164,13 @@ class Model(VersionedPickle):
         ----------
         centers : array, dataframe or sparse matrix of shape (n_clusters, n_features)
             They are copied. A dataframe also names the columns.
-        metric : "euclidean" or "cosine"
+        metric : "euclidean", "cosine" or "geographic"
+        missing : "error" or "ignore"
+            Whether new rows may have NaN for a missing cell.
         feature_weights : array of shape (n_features,), {column: weight} or None
             Multiply each column's squared difference.
         """
-        check_choice("metric", metric, METRICS)
+        objective = objective_for(metric, missing)
         if isinstance(feature_weights, str):
             raise ValueError(
                 f"feature_weights={feature_weights!r} is measured on the data, so centres alone cannot use it. "
@@ -167,7 +178,7 @@ class Model(VersionedPickle):
             )
         names, centers = column_names(centers), as_centers(centers).copy()
         moments = settled_moments(open_source(centers).moments)
-        space = Space.fit(moments, centers.dtype, names, feature_weights, None, METRICS[metric])
+        space = Space.fit(moments, centers.dtype, names, feature_weights, None, objective)
         return cls(space.projected(centers), space, names)
 
     @classmethod
@@ -213,8 +224,8 @@ class Model(VersionedPickle):
         return centers
 
     def _check_columns(self, name: str, count: int, names: list[str] | None) -> None:
-        if count != self.space.d:
-            raise ValueError(f"{name} has {count} features, but KMeans is expecting {self.space.d} features as input.")
+        if count != (expected := self.space.n_features):
+            raise ValueError(f"{name} has {count} features, but KMeans is expecting {expected} features as input.")
         if names and self.feature_names and names != self.feature_names:
             raise ValueError(f"Expected the columns {self.feature_names}, in that order; got {names}.")
 
@@ -224,7 +235,22 @@ class Model(VersionedPickle):
 
     @property
     def n_features(self) -> int:
-        return self.space.d
+        return self.space.n_features
+
+    @property
+    def missing(self) -> str:
+        return self.space.objective.missing
+
+    @property
+    def cutoff(self) -> float | None:
+        return self.space.cutoff
+
+    def ignoring_missing(self) -> Self:
+        """A copy that takes NaN for a missing cell, as if it had been fitted with `missing="ignore"`."""
+        model, means = copy.copy(self), self.space.column_means
+        means = self.centers.mean(axis=0, dtype=np.float64) if means is None else means
+        model.space = self.space.replace(objective=objective_for(self.space.metric, "ignore"), column_means=means)
+        return model
 
     @property
     def n_iter(self) -> int:
@@ -247,7 +273,7 @@ class Model(VersionedPickle):
 
     def __repr__(self) -> str:
         inertia = "None" if self.inertia is None else f"{self.inertia:.7g}"
-        return f"Model(n_clusters={self.n_clusters}, n_features={self.space.d}, inertia={inertia})"
+        return f"Model(n_clusters={self.n_clusters}, n_features={self.n_features}, inertia={inertia})"
 
     def bind(self, X: Any, sample_weight: Any = None) -> Points:
         """X in the model's space, once it is known to have the model's columns and the centres are checked."""
@@ -270,10 +296,12 @@ class Model(VersionedPickle):
         Returns
         -------
         labels : int32 array of shape (n_samples,)
-            Lazy for Dask.
+            Lazy for Dask. It is -1 for a row without a usable cell, or beyond the `cutoff`.
         """
         with limit_threads(self.n_threads):
             points, prepared = self._bind(X)
+            if self.space.cutoff is not None:
+                return trimmed_labels(points, prepared.internal, self.space.cutoff)
             return points.nearest(prepared.suited_to(points))
 
     def nearest(self, X: Matrix, m: int = 1) -> tuple[NDArray[np.int32] | MaybeLazy, NDArray[np.floating] | MaybeLazy]:
@@ -334,6 +362,8 @@ class Model(VersionedPickle):
         """
         with limit_threads(self.n_threads):
             points, prepared = self._bind(X, sample_weight)
+            if self.space.cutoff is not None:
+                return -self.space.inertia(trimmed_rss(points, prepared.internal, self.space.cutoff))
             return -self.space.inertia(points.rss(prepared.internal))
 
     def membership(self, X: Matrix) -> NDArray[np.floating]:
@@ -351,11 +381,15 @@ class Model(VersionedPickle):
         """
         source = open_source(X)
         check_table(source, self.n_clusters, in_memory=True)
-        labels, table = np.asarray(self.predict(source)), np.ascontiguousarray(self.transform(source))
+        table = np.ascontiguousarray(self.transform(source))
         with limit_threads(self.n_threads):
+            points, prepared = self._bind(source)
+            nearest = np.asarray(points.nearest(prepared.suited_to(points)))
+            labels = np.maximum(nearest, 0)
             # 1 - cos is a squared distance already. Rounding must not let another cluster tie with the label.
             nudge = 1 + 2 * float(np.finfo(table.dtype).eps)
             share_out(pool_for(8 * table.size), table, labels, not self.space.objective.takes_root, nudge)
+        table[nearest < 0] = np.nan
         return table
 
     def warmup(self, *, sparse: bool = True) -> None:

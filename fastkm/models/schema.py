@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastkm.fitting.driver import Iteration
-from fastkm.objectives.registry import METRICS
+from fastkm.objectives.registry import METRICS, objective_for
 from fastkm.objectives.space import Space
 
 from .file import Destination, name_of, read_fields
@@ -37,6 +37,11 @@ def model_fields(model: "Model") -> dict[str, Any]:
         "history": np.array(model.history, np.float64).reshape(-1, len(Iteration._fields)),
     }
     optional = {"offsets": space.offsets, "divisors": space.divisors, "cluster_weights": model.cluster_weights}
+    optional |= {"column_means": space.column_means, "present_shares": model.present_shares}
+    if space.objective.missing != "error":
+        fields["missing"] = space.objective.missing
+    if space.cutoff is not None:
+        optional["cutoff"] = [space.cutoff]
     return fields | {name: np.asarray(array) for name, array in optional.items() if array is not None}
 
 
@@ -59,6 +64,7 @@ def model_arguments(fields: dict[str, Any]) -> dict[str, Any]:
         "history": [Iteration(inertia, int(moved), shift) for inertia, moved, shift in history.tolist()],
         "stop_reason": None if fields["stop_reason"] is None else str(fields["stop_reason"]),
         "cluster_weights": _array(fields, "cluster_weights", k) if "cluster_weights" in fields else None,
+        "present_shares": _array(fields, "present_shares", k, d) if "present_shares" in fields else None,
     }
 
 
@@ -71,7 +77,7 @@ def checked(fields: dict[str, Any]) -> dict[str, Any]:
     result = {"model": arguments, "text_column": fields.get("text_column")}
     _require(isinstance(result["text_column"], str | None), "text_column", "a string")
     if "vocabulary" in fields:
-        d = arguments["space"].d
+        d = arguments["space"].n_features
         vocabulary, idf = _texts(fields, "vocabulary", d), _array(fields, "idf", d)
         _require(len(set(vocabulary)) == d, "vocabulary", "free of repeats")
         _require(np.isfinite(idf).all(), "idf", "finite numbers")
@@ -110,7 +116,15 @@ def space_from(fields: dict[str, Any], d: int, dtype: np.dtype) -> Space:
     if "offsets" in fields or "divisors" in fields:
         scaling = [_array(fields, name, d).astype(float) for name in ("offsets", "divisors")]
         _require(np.isfinite(scaling).all() and scaling[1].min() > 0, "divisors", "finite and positive")
-    return Space(weights, *scaling, unit=float(unit), objective=METRICS[metric], dtype=dtype)
+    objective = objective_for(metric, fields.get("missing", "error"))
+    means = _array(fields, "column_means", d).astype(float) if objective.missing == "ignore" else None
+    _require(means is None or np.isfinite(means).all(), "column_means", "finite numbers")
+    cutoff = float(_array(fields, "cutoff", 1)[0]) if "cutoff" in fields else None
+    _require(cutoff is None or cutoff >= 0, "cutoff", "a distance")
+    _require(objective.may_rescale or unit == 1, "unit", f"1 for {metric}")
+    return Space(
+        weights, *scaling, unit=float(unit), objective=objective, dtype=dtype, column_means=means, cutoff=cutoff
+    )
 
 
 def _array(fields: dict[str, Any], name: str, *shape: int | None) -> np.ndarray:

@@ -18,6 +18,7 @@ class ClusterStatistics(NamedTuple):
     cluster_inertia: np.ndarray | None = None
     cluster_sizes: np.ndarray | None = None
     cluster_weights: np.ndarray | None = None
+    present_shares: np.ndarray | None = None
 
     def origins(self, centers: np.ndarray) -> np.ndarray:
         """For each of `centers`, the index of an equal one among the measured ones, or -1. None is used twice."""
@@ -31,7 +32,7 @@ class ClusterStatistics(NamedTuple):
         origins, n_before, snapshot = self.origins(centers), len(self.centers.values), Snapshot(centers)
         weights = self.cluster_sizes if self.cluster_weights is None else self.cluster_weights
         if len(centers) == n_before and origins.min() >= 0:
-            per_cluster = self.cluster_inertia, self.cluster_sizes, self.cluster_weights
+            per_cluster = self.cluster_inertia, self.cluster_sizes, self.cluster_weights, self.present_shares
             reordered = (None if values is None else np.asarray(values)[origins] for values in per_cluster)
             return ClusterStatistics(snapshot, None, self.inertia, *reordered)
         if weights is None:

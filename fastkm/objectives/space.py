@@ -33,11 +33,20 @@ class Space:
         unit: float = 1.0,
         objective: Objective = _MEANS,
         dtype: Any = np.float64,
+        column_means: Any = None,
+        cutoff: float | None = None,
     ) -> None:
         self.feature_weights, self.offsets, self.divisors = feature_weights, offsets, divisors
         self.unit, self.objective, self.dtype = unit, objective, np.dtype(dtype)
-        self.d = len(feature_weights)
+        #: Where cells may be missing: what stands in for one in a row that becomes a centre, in the units of X.
+        self.column_means = column_means
+        #: After a trimmed fit: a row that is farther from every centre, in the units of `transform`, is in no cluster.
+        self.cutoff = cutoff
+        #: The columns of X, and those that the kernels see.
+        self.n_features, self.d = len(feature_weights), objective.embedded_width or len(feature_weights)
+        objective.check_width(self.n_features)
         weights = feature_weights if divisors is None else feature_weights / (divisors * unit) ** 2
+        weights = np.ones(self.d) if objective.embedded_width else weights
         # A true distance is an internal one times 2 ** exponent. Powers of two keep ties tied.
         self.exponent = (math.frexp(weights.max())[1] - 1) // 2 if objective.may_rescale else 0
         self.weights = aligned((round_up(self.d),), np.float64)
@@ -55,6 +64,8 @@ class Space:
         scale: Any,
         objective: Objective,
     ) -> "Space":
+        if objective.embedded_width and feature_weights is not None:
+            raise ValueError(f'feature_weights cannot be combined with metric="{objective.metric}".')
         weights = feature_weights_of(feature_weights, moments, scale, names)
         scaling = []
         if scale:
@@ -63,7 +74,8 @@ class Space:
             if np.isinf(scaling).any():
                 raise ValueError("A column's range is too large for float64 to scale it; rescale X first.")
         unit = moments.unit if objective.may_rescale else 1.0
-        return cls(weights, *scaling, unit=unit, objective=objective, dtype=dtype)
+        means = moments.mean / moments.unit if objective.missing == "ignore" else None
+        return cls(weights, *scaling, unit=unit, objective=objective, dtype=dtype, column_means=means)
 
     @property
     def metric(self) -> str:
@@ -71,8 +83,12 @@ class Space:
 
     def with_dtype(self, dtype: Any) -> "Space":
         """The same space for centres of another type."""
+        return self.replace(dtype=np.dtype(dtype))
+
+    def replace(self, **attributes: Any) -> "Space":
+        """A copy with other attributes, which must be ones that leave the internal units as they are."""
         space = copy.copy(self)
-        space.dtype = np.dtype(dtype)
+        vars(space).update(attributes)
         return space
 
     def pad(self, values: np.ndarray) -> np.ndarray:
@@ -86,13 +102,15 @@ class Space:
 
     def internal(self, centers: np.ndarray) -> np.ndarray:
         """Centres in X's units, exactly as they are, for the kernels."""
-        padded = self.pad(centers)
+        padded = self.pad(self.objective.embed(centers))
         if self.unit != 1:
             padded *= self.unit
         return padded
 
     def project_centers(self, centers: np.ndarray) -> np.ndarray:
         """The nearest internal centres that a model can report: allowed by the objective, and of its dtype."""
+        if self.objective.embedded_width:
+            return self.internal(self.external(centers))
         result = self.pad(centers[:, : self.d])
         self.objective.project(result, self)
         if self.dtype != result.dtype and not (self.objective.centers_are_means and self.dtype == centers.dtype):
@@ -104,10 +122,11 @@ class Space:
         if self.objective.centers_are_means:
             return centers
         self.objective.check_centers(centers, self)
-        return self.external(self.project_centers(centers))
+        return self.external(self.project_centers(self.objective.embed(centers)))
 
     def external(self, centers: np.ndarray) -> np.ndarray:
-        return np.divide(centers[:, : self.d], self.unit, out=np.empty((len(centers), self.d), self.dtype))
+        out = np.empty((len(centers), self.n_features), self.dtype)
+        return np.divide(self.objective.unembed(centers[:, : self.d]), self.unit, out=out)
 
     def squared_norms(self, vectors: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij,j->i", vectors, vectors, self.weights)
@@ -125,4 +144,4 @@ class Space:
 
     def distances(self, internal: np.ndarray) -> np.ndarray:
         """Internal squared distances as `transform` reports them."""
-        return (np.sqrt(internal) if self.objective.takes_root else internal) * self.distance_factor
+        return self.objective.distances(internal, self)

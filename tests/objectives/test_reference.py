@@ -17,6 +17,7 @@ from fastkm.objectives.plain import PlainObjective
 from fastkm.objectives.registry import METRICS
 from tests import reference
 from tests.embedding.process import run
+from tests.objectives.test_geographic import EARTH_RADIUS, haversine
 
 N, D, K = 1500, 6, 5
 FEATURE_WEIGHTS = np.array([1, 0.5, 2, 0, 1, 3])
@@ -34,12 +35,43 @@ def squares(X, centers):
     return reference.squared_distances(X, centers, FEATURE_WEIGHTS)
 
 
+def with_gaps(X):
+    """A tenth of the cells are missing, if the dtype has a NaN. The first rows stay whole, to start from."""
+    is_missing = (np.random.default_rng(1).random(X.shape) < 0.1) & (np.arange(len(X)) >= K)[:, None]
+    is_missing[:, [0, 1, 2, 4, 5]] &= is_missing.sum(axis=1, keepdims=True) == 1
+    return np.where(is_missing, X.dtype.type("nan"), X) if X.dtype.kind == "f" else X
+
+
+def present_mean(X, weights):
+    return np.nansum(X * weights[:, None], axis=0) / (~np.isnan(X) * weights[:, None]).sum(axis=0)
+
+
+def places(X):
+    """Whole degrees on both sides of the date line."""
+    latitude, longitude = X[:, 0] - X[:, 1] + (X[:, 2] - 200) // 2, X[:, 4] - X[:, 5] + (X[:, 2] - 200) // 2
+    scale = 1 + np.abs(latitude).max() // 80
+    return np.stack([latitude // scale, longitude // scale % 360 - 180], axis=1).astype(X.dtype)
+
+
+def chords(X, centers):
+    return (2 * EARTH_RADIUS * np.sin(haversine(X, centers) / (2 * EARTH_RADIUS))) ** 2
+
+
+def mean_place(X, weights):
+    latitude, longitude = np.radians(X.T)
+    z, horizontal = mean(np.sin(latitude), weights), mean(np.cos(latitude) * np.exp(1j * longitude), weights)
+    return np.degrees([np.arctan(z / abs(horizontal)), np.angle(horizontal)])
+
+
 class Naive(NamedTuple):
     options: dict
     costs: Callable = squares  # [row, cluster]
     center: Callable = mean
     distance: Callable = np.sqrt
     takes_sparse: bool = True
+    #: Turns the counts into rows that suit the objective.
+    rows: Callable = np.asarray
+    feature_weights: np.ndarray | None = FEATURE_WEIGHTS
 
 
 OBJECTIVES = {
@@ -49,6 +81,22 @@ OBJECTIVES = {
         lambda X, centers: 1 - (unit(X) * FEATURE_WEIGHTS) @ unit(centers).T,
         lambda X, weights: unit(mean(unit(X), weights)),
         np.positive,
+    ),
+    "gaps": Naive(
+        {"missing": "ignore"},
+        lambda X, centers: np.nansum((X[:, None] - centers) ** 2 * FEATURE_WEIGHTS, axis=2),
+        present_mean,
+        takes_sparse=False,
+        rows=with_gaps,
+    ),
+    "geographic": Naive(
+        {"metric": "geographic"},
+        chords,
+        mean_place,
+        lambda costs: 2 * EARTH_RADIUS * np.arcsin(np.sqrt(costs) / (2 * EARTH_RADIUS)),
+        takes_sparse=False,
+        rows=places,
+        feature_weights=None,
     ),
     "plain": Naive({"metric": "plain"}, takes_sparse=False),
     "poisson": Naive(
@@ -90,7 +138,7 @@ def further_metrics():
 def store(request, tmp_path, memory_plan, naive):
     if request.param == "sparse" and not naive.takes_sparse:
         with pytest.raises(ValueError, match="sparse"):
-            kmeans(sparse.eye_array(3), 2, **naive.options)
+            kmeans(sparse.csr_array(naive.rows(counts("f8")[0])), 2, **naive.options)
         pytest.skip("it refuses sparse rows")
     if request.param == "disk":
         memory_plan(free_bytes=0, most_block_rows=400)
@@ -112,6 +160,7 @@ def counts(dtype, spread=1):
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
 def test_a_fit_and_its_model_match_the_naive_ones(naive, store, dtype, tmp_path):
     X, weights = counts(dtype)
+    X = naive.rows(X)
     stored, exact, start = store(X), X.astype(float), X[:K] + np.arange(K)[:, None] / 8
     model = kmeans(
         stored,
@@ -120,7 +169,7 @@ def test_a_fit_and_its_model_match_the_naive_ones(naive, store, dtype, tmp_path)
         max_iter=3,
         tol=0,
         sample_weight=weights,
-        feature_weights=FEATURE_WEIGHTS,
+        feature_weights=naive.feature_weights,
         **naive.options,
     )
     centers, labels, moved = start, np.full(N, -1), []
@@ -146,20 +195,20 @@ def test_a_fit_and_its_model_match_the_naive_ones(naive, store, dtype, tmp_path)
 @pytest.mark.parametrize("effort", ["auto", "draft"])
 def test_a_default_fit_finds_groups_that_lie_apart(naive, store, effort):
     X, _ = counts("f8", spread=30)
-    model = kmeans(store(X), K, effort=effort, random_state=0, **naive.options)
+    model = kmeans(store(naive.rows(X)), K, effort=effort, random_state=0, **naive.options)
     assert reference.partition(model.labels) == reference.partition(np.arange(N) % K)
 
 
 def test_infinity_is_refused(naive, store):
-    X, _ = counts("f8")
+    X = naive.rows(counts("f8")[0])
     model = kmeans(X, 2, **naive.options)
-    X[900, 2] = np.inf
-    with pytest.raises(ValueError, match="row 900, column 2"):
+    X[900, 1] = np.inf
+    with pytest.raises(ValueError, match="row 900, column 1"):
         np.asarray(model.predict(store(X)))
 
 
 def test_threads_change_no_bit(naive):
-    X = np.tile(counts("f4")[0], (150, 1))
+    X = np.tile(naive.rows(counts("f4")[0]), (150, 1))
     one, two = (kmeans(X, K, init=X[:K], max_iter=2, n_threads=count, **naive.options) for count in (1, 2))
     assert (one.centers.tobytes(), one.inertia) == (two.centers.tobytes(), two.inertia)
 

@@ -17,7 +17,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from fastkm.backends.base import BlockJob
+from fastkm.backends.base import BlockJob, cluster_sizes
 from fastkm.backends.totals import Totals
 from fastkm.core.lazy import lazy
 from fastkm.core.memory import UNPLANNED, MemoryPlan
@@ -190,5 +190,5 @@ class DaskPoints(BlockPoints):
 
     def sizes(self, labels: da.Array, k: int) -> np.ndarray:
         if labels.name not in self._step_behind:
-            return da.bincount(labels, minlength=k).compute()
+            return cluster_sizes(labels, k).compute()
         return np.array(self.fold(partial(ResidentBlock.sizes_at, step=self._step_behind[labels.name]), operator.add))

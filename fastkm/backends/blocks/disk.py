@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkm.backends.base import BlockJob
+from fastkm.backends.base import BlockJob, cluster_sizes
 from fastkm.backends.dense.choice import least_budget
 from fastkm.backends.totals import Assigner, Totals
 from fastkm.core.memory import UNPLANNED, MemoryPlan
@@ -114,7 +114,9 @@ class DiskPoints(BlockPoints):
         source, (n, d) = self.source, self.source.shape
         fixed = source.n_blocks * (_ASSIGNER_BYTES_PER_CELL * k * d + _ASSIGNER_BYTES_PER_THREAD * thread_count())
         row_bytes = _LABEL_BYTES + _WEIGHT_BYTES * source.is_weighted
-        row_bytes += _FACTOR_BYTES * self.space.objective.normalizes_rows
+        objective = self.space.objective
+        row_bytes += _FACTOR_BYTES * (objective.normalizes_rows or objective.missing == "ignore")
+        row_bytes += 8 * (objective.embedded_width or 0)
         spare = (self.memory.free_bytes / 2 - fixed) / n - row_bytes
         if source.is_mapped and spare >= least_budget(d):
             return AssignerTracker(source, MemoryPlan(most_cache_bytes_per_row=spare))
@@ -127,7 +129,7 @@ class DiskPoints(BlockPoints):
         return (result for _, result in zip(parts, super().map_blocks(job, labels), strict=True))
 
     def sizes(self, labels: np.ndarray, k: int) -> np.ndarray:
-        return np.sum([np.bincount(part, minlength=k) for part in self.source.parts(labels)], axis=0)
+        return np.sum([cluster_sizes(part, k) for part in self.source.parts(labels)], axis=0)
 
 
 class AssignerTracker:

@@ -99,7 +99,8 @@ class BlockPoints(Points):
 
     @lazy
     def n_positive(self) -> int:  # type: ignore[override]
-        may_have_zeros = self.source.is_weighted or self.space.objective.normalizes_rows
+        objective = self.space.objective
+        may_have_zeros = self.source.is_weighted or objective.normalizes_rows or objective.missing == "ignore"
         return self.fold(block.n_positive, operator.add) if may_have_zeros else self.n
 
     def assigner(self, k: int, near_convergence: bool = False) -> BlockAssigner:

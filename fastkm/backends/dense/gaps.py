@@ -1,0 +1,264 @@
+"""Dense rows of which some have missing cells. The complete ones keep the fast labellers."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+
+from fastkm.backends.totals import FarRows, Totals
+from fastkm.core.lazy import lazy
+from fastkm.core.memory import MemoryPlan
+from fastkm.core.validation import not_finite_error
+from fastkm.kernels.dense.frame import GAIN, ORIGIN, UNDERFLOW
+from fastkm.kernels.dense.reduce import CARRY, N_STATISTICS, VALUE, slab_count
+from fastkm.kernels.dense.rows import EXACT_LANES, SelectedRows, view_rows
+from fastkm.kernels.gaps import exact, scan, survey
+from fastkm.kernels.simd.memory import aligned, round_up
+from fastkm.kernels.simd.vector import LANES
+from fastkm.kernels.threads.limits import pool_for, spans
+from fastkm.kernels.threads.parallel import SIZE
+from fastkm.objectives.space import Space
+
+from .points import ArrayPoints, DensePoints, DenseSource
+
+# On fewer cells, or with a smaller share of complete rows, one scan of all rows is quicker than two assigners.
+_LEAST_SPLIT_CELLS, _LEAST_SPLIT_SHARE = 1 << 13, 0.1
+# Complete rows stand for all in seeding and training if they have this share of the weight.
+_LEAST_STANDING_SHARE = 0.5
+_PART_CELLS = 1 << 18
+_FRAME_CENTERS = 16
+_ALL_CENTERS = np.zeros((0, 0), np.int32)
+
+
+def row_flags(source: DenseSource, space: Space) -> np.ndarray:
+    """Each row's flags, as in `kernels.gaps.survey`. Refuses infinity."""
+    X, flags = source.X, np.empty(len(source.X), np.uint8)
+    survey.flag_rows(pool_for(len(X) * (X.shape[1] + 8)), view_rows(X), space.weights, flags)
+    if X.dtype == np.float16 or flags.max() >= survey.HAS_INFINITY:  # The kernels read float16's infinity as NaN.
+        refuse_infinity(source)
+    return flags
+
+
+def refuse_infinity(source: DenseSource) -> None:
+    X, step = source.X, 1 + _PART_CELLS // source.shape[1]
+    for start in range(0, len(X), step):
+        for i, j in np.argwhere(np.isinf(X[start : start + step]))[:1]:
+            raise not_finite_error(np.inf, source.first_row + start + i, j, source.names)
+
+
+class GappedPoints(ArrayPoints):
+    """A row without a usable cell has weight 0, label -1, and NaN for a distance."""
+
+    def __init__(
+        self, source: DenseSource, space: Space, algorithm: str, memory: MemoryPlan, flags: np.ndarray
+    ) -> None:
+        super().__init__(source, space, algorithm, memory)
+        self._flags, self._memory = flags, memory
+        if flags.max() >= survey.IS_UNUSABLE:
+            self.sample_weight = self.weights * (flags < survey.IS_UNUSABLE)
+        n_complete = self.n - np.count_nonzero(flags)
+        self.is_split = source.X.size >= _LEAST_SPLIT_CELLS and n_complete >= _LEAST_SPLIT_SHARE * self.n
+        #: The rows that the kernels for missing cells work on.
+        self.listed = np.flatnonzero(flags == survey.HAS_GAP if self.is_split else flags <= survey.HAS_GAP)
+        self.listed = self.listed.astype(np.int32)
+        self.listed_weights = self.sample_weight[self.listed] if len(self.sample_weight) else self.sample_weight
+
+    @lazy
+    def complete_indices(self) -> np.ndarray:
+        return np.flatnonzero(self._flags == 0).astype(np.int32)
+
+    @lazy
+    def complete(self) -> DensePoints:
+        source, indices = copy.copy(self.source), self.complete_indices
+        source.X, source.shape = cast(Any, SelectedRows(source.X, indices)), (len(indices), self.space.d)
+        source.sample_weight = source.sample_weight[indices] if len(source.sample_weight) else source.sample_weight
+        return DensePoints(source, self.space, self.algorithm, self._memory)
+
+    def complete_rows_suffice(self, count: int) -> bool:
+        """Whether they are most of the weight, and at least `count`."""
+        if not len(self.sample_weight):
+            return len(self.complete_indices) >= max(count, _LEAST_STANDING_SHARE * self.n)
+        weights = self.sample_weight[self.complete_indices]
+        return np.count_nonzero(weights) >= count and weights.sum() >= _LEAST_STANDING_SHARE * self.sample_weight.sum()
+
+    def values(self, indices: np.ndarray) -> np.ndarray:
+        """With the column's mean in each missing cell, since a centre needs a value there."""
+        values = self.layout.values(indices)
+        return self.space.pad(np.where(np.isnan(values), self.space.column_means * self.space.unit, values))
+
+    def plusplus(self, first: int, draws: np.ndarray) -> np.ndarray:
+        """Among the complete rows if they suffice: a row that is filled with means may lie far from every cluster."""
+        if self.complete_rows_suffice(2 * len(draws)):
+            places = self.complete.positive()[0]
+            first = places[np.searchsorted(self.complete_indices[places], first) % len(places)]
+            return self.complete_indices[self.complete.plusplus(first, draws)]
+        filled = DenseSource(self.space.external(self.values(np.arange(self.n))))
+        filled.sample_weight = self.sample_weight
+        return DensePoints(filled, self.space, self.algorithm).plusplus(first, draws)
+
+    def assigner(self, k: int, near_convergence: bool = False) -> "GappedAssigner":
+        return GappedAssigner(self, k, near_convergence)
+
+    def joined(self, of_listed: np.ndarray, of_complete: Any, of_unusable: float) -> np.ndarray:
+        """An array with an item for every row."""
+        out = np.full((self.n, *of_listed.shape[1:]), of_unusable, of_listed.dtype)
+        out[self.listed] = of_listed
+        if self.is_split:
+            out[self.complete_indices] = of_complete
+        return out
+
+    def nearest(self, centers: np.ndarray) -> np.ndarray:
+        labeller = GapLabeller(self, len(centers), prune=False)
+        labeller.label(centers)
+        return self.joined(labeller.labels, self.is_split and self.complete.nearest(centers), -1)
+
+    def _measure(self, listed: np.ndarray, centers: np.ndarray, chosen: np.ndarray = _ALL_CENTERS) -> np.ndarray:
+        out = np.empty((len(listed), chosen.shape[1] or len(centers)))
+        pool = pool_for(out.size * (self.space.d / 2 + 10))
+        exact.measure_rows(pool, self.layout.rows, listed, centers, self.space.weights, chosen, out)
+        return out
+
+    def _tables(self, centers: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """The squared distances to all centres, for a few of the listed rows at a time."""
+        step = 1 + _PART_CELLS // len(centers)
+        for first in range(0, len(self.listed), step):
+            yield slice(first, first + step), self._measure(self.listed[first : first + step], centers)
+
+    def own_distances(self, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        chosen = np.maximum(labels, 0, dtype=np.int32)[:, None]
+        return self._measure(np.arange(self.n, dtype=np.int32), centers, chosen)[:, 0]
+
+    def nearest_centers(self, centers: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+        if m == 1:
+            labels = self.nearest(centers)
+            return labels[:, None], np.where(labels < 0, np.nan, self.own_distances(centers, labels))[:, None]
+        labels, squares = np.empty((len(self.listed), m), np.int32), np.empty((len(self.listed), m))
+        for part, table in self._tables(centers):
+            labels[part] = table.argsort(kind="stable")[:, :m]
+            squares[part] = np.take_along_axis(table, labels[part], 1)
+        others = self.complete.nearest_centers(centers, m) if self.is_split else (None, None)
+        return self.joined(labels, others[0], -1), self.joined(squares, others[1], np.nan)
+
+    def distances(self, centers: np.ndarray, dtype: Any) -> np.ndarray:
+        out = np.full((self.n, len(centers)), np.nan, dtype)
+        for part, table in self._tables(centers):
+            out[self.listed[part]] = self.space.distances(table)
+        step = max(1024, _PART_CELLS // len(centers))
+        for first in range(0, len(self.complete_indices) if self.is_split else 0, step):
+            indices = self.complete_indices[first : first + step]
+            out[indices] = DensePoints(DenseSource(self.rows(indices)), self.space, "auto").distances(centers, dtype)
+        return out
+
+    def listed_totals(self, labels: np.ndarray, centers: np.ndarray) -> Totals:
+        """Of the listed rows with these labels, but for those of label -1."""
+        n, k, d = len(labels), len(centers), self.space.d
+        n_slabs, width = slab_count(n, d, k), round_up(d, EXACT_LANES)
+        # A spare cluster keeps the slabs of two threads out of each other's cache lines.
+        sums, statistics = aligned((n_slabs, k + 1, 2, width), np.float64), np.zeros((n_slabs, k + 1, N_STATISTICS))
+        exact.total_rows(
+            pool_for(n * (d + 20)), self.layout.rows, self.listed, self.listed_weights, labels, centers,
+            self.space.weights, sums, statistics,
+        )  # fmt: skip
+        sums, statistics = sums[:, :k].sum(axis=0), statistics[:, :k].sum(axis=0)
+        residuals, cell_weights = sums[:, exact.RESIDUAL].copy(), sums[:, exact.CELL_WEIGHT].copy()
+        sums[:, VALUE], sums[:, CARRY] = cell_weights * centers[:, :width], residuals
+        return Totals(sums, statistics, cell_weights)
+
+    def totals_of(self, indices: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> Totals:
+        """Of the rows at `indices`, with these labels."""
+        all_labels = np.full(self.n, -1, np.int32)
+        all_labels[indices] = labels
+        totals = self.listed_totals(all_labels[self.listed], centers)
+        if not self.is_split:
+            return totals
+        labels = all_labels[self.complete_indices]
+        return totals.merge(self.complete.totals_of(np.flatnonzero(labels >= 0), labels[labels >= 0], centers))
+
+
+class GapLabeller:
+    """Labels the listed rows of `GappedPoints`. If `prune`, it keeps bounds from one call to the next."""
+
+    def __init__(self, points: GappedPoints, k: int, prune: bool) -> None:
+        self._points, n = points, len(points.listed)
+        self.labels, self._n_panels = np.full(n, -1, np.int32), -(-k // scan.PANEL)
+        affordable = min(scan.MOST_GROUPS, points.layout.budget // (8 * n + 1))
+        self._prune = prune and affordable > 0
+        self._panels_per_group = -(-self._n_panels // max(affordable, 1))
+        self._n_groups = -(-self._n_panels // self._panels_per_group)
+        self.release_buffers()
+
+    def release_buffers(self) -> None:
+        self._previous: np.ndarray | None = None
+        self._bounds = np.zeros(0, np.float32)
+
+    def _start(self, centers: np.ndarray) -> None:
+        """Choose a frame about the centres. It affects speed only."""
+        d, gains = self._points.space.d, np.sqrt(self._points.space.weights)
+        some = np.sort(centers[:: -(-len(centers) // _FRAME_CENTERS)], axis=0)
+        spread = ((some[-1 - len(some) // 4] - some[len(some) // 4]) * gains).max()
+        self._zoom = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
+        self._frame, self._travelled = np.empty((2, len(gains))), np.zeros(scan.MOST_GROUPS)
+        self._frame[ORIGIN], self._frame[GAIN] = some[len(some) // 2], gains * self._zoom
+        if self._prune:
+            self._bounds = np.zeros(len(self.labels) * self._n_groups + LANES, np.float32)
+        self._framed = np.full((self._n_panels * scan.PANEL, d), np.inf, np.float32)
+
+    def label(self, centers: np.ndarray) -> None:
+        points, (k, width), d = self._points, centers.shape, self._points.space.d
+        with np.errstate(over="ignore", invalid="ignore"):  # What float32 cannot hold is measured exactly.
+            if self._previous is None:
+                self._start(centers)
+            else:
+                moves = np.sqrt(points.space.squared_norms(centers - self._previous)) * (self._zoom * (1 + 1e-6))
+                firsts = np.arange(0, k, self._panels_per_group * scan.PANEL)
+                self._travelled[: len(firsts)] += np.maximum.reduceat(moves, firsts) + UNDERFLOW
+            self._framed[:k] = (centers[:, :d] - self._frame[ORIGIN, :d]) * self._frame[GAIN, :d]
+        self._previous = centers.copy()
+        panels = aligned((self._n_panels, d, scan.VECTORS, LANES), np.float32, np.empty)
+        panels[:] = self._framed.reshape(-1, scan.VECTORS, LANES, d).transpose(0, 3, 1, 2)
+        groups = scan.Groups(
+            centers, points.space.weights, self._frame, self._zoom, panels, self._panels_per_group, self._n_groups,
+            self._travelled,
+        )  # fmt: skip
+        work = len(self.labels) * (self._n_panels * (6 * d + 20) + d + 40)
+        pool, stride = pool_for(work), scan.BLOCK + 4  # Spare slots keep the threads' cache lines apart.
+        n_slots = int(pool[SIZE]) * stride
+        staged = scan.Staged(
+            np.empty((n_slots, width), np.float32),
+            np.empty((n_slots, width + LANES), np.int32),
+            aligned((n_slots, self._n_panels * scan.VECTORS + 1, LANES), np.float32, np.empty),
+            stride,
+        )
+        for span in spans(-(-len(self.labels) // scan.TASK_ROWS), work, pool):
+            scan.label_rows(pool, points.layout.rows, points.listed, groups, staged, self._bounds, self.labels, *span)
+
+
+class GappedAssigner:
+    """Adds the totals of the listed rows to those of an ordinary assigner for the complete ones."""
+
+    def __init__(self, points: GappedPoints, k: int, near_convergence: bool) -> None:
+        self._points, self._labeller = points, GapLabeller(points, k, prune=points.algorithm != "lloyd")
+        self._of_complete = points.complete.assigner(k, near_convergence) if points.is_split else None
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self._points.joined(self._labeller.labels, self._of_complete and self._of_complete.labels, -1)
+
+    def step(self, centers: np.ndarray) -> Totals:
+        labels, before, weights = self._labeller.labels, self._labeller.labels.copy(), self._points.listed_weights
+        self._labeller.label(centers)
+        self._centers, totals = centers, self._points.listed_totals(labels, centers)
+        has_moved = (labels != before) & (weights > 0) if len(weights) else labels != before
+        totals.arrivals[:] = np.bincount(labels[has_moved], minlength=len(centers))
+        return totals if self._of_complete is None else totals.merge(self._of_complete.step(centers))
+
+    def farthest(self, count: int) -> FarRows:
+        points, labels = self._points, self.labels
+        return points.farthest(points.own_distances(self._centers, labels), labels, count)
+
+    def release_buffers(self) -> None:
+        self._labeller.release_buffers()
+        if self._of_complete is not None:
+            self._of_complete.release_buffers()
