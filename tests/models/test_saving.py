@@ -118,7 +118,7 @@ def test_a_cut_or_a_changed_byte_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "newer format version 2.*upgrade"),
+        ({"version": 3}, "newer format version 3.*upgrade"),
         ({"version": "one"}, "not a format version"),
         ({"format": "other"}, "not a fastkm model"),
         ({"feature_weights": np.ones(3)}, r"feature_weights should be of shape \(2,\)"),

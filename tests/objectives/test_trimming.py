@@ -115,3 +115,15 @@ def test_a_stream_keeps_the_cutoff():
     assert (estimator.partial_fit(batch).labels_[50:] == -1).all()
     assert_array_equal(estimator.labels_, estimator.predict(batch))
     assert_allclose(estimator.partial_fit(batch[50:]).cluster_centers_, centers, atol=0.1)
+
+
+@pytest.mark.parametrize("name", ["s1", "a3"])
+def test_every_true_centre_is_found_among_outliers(shared_data, name):
+    data = np.load(shared_data / "shapes" / f"{name}.npz")
+    X, y = data["X"].astype(float), data["y"]
+    truth, n_found = np.array([X[y == c].mean(axis=0) for c in np.unique(y)]), 0
+    for seed in range(20):
+        centers = kmeans(with_outliers(X, 0.05, seed), len(truth), trim=0.05, random_state=seed).centers
+        distances = spatial.distance.cdist(centers, truth)
+        n_found += len(set(distances.argmin(axis=0))) == len(set(distances.argmin(axis=1))) == len(truth)
+    assert n_found >= 19
