@@ -78,10 +78,12 @@ def release(part: Any) -> None:
     """Take the pages of a part of a memmap out of this process. They stay in the file and the page cache."""
     owner = file_behind(part)
     # A copy-on-write map would lose its changes.
-    if owner is None or owner.mode == "c" or not psutil.POSIX:
+    if owner is None or owner.mode == "c" or not psutil.POSIX or not part.size:
         return
     pages: Any = owner.base
-    low, high = np.lib.array_utils.byte_bounds(part)
+    extents = [(n - 1) * stride for n, stride in zip(part.shape, part.strides, strict=True)]
+    low = part.ctypes.data + sum(extent for extent in extents if extent < 0)
+    high = low + sum(map(abs, extents)) + part.itemsize
     base = owner.ctypes.data - owner.offset % mmap.ALLOCATIONGRANULARITY
     start = (low - base) // mmap.PAGESIZE * mmap.PAGESIZE
     pages.madvise(mmap.MADV_DONTNEED, start, high - base - start)
