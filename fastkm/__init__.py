@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .api import kmeans_plusplus as kmeans_plusplus
     from .loading import load as load
     from .selection import choose_k as choose_k
+    from .tables.clustering import cluster_table as cluster_table
 
 __version__ = "0.1.0"
 
@@ -31,6 +32,7 @@ _HOMES = {
     "Model": "models.model",
     "breaks": "variants.breaks",
     "choose_k": "selection",
+    "cluster_table": "tables.clustering",
     "compare_weightings": "analysis.compare",
     "dispersion_weights": "api",
     "kmeans": "api",

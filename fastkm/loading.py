@@ -18,7 +18,7 @@ def load(path: Destination) -> Any:
 
     Returns
     -------
-    KMeans, MiniBatchKMeans, Model, DocumentClusters, Breaks or ManyModels
+    KMeans, MiniBatchKMeans, Model, TableClusters, DocumentClusters, Breaks or ManyModels
         The kind of object that was saved. `Model.load` gives a `Model` for all but the last.
 
     Examples
@@ -43,6 +43,10 @@ def load_predictor(path: Destination) -> tuple[Any, str | None]:
 
 def _predictor(contents: dict[str, Any]) -> Any:
     model = Model(**contents["model"])
+    if "table" in contents:
+        from fastkm.tables.result import TableClusters
+
+        return TableClusters.from_fields(model, contents["table"])
     if "documents" not in contents:
         return model
     from fastkm.text.documents import DocumentClusters

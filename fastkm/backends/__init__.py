@@ -7,7 +7,7 @@ import numpy as np
 from fastkm.backends.dense.points import DenseSource
 from fastkm.core.frames import is_numeric_frame, sparse_values
 from fastkm.core.memory import MemoryPlan
-from fastkm.core.validation import column_names
+from fastkm.core.validation import as_vectors, column_names
 
 from .base import Points, Source
 
@@ -31,6 +31,8 @@ def open_source(X: Any, sample_weight: Any = None) -> Source:
         return _sparse_source(X, sample_weight, None)
     if is_numeric_frame(X) and (matrix := sparse_values(X)) is not None:
         return _sparse_source(matrix, sample_weight, column_names(X))
+    if (vectors := as_vectors(X)) is not None:  # A table's one name is not that of a feature.
+        return DenseSource(vectors, sample_weight)
     if isinstance(X, np.ndarray):
         is_on_disk = _is_large_memmap(X)
     else:

@@ -3,7 +3,6 @@
 import gc
 import importlib
 import os
-import re
 import signal
 import sys
 import warnings
@@ -12,9 +11,8 @@ from collections.abc import Sequence
 from fastkm.core.files import STANDARD_OUTPUT
 
 from .arguments import build_parser
-from .terminal import tell
+from .terminal import in_command_terms, tell
 
-_OPTION_NAMES = {"feature_weights": "--weights", "init": "--init", "n_clusters": "-k"}
 _INTERRUPTED, _PIPE_CLOSED = 128 + signal.SIGINT, 141
 
 
@@ -34,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: tell(f"warning: {_in_command_terms(message)}")
+            warnings.showwarning = lambda message, *_: tell(f"warning: {in_command_terms(message)}")
             importlib.import_module(f".{arguments.command.replace('-', '_')}", __name__).run(arguments)
         return 0
     except KeyboardInterrupt:
@@ -50,17 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError as error:
         tell(f"error: out of memory. {error}")
     except (ValueError, ImportError) as error:
-        tell(f"error: {_in_command_terms(error)}")
+        tell(f"error: {in_command_terms(error)}")
     return 1
 
 
 def _discard_standard_output() -> None:
     """Python flushes it once more at exit, which would fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _in_command_terms(message: object) -> str:
-    """The library's messages name its parameters; a user of the command knows its options."""
-    text = re.sub(r'\b(scale|metric|effort)="(\w+)"', r"--\1 \2", str(message)).replace("scale=None", "no --scale")
-    # A name in quotes is the user's own column.
-    return re.sub(rf"(?<![^ ])({'|'.join(_OPTION_NAMES)})(?= )", lambda found: _OPTION_NAMES[found[1]], text)

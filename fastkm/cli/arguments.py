@@ -9,7 +9,7 @@ from fastkm import __version__
 
 from .terminal import tell
 
-_FILE = "CSV or TSV (also .gz), Parquet, JSON Lines, xlsx or .npy; - for standard input"
+_FILE = "CSV or TSV (also .gz), Parquet (also a folder), JSON Lines, xlsx or .npy; - for standard input"
 _OUTPUT = "write the rows with `cluster` and `distance` added: .csv, .tsv (also .gz) or .parquet; - for standard output"
 _DISPERSIONS = ("std", "var", "cv", "mad")
 
@@ -24,7 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="fastkm",
         description="Exact, feature-weighted k-means for tables and documents.",
-        epilog="example: fastkm cluster customers.csv -k auto --scale standard -o clustered.csv --report report.html",
+        epilog="example: fastkm cluster customers.csv -k auto -o clustered.csv --report report.html",
     )
     parser.add_argument("--version", action="version", version=f"fastkm {__version__}")
     parser.set_defaults(weights=None, truth=None, text=None)
@@ -46,6 +46,7 @@ def _add_cluster(command: argparse.ArgumentParser) -> None:
     add("-k", type=_count_or_auto, required=True, metavar="N|auto", help="the number of clusters")
     _add_max_k(command)
     columns = _add_columns(command)
+    _add_kinds(columns)
     columns("--truth", metavar="COL", help="known classes: left out of the features, and used to report accuracy")
     _add_text(columns)
     _add_method(command)
@@ -75,7 +76,7 @@ def _add_choose_k(command: argparse.ArgumentParser) -> None:
     _add_max_k(command)
     add("--plot", metavar="P.png", help="draw RSS against k: .png, .svg or .pdf")
     _add_json(add)
-    _add_columns(command)
+    _add_kinds(_add_columns(command))
     _add_method(command)
     _add_reading(command)
 
@@ -99,15 +100,33 @@ Add = Callable[..., Any]
 
 def _add_columns(command: argparse.ArgumentParser) -> Add:
     add = command.add_argument_group("columns, by name or by position from 1").add_argument
-    listing: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
-    add("--columns", **listing, help="the features (default: every numeric column that is not an ID)")
-    add("--ignore", **listing, help="numeric columns that are not features")
+    _add_list(add, "--columns", "the features (default: every numeric column that is no ID or date)")
+    _add_list(add, "--ignore", "columns that are not features")
+    _add_list(add, "--log", "cluster these on a logarithmic scale, which allows zeros and negative values")
+    add("--vectors", metavar="COL", help="a column of lists that is the features (default: the only one)")
+    add("--missing", choices=("ignore", "error"), help="leave empty cells out of the distance (the default), or stop")
     return add
 
 
+def _add_kinds(add: Add) -> None:
+    _add_list(add, "--categorical", "categories that count as features, or auto for all")
+    add("--lat", metavar="COL", help="latitude in degrees; with --lon, cluster places by their distance on the globe")
+    add("--lon", metavar="COL", help="longitude in degrees")
+    add("--row-weight", metavar="COL", help="how much each row counts")
+
+
+def _add_list(add: Add, option: str, purpose: str) -> None:
+    add(option, type=_names, action="extend", metavar="A,B", help=purpose)
+
+
 def _add_text(add: Add) -> None:
-    purpose = "cluster the documents in this column; without COL, FILE is plain text with one document a line"
+    purpose = (
+        "cluster the documents in this column, or with --vectors describe the clusters by them; "
+        "without COL, FILE is plain text with one document a line"
+    )
     add("--text", nargs="?", const="", metavar="COL", help=purpose)
+    purpose = "words to leave out besides the English stop words: a file, or A,B; none keeps every word"
+    add("--stop-words", metavar="WORDS", help=purpose)
 
 
 def _add_method(command: argparse.ArgumentParser) -> None:
@@ -127,8 +146,10 @@ def _add_method(command: argparse.ArgumentParser) -> None:
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading, for files that leave it unclear").add_argument
     add("--encoding", metavar="NAME", help="such as gbk or cp1252 (default: UTF-8, -16 or -32)")
+    add("--separator", metavar="MARK", help="what separates the cells: a character, tab or space")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the table's first row holds names")
+    add("--skip-rows", type=_at_least(0), metavar="N", help="the number of rows above the table")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
@@ -141,7 +162,8 @@ def _add_json(add: Add) -> None:
 
 
 def _add_scale(add: Add) -> None:
-    add("--scale", choices=("minmax", "standard"), help="put the features on one scale first")
+    purpose = "put the features on one scale first (default: auto, which standardises a table's columns)"
+    add("--scale", choices=("auto", "standard", "minmax", "robust", "none"), help=purpose)
 
 
 def _add_seed(add: Add) -> None:

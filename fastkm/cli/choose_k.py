@@ -7,11 +7,12 @@ from fastkm.core.files import atomic_write
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.reports.html import render_image
 from fastkm.reports.overview import Grid, Overview, counted
-from fastkm.selection import choose
+from fastkm.reports.tables import column_facts, distance_fact, row_notes
+from fastkm.tables.choosing import Roles
+from fastkm.tables.clustering import choose_up_to, prepare, problem_for
 
-from .findings import verdict
-from .inputs import fit_options, k_values, read_rows
-from .outputs import announce, check_outputs
+from .inputs import column_roles, fit_options, reading_options
+from .outputs import announce, check_outputs, row_fields
 
 _HEADINGS = {
     "k": "k",
@@ -24,7 +25,6 @@ _HEADINGS = {
 
 
 def run(arguments: Namespace) -> None:
-    options = fit_options(arguments)
     check_outputs(arguments, None, {"--plot": arguments.plot}, arguments.file)
     if arguments.plot:
         from fastkm.plot import rss_curve
@@ -32,20 +32,28 @@ def run(arguments: Namespace) -> None:
         image_format = Path(arguments.plot).suffix.lower().removeprefix(".")
         if image_format not in ("png", "svg", "pdf"):
             raise ValueError(f"cannot write {arguments.plot}: the name must end in .png, .svg or .pdf")
-    rows = read_rows(arguments)
+    roles = Roles(**column_roles(arguments))
+    rows, options = prepare(arguments.file, roles, **fit_options(arguments), **reading_options(arguments))
     with limit_threads(arguments.threads):
-        choice = choose(rows.problem(arguments, options), k_values(arguments.max_k, rows.table))
+        choice = choose_up_to(problem_for(rows, options), arguments.max_k)
     if arguments.plot:
         with atomic_write(arguments.plot) as file:
             file.write(render_image(lambda ax: rss_curve(choice, ax), image_format))
 
     lines = [{name: line[name].item() for name in _HEADINGS} for line in choice.table]
-    marks = dict.fromkeys(choice.candidates, "candidate") | {choice.best: "best"}
+    marks = dict.fromkeys(choice.candidates, "candidate") | {choice.best: "best" if choice.is_clear else "suggested"}
     cells = [[*line.values(), marks.get(line["k"], "")] for line in lines]
     overview = Overview(
         f"{rows.table.label}: {counted(rows.table.n_rows, 'row')}",
-        [*rows.facts, ("Choice of k", verdict(choice))],
+        [*column_facts(rows), distance_fact(rows, options), ("Choice of k", choice.verdict)],
         [Grid("Each k", [*_HEADINGS.values(), ""], cells)],
-        rows.table.notes,
+        row_notes(rows),
     )
-    announce(arguments, overview, rows.fields | {"best": choice.best, "candidates": choice.candidates, "table": lines})
+    fields = {
+        "scale": options.scale,
+        "best": choice.best,
+        "evidence": choice.evidence,
+        "candidates": choice.candidates,
+        "table": lines,
+    }
+    announce(arguments, overview, row_fields(rows) | fields)

@@ -3,25 +3,40 @@
 import sys
 from argparse import Namespace
 
-from fastkm.analysis.compare import compare_weightings
-from fastkm.reports.overview import Overview, counted
+import numpy as np
 
-from .inputs import check_k, fit_options, read_rows
-from .terminal import show, show_json, write
+from fastkm.analysis.compare import compare_weightings
+from fastkm.backends import open_source
+from fastkm.reports.overview import Overview, counted
+from fastkm.reports.tables import column_facts, row_notes
+from fastkm.tables.choosing import Roles
+from fastkm.tables.clustering import check_k, prepare
+from fastkm.tables.encoding import known_classes
+
+from .inputs import column_roles, fit_options, reading_options
+from .outputs import announce, row_fields
+from .terminal import write
 
 
 def run(arguments: Namespace) -> None:
     options = fit_options(arguments)
-    rows = read_rows(arguments)
-    check_k(arguments.k or 1, rows.table)
-    comparison = compare_weightings(rows.source, rows.features.truth, arguments.k, n_runs=arguments.runs, **options)
-    if arguments.json:
-        outcomes = {
-            name: {field: value for field, value in outcome._asdict().items() if field != "model"}
-            for name, outcome in comparison.items()
-        }
-        show_json(rows.fields | {"weightings": outcomes, "skipped": comparison.skipped})
-    else:
-        title = f"{rows.table.label}: {counted(rows.table.n_rows, 'row')}"
-        show(Overview(title, rows.facts, [], rows.table.notes), sys.stdout)
+    if options.get("scale", "auto") == "auto":  # Standardised columns would all get the same weight.
+        options["scale"] = "none"
+    rows, settings = prepare(arguments.file, Roles(**column_roles(arguments)), **options, **reading_options(arguments))
+    table, source = rows.table, rows.source
+    classes = known_classes(table, table.find(arguments.truth))
+    if len(rows.unusable):
+        source, classes = open_source(np.delete(rows.X, rows.unusable, axis=0)), np.delete(classes, rows.unusable)
+        source.names = rows.feature_names
+    check_k(arguments.k or 1, len(classes), table.label)
+    options |= {"scale": settings.scale, "missing": settings.missing}
+    comparison = compare_weightings(source, classes, arguments.k, n_runs=arguments.runs, **options)
+    outcomes = {
+        name: {field: value for field, value in outcome._asdict().items() if field != "model"}
+        for name, outcome in comparison.items()
+    }
+    title, notes = f"{table.label}: {counted(table.n_rows, 'row')}", row_notes(rows)
+    fields = row_fields(rows) | {"weightings": outcomes, "skipped": comparison.skipped}
+    announce(arguments, Overview(title, column_facts(rows), [], notes), fields)
+    if not arguments.json:
         write(f"\n{comparison}", sys.stdout)

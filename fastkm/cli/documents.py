@@ -1,36 +1,41 @@
 """Clustering a column of text, or a file with one document a line."""
 
 from argparse import Namespace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastkm.options import Options
 from fastkm.problem import Problem
+from fastkm.reports.findings import add_quality, convergence_notes, drawings, headline, labelled_accuracy, size_cells
 from fastkm.reports.overview import Grid, Overview, counted
-from fastkm.tables import Features, Table, known_classes, read_documents
+from fastkm.tables.clustering import fit_model
+from fastkm.tables.encoding import known_classes, read_row_weights
+from fastkm.tables.labelling import Labelling, label_rows, number_by_size
+from fastkm.tables.readers.reading import read_documents
+from fastkm.tables.table import Table
 from fastkm.text.documents import DocumentClusters, vectorize_documents
 
-from .findings import Findings, fit_rows, headline, size_cells
-from .inputs import Rows, reading_options
+from .inputs import fit_options, reading_options, stop_words
+from .outputs import Findings, fit_fields
 
 _TERMS = 10
 _EXCERPT_CHARACTERS = 300
 
 
-def cluster_text(arguments: Namespace, options: dict[str, Any]) -> Findings:
-    _refuse_for_text(arguments, "columns", "ignore", "weights", "scale")
+def cluster_text(arguments: Namespace) -> Findings:
+    _refuse_for_text(arguments, "columns", "ignore", "weights", "scale", "missing", "categorical", "log", "lat", "lon")
     if arguments.metric == "euclidean":
         raise ValueError("--metric euclidean does not apply to documents, which are compared by cosine")
+    options = Options.parse(fit_options(arguments) | {"metric": "cosine"})
     table, column, texts = _read(arguments, arguments.text)
-    truth = None if arguments.truth is None else known_classes(table, table.find(arguments.truth))
-    X, vocabulary, idf = vectorize_documents(texts)
-    rows, is_empty = _rows(table, column, X, truth), np.diff(X.indptr) == 0
-    model, labelling, choice = fit_rows(
-        rows, Problem(X, None, Options.parse(options | {"metric": "cosine"})), arguments
-    )
-    model.labels = labelling.labels
-    clusters = DocumentClusters(model, vocabulary, idf, np.where(is_empty, np.nan, 1 - labelling.distances))
+    classes = None if arguments.truth is None else known_classes(table, table.find(arguments.truth))
+    weights = None if arguments.row_weight is None else read_row_weights(table, table.find(arguments.row_weight))
+    X, vocabulary, idf = vectorize_documents(texts, stop_words=stop_words(arguments))
+    model, choice = fit_model(Problem(X, weights, options), arguments.k, arguments.max_k, table.label)
+    labelling = number_by_size(model, X, _without_terms(table, X))
+    clusters = DocumentClusters(model, vocabulary, idf, 1 - labelling.distances)
     terms, typical = clusters.top_terms(_TERMS), clusters.typical_documents(1)
 
     sizes = [[*line, ", ".join(top)] for line, top in zip(size_cells(labelling), terms, strict=True)]
@@ -40,12 +45,16 @@ def cluster_text(arguments: Namespace, options: dict[str, Any]) -> Findings:
         Grid("The most typical document of each", ["cluster", "row", "text"], excerpts),
     ]
     facts = [("Text", f"{column}, with {counted(len(vocabulary), 'term')}"), ("Distance", "cosine, on TF-IDF")]
-    overview = Overview(headline(table, model.n_clusters, "document"), facts, grids, table.notes)
+    overview = Overview(
+        headline(table, model.n_clusters, "document"), facts, grids, table.notes + convergence_notes(model)
+    )
+    accuracy = None if classes is None else labelled_accuracy(classes, labelling.labels)
+    add_quality(overview, model, choice, accuracy)
 
     # All of the centres would be millions of numbers; the model file has them.
     tops = set().union(*terms)
     shown = [j for j, term in enumerate(vocabulary) if term in tops]
-    fields = {
+    fields = fit_fields(model, labelling, choice, accuracy) | {
         "n_rows": table.n_rows,
         "columns": [vocabulary[j] for j in shown],
         "centers": model.centers[:, shown],
@@ -53,21 +62,24 @@ def cluster_text(arguments: Namespace, options: dict[str, Any]) -> Findings:
         "n_terms": len(vocabulary),
         "top_terms": terms,
     }
-    attached = {"vocabulary": vocabulary, "idf": idf, "text_column": column if arguments.text else None}
-    return Findings(rows, vocabulary, model, choice, labelling, overview, fields, attached)
+    save = partial(model.save, vocabulary=vocabulary, idf=idf, text_column=column if arguments.text else None)
+    return Findings(table, labelling, overview, fields, partial(drawings, model, X, vocabulary, choice), save)
 
 
-def document_rows(clusters: DocumentClusters, saved_column: str | None, arguments: Namespace) -> Rows:
-    """A file's documents in the terms of a saved model."""
+def label_documents(
+    clusters: DocumentClusters, saved_column: str | None, arguments: Namespace
+) -> tuple[Table, str, Labelling]:
+    """The file, its column of documents, and their clusters under a saved model."""
     _refuse_for_text(arguments, "columns")
     table, column, texts = _read(arguments, saved_column if arguments.text is None else arguments.text)
-    return _rows(table, column, clusters.vectorize(texts))
+    X = clusters.vectorize(texts)
+    return table, column, label_rows(clusters.model, X, _without_terms(table, X))
 
 
 def _refuse_for_text(arguments: Namespace, *names: str) -> None:
     for name in names:
         if getattr(arguments, name) is not None:
-            raise ValueError(f"--{name} applies to numeric columns, not to documents")
+            raise ValueError(f"--{name} applies to numeric columns, not to the documents of --text")
 
 
 def _read(arguments: Namespace, column: str | None) -> tuple[Table, str, list[str]]:
@@ -75,10 +87,12 @@ def _read(arguments: Namespace, column: str | None) -> tuple[Table, str, list[st
     return table, table.find(column or "text"), texts
 
 
-def _rows(table: Table, column: str, X: Any, truth: np.ndarray | None = None) -> Rows:
-    if n_empty := int(np.count_nonzero(np.diff(X.indptr) == 0)):
-        table.notes.append(f"{counted(n_empty, 'document')} without a usable term got cluster 0 and distance 1")
-    return Rows(table, Features(X, [column], {}, truth))
+def _without_terms(table: Table, X: Any) -> np.ndarray:
+    """The indices of those documents, which the table's notes then count."""
+    indices = np.flatnonzero(np.diff(X.indptr) == 0)
+    if len(indices):
+        table.notes.append(f"{counted(len(indices), 'document')} without a usable term got cluster -1")
+    return indices
 
 
 def _excerpt(text: str) -> str:

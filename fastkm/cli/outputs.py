@@ -6,14 +6,47 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from fastkm.core.files import atomic_write
+from fastkm.models.model import Model
 from fastkm.reports.overview import Overview
-from fastkm.tables import Table, check_destination, check_output, write_table
+from fastkm.tables.encoding import Rows
+from fastkm.tables.labelling import Labelling
+from fastkm.tables.table import Table
+from fastkm.tables.writing import check_destination, check_output, write_table
 
-from .labelling import Labelling
-from .terminal import show, show_json
+from .terminal import in_command_terms, show, show_json
+
+
+class Findings(NamedTuple):
+    """What `cluster` found in a table or in documents, in the forms that its outputs need."""
+
+    table: Table
+    labelling: Labelling
+    overview: Overview
+    #: For --json.
+    fields: dict[str, Any]
+    drawings: Callable[[], Mapping[str, Callable[[Any], Any]]]
+    save: Callable[[BinaryIO], Any]
+
+
+def row_fields(rows: Rows) -> dict[str, Any]:
+    columns = {"columns": rows.feature_names, "features": rows.preparation.columns, "left_out": rows.left_out}
+    return {"n_rows": rows.table.n_rows, **columns, "missing": dict(rows.missing)}
+
+
+def size_fields(labelling: Labelling) -> dict[str, Any]:
+    sizes, rss = labelling.sizes, labelling.cluster_inertia
+    return {"k": len(sizes), "inertia": rss.sum(), "sizes": sizes, "cluster_inertia": rss}
+
+
+def fit_fields(model: Model, labelling: Labelling, choice: Any, accuracy: float | None) -> dict[str, Any]:
+    fields = size_fields(labelling) | {"metric": model.space.metric, "n_iter": model.n_iter}
+    fields["stop_reason"] = model.stop_reason
+    if choice is not None:
+        fields |= {"candidates": choice.candidates, "evidence": choice.evidence}
+    return fields if accuracy is None else fields | {"accuracy": accuracy}
 
 
 def check_outputs(arguments: Namespace, rows: str | None, files: Mapping[str, str | None], *inputs: str) -> None:
@@ -52,6 +85,7 @@ def write_outputs(
 
 def announce(arguments: Namespace, overview: Overview, fields: dict[str, Any], rows: str | None = None) -> None:
     """The summary, which gives way to rows on standard output."""
+    overview.notes = list(map(in_command_terms, overview.notes))
     if arguments.json:
         show_json(fields | {"notes": overview.notes})
     else:

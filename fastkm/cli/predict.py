@@ -5,44 +5,52 @@ from argparse import Namespace
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.loading import load_predictor
 from fastkm.models.model import Model
+from fastkm.reports.findings import headline, size_cells
 from fastkm.reports.overview import Grid, Overview, number, some_of
-from fastkm.tables import select_features, select_model_features
+from fastkm.reports.tables import row_notes
+from fastkm.tables.choosing import Roles, select_columns
+from fastkm.tables.encoding import Rows
+from fastkm.tables.labelling import Labelling
+from fastkm.tables.preparation import Preparation
+from fastkm.tables.readers.reading import read_table
+from fastkm.tables.result import TableClusters
 
-from .findings import headline, size_cells, size_fields
-from .inputs import Rows, open_table
-from .labelling import label_rows
-from .outputs import announce, check_outputs, write_outputs
+from .inputs import reading_options
+from .outputs import announce, check_outputs, row_fields, size_fields, write_outputs
 
 
 def run(arguments: Namespace) -> None:
     output = arguments.output or (None if arguments.json else "-")
     check_outputs(arguments, output, {}, arguments.file, arguments.model)
-    model, text_column = load_predictor(arguments.model)
-    if isinstance(model, Model):
-        rows = _model_rows(model, arguments)
-    else:
-        from .documents import document_rows
-
-        model, rows = model.model, document_rows(model, text_column, arguments)
+    fitted, text_column = load_predictor(arguments.model)
     with limit_threads(arguments.threads):
-        labelling = label_rows(model, rows.features.matrix)
-    notes = rows.table.notes + write_outputs(rows.table, labelling, output, {})
-    fields = rows.fields | size_fields(labelling)
-    facts = [("Features", some_of(rows.features.names)), ("RSS", number(fields["inertia"], 7))]
+        if isinstance(fitted, Model | TableClusters):
+            rows, labelling = _label_table(fitted, arguments)
+            table, fields, notes = rows.table, row_fields(rows), row_notes(rows)
+        else:
+            from .documents import label_documents
+
+            table, column, labelling = label_documents(fitted, text_column, arguments)
+            fields = {"n_rows": table.n_rows, "columns": [column], "features": [column], "left_out": {}}
+            notes = table.notes
+    notes = notes + write_outputs(table, labelling, output, {})
+    fields |= size_fields(labelling)
+    facts = [("Features", some_of(fields["features"])), ("RSS", number(fields["inertia"], 7))]
     grid = Grid("Clusters", ["cluster", "rows", "share", "RSS"], size_cells(labelling))
-    announce(arguments, Overview(headline(rows.table, model.n_clusters), facts, [grid], notes), fields, output)
+    announce(arguments, Overview(headline(table, fields["k"]), facts, [grid], notes), fields, output)
 
 
-def _model_rows(model: Model, arguments: Namespace) -> Rows:
+def _label_table(fitted: Model | TableClusters, arguments: Namespace) -> tuple[Rows, Labelling]:
     if arguments.text is not None:
         raise ValueError(f"--text needs a model of documents, but {arguments.model} was fitted on numbers")
-    table = open_table(arguments)
-    if model.feature_names and not arguments.columns:
-        return Rows(table, select_model_features(table, model.feature_names))
-    features = select_features(table, arguments.columns)
-    if len(features.names) != model.n_features:
-        raise ValueError(
-            f"the model has {model.n_features} features, not the {len(features.names)} taken from {table.label} "
-            f"({some_of(features.names)}); list them in the model's order with --columns"
-        )
-    return Rows(table, features)
+    table, columns = read_table(arguments.file, **reading_options(arguments)), arguments.columns
+    if isinstance(fitted, Model):
+        # A model of an array has no preparation, and without names it takes the file's features as they come.
+        preparation = Preparation(fitted.feature_names or [f"x{j}" for j in range(fitted.n_features)])
+        if columns or not fitted.feature_names:
+            selection = select_columns(table, Roles(columns))
+            columns = selection.numeric
+            if selection.vectors is not None:
+                preparation = Preparation(vectors=selection.vectors)
+        fitted = TableClusters(fitted, preparation)
+    return fitted.label(table, columns)

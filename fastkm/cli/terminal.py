@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import sys
 from typing import Any, TextIO
 
@@ -11,6 +12,29 @@ from fastkm.core.files import STANDARD_OUTPUT, errors_naming
 from fastkm.reports.overview import Grid, Overview
 
 _MOST_ROWS, _MOST_COLUMNS, _WIDEST_CELL = 50, 12, 120
+_OPTIONS = {"feature_weights": "--weights", "init": "--init", "n_clusters": "-k", "coordinates": "--lat and --lon"}
+_OPTIONS |= {"header=True": "--header", "header=False": "--no-header", "scale=None": "--scale none"}
+_SAME_NAMES = (
+    "categorical|columns|decimal|effort|encoding|ignore|log|max_iter|max_k|metric|missing|row_weight|scale|separator"
+    "|sheet|skip_rows|text|vectors"
+)
+# The first alternative passes over a name or a cell in quotes, which is the user's own.
+_PARAMETER = re.compile(
+    rf"""(?<!\w)'(?:\\.|[^'\\])*'|(?<![^ (])(?:(?P<whole>{"|".join(_OPTIONS)})(?=[ ,;]|$)(?<!coordinates)"""
+    rf"""|(?P<name>{_SAME_NAMES}|feature_weights|n_clusters|coordinates)=(?:\.\.\.|"(?P<word>\w+)"|(?P<count>\d+)))"""
+)
+
+
+def in_command_terms(message: object) -> str:
+    """The library's messages name its parameters; a user of the command knows its options."""
+
+    def option(found: re.Match[str]) -> str:
+        name, value = found["whole"] or found["name"], found["word"] or found["count"]
+        if name is None:
+            return found[0]
+        return _OPTIONS.get(name, f"--{name.replace('_', '-')}") + (f" {value}" if value else "")
+
+    return _PARAMETER.sub(option, str(message))
 
 
 def tell(message: str) -> None:

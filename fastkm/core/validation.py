@@ -9,7 +9,7 @@ from numpy.random import Generator, RandomState
 
 from fastkm.kernels.dense.rows import KINDS, NO_VALUES
 
-from .frames import dense_values, is_numeric_frame
+from .frames import dense_values, is_numeric_frame, vector_values
 
 _CHECK_CELLS = 1 << 22
 _MOST_WEIGHT = 1e100
@@ -90,6 +90,14 @@ def as_matrix(X: Any, name: str = "X") -> np.ndarray:
     if matrix.dtype.kind == "f":
         return matrix.astype(np.float64)
     return _parse_cells(matrix, name, column_names(X))
+
+
+def as_vectors(X: Any) -> np.ndarray | None:
+    """The rows of an Arrow, Polars or pandas column of lists, or None if X is anything else."""
+    try:
+        return vector_values(X)
+    except ValueError as error:
+        raise ValueError(f"Expected the vectors of X to be equally long lists of numbers: {error}") from None
 
 
 def as_centers(centers: Any) -> np.ndarray:

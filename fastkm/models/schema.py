@@ -82,11 +82,33 @@ def checked(fields: dict[str, Any]) -> dict[str, Any]:
         _require(len(set(vocabulary)) == d, "vocabulary", "free of repeats")
         _require(np.isfinite(idf).all(), "idf", "finite numbers")
         result["documents"] = vocabulary, idf
+    if "table" in fields:
+        result["table"] = checked_table(fields["table"], *arguments["centers"].shape)
     if "estimator" in fields:
         estimator = result["estimator"] = fields["estimator"]
         _require(estimator["class"] in _ESTIMATORS, "the estimator", " or ".join(_ESTIMATORS))
         _require(isinstance(estimator["parameters"], dict), "the estimator's parameters", "a mapping")
     return result
+
+
+def checked_table(table: dict[str, Any], k: int, d: int) -> dict[str, Any]:
+    """The field `table`: the clusters' names, and the arguments of `tables.preparation.Preparation`."""
+    given = table["preparation"]
+    numeric, log, means = _texts(given, "numeric", len(given["numeric"])), dict(given["log"]), given["means"]
+    categories = {
+        name: _texts(given["categories"], name, len(some)) for name, some in dict(given["categories"]).items()
+    }
+    n_features = len(numeric) + sum(map(len, categories.values()))
+    _require(isinstance(given["vectors"], str | None), "vectors", "a string")
+    _require(n_features == (d if given["vectors"] is None else 0), "the preparation", f"of {d} features")
+    _require(set(log) <= set(numeric) and all(0 < scale < math.inf for scale in log.values()), "log", "positive scales")
+    _require(means is None or (len(means) == len(numeric) and all(map(math.isfinite, means))), "means", "finite")
+    _require(given["missing"] in ("ignore", "error"), "missing", "ignore or error")
+    preparation = {"numeric": numeric, "log": log, "categories": categories, "means": means}
+    return {
+        "preparation": preparation | {name: given[name] for name in ("vectors", "missing")},
+        "names": _texts(table, "names", k),
+    }
 
 
 def read_contents(path: Destination) -> dict[str, Any]:

@@ -1,15 +1,7 @@
 """One-line messages that are safe to print."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from csv import Error as CsvError
-from gzip import BadGzipFile
-
-from polars.exceptions import PolarsError
-from python_calamine import CalamineError
-
-_LIBRARY_ERRORS = (PolarsError, CalamineError, CsvError, BadGzipFile, EOFError, zlib.error)
 
 
 def quoted(cell: object) -> str:
@@ -24,12 +16,12 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 
 @contextmanager
-def explained(failure: str, *others: type[Exception]) -> Iterator[None]:
-    """Turn the file libraries' own errors, often many lines long, into a ValueError."""
+def explained(failure: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn a file library's own errors, often many lines long, into a ValueError."""
     try:
         yield
     except MemoryError:  # Arrow's is one of its own errors too, but it is not the file's fault.
         raise
-    except _LIBRARY_ERRORS + others as error:
+    except kinds as error:
         cause = str(error).strip().partition("\n")[0]
         raise ValueError(f"{failure}: {''.join(filter(str.isprintable, cause))[:200]}") from error

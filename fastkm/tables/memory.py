@@ -1,8 +1,9 @@
-"""Refusing a table that would not fit in memory, because Polars and calamine abort the process when it runs out."""
+"""Refusing a table that would not fit in memory, because the readers abort the process when it runs out."""
 
 import gzip
 import io
 import zipfile
+import zlib
 from typing import BinaryIO
 
 from fastkm.core import memory
@@ -14,15 +15,16 @@ from .errors import explained
 _EXPANSION = 8
 # Few real tables compress by more than this.
 _USUAL_RATIO = 20
-#: The memory that a cell takes beside its text, if Polars reads it and if it passes through Python.
-POLARS_CELL_BYTES, PYTHON_CELL_BYTES = 32, 160
+#: The memory that a cell takes beside its text, in Arrow and if it passes through Python.
+CELL_BYTES, PYTHON_CELL_BYTES = 32, 160
 _ADVICE = "Save the table as Parquet or .npy, whose numbers stay on disk"
 
 
 def decompress_gzip(label: str, packed: bytes) -> bytes:
     """The content of a gzip file. No more than the limit is ever decompressed."""
     limit = _decompression_limit()
-    with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+    damaged = explained(f"cannot read {label}", gzip.BadGzipFile, EOFError, zlib.error)
+    with damaged, gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
         data = file.read(min(limit, _USUAL_RATIO * len(packed)))
         # Measuring the rest without keeping it is several times quicker, and takes no memory.
         size = file.seek(limit + 1)
@@ -38,7 +40,8 @@ def check_zip(label: str, file: BinaryIO) -> None:
     """Refuse an archive whose members expand past the limit."""
     limit = _decompression_limit()
     # zipfile raises RuntimeError for a member that is encrypted or has an unknown compression.
-    with explained(f"cannot read {label}", zipfile.BadZipFile, RuntimeError), zipfile.ZipFile(file) as archive:
+    damaged = explained(f"cannot read {label}", zipfile.BadZipFile, RuntimeError, EOFError, zlib.error)
+    with damaged, zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > limit:
             raise _expands_too_far(label, limit)
         if archive.testzip():  # A member that is larger than it claims fails its checksum.
@@ -55,8 +58,8 @@ def check_cells(label: str, n_characters: int, n_cells: int, cell_bytes: int) ->
         )
 
 
-def count_lines(text: str) -> int:
-    return 1 + (text.count("\n") or text.count("\r"))
+def count_lines(text: bytes) -> int:
+    return (text.count(b"\n") or text.count(b"\r")) + (not text.endswith((b"\n", b"\r")))
 
 
 def _decompression_limit() -> int:

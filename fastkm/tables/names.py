@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+
+from fastkm.core.lazy import lazy
 
 from .errors import listed, quoted
 
@@ -11,18 +14,32 @@ def positional_names(width: int) -> list[str]:
     return [f"column_{position}" for position in range(1, width + 1)]
 
 
-def find_column(wanted: str, names: Sequence[str], source: str, by_position: bool = True) -> str:
-    """The exact name, else the only one that differs in case or spacing, else a 1-based position."""
-    if wanted in names:
-        return wanted
-    similar = [name for name in names if _folded(name) == _folded(wanted)]
-    if len(similar) > 1:
-        raise ValueError(f"{source}: column {quoted(wanted)} could be any of {listed(similar)}")
-    if similar:
-        return similar[0]
-    if by_position and wanted.strip().isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    raise ValueError(f"{source} has no column {quoted(wanted)}; its columns are {listed(names)}")
+class ColumnFinder:
+    """Looks up the columns of one table, each in constant time."""
+
+    def __init__(self, names: Sequence[str], label: str) -> None:
+        self._names, self._exact, self._label = names, set(names), label
+
+    @lazy
+    def _similar(self) -> dict[str, list[str]]:
+        similar = defaultdict(list)
+        for name in self._names:
+            similar[_folded(name)].append(name)
+        return similar
+
+    def __call__(self, wanted: object, by_position: bool = True) -> str:
+        """The exact name, else the only one that differs in case or spacing, else a position from 1."""
+        wanted = str(wanted)
+        if wanted in self._exact:
+            return wanted
+        similar = self._similar[_folded(wanted)]
+        if len(similar) > 1:
+            raise ValueError(f"{self._label}: column {quoted(wanted)} could be any of {listed(similar)}")
+        if similar:
+            return similar[0]
+        if by_position and wanted.strip().isdecimal() and 1 <= int(wanted) <= len(self._names):
+            return self._names[int(wanted) - 1]
+        raise ValueError(f"{self._label} has no column {quoted(wanted)}; its columns are {listed(self._names)}")
 
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:

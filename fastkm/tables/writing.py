@@ -2,28 +2,30 @@
 
 import gzip
 import io
-import json
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
-import polars as pl
 
 from fastkm.core.files import STANDARD_OUTPUT, atomic_write, errors_naming
 
-from .columns import Column, describe_columns
+from .cells import MIXED, extension_name, for_polars, is_number, is_text, stacked
+from .columns.kinds import NUMBERS, Column, describe_columns
+from .columns.values import numbers
 from .errors import explained
+from .libraries import LIBRARY_ERRORS, pa, pl
 from .names import unused_name
-from .numerals import are_plain_numbers, is_text
-from .reading import PARQUET, format_suffix
-from .table import Table
+from .readers.reading import PARQUET, format_suffix
+from .table import Table, map_batches
 
 _FORMULA = r"^\s*[-+=@＝＋－＠]|^[\t\r]"
-_SIGNED_NUMBER = r"^ *[-+](\p{Sc}?[\d.,][\d.,' ]*([eE][-+]?\d+)?[%\p{Sc}]?)? *$"
+_SIGNED_NUMBER = r"^ *(--+|[-+])(\p{Sc}?[\d.,][\d.,' ]*([eE][-+]?\d+)?[%\p{Sc}]?)? *$"
 
 
 def refuse_overwrite(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
@@ -42,6 +44,9 @@ def refuse_overwrite(output: str | os.PathLike[str], *inputs: str | os.PathLike[
 def check_destination(target: str, *inputs: str | os.PathLike[str]) -> None:
     """Raise unless a file of any kind may be written there."""
     refuse_overwrite(target, *inputs)
+    for folder in filter(os.path.isdir, inputs):
+        if target != "-" and Path(target).resolve().is_relative_to(Path(folder).resolve()):
+            raise ValueError(f"{target} is inside the input folder; choose another place for the output")
     if Path(target).is_dir():
         raise IsADirectoryError(f"cannot write {target}: it is a folder")
     if not Path(target).parent.is_dir():
@@ -58,12 +63,12 @@ def check_output(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]
 
 
 def write_table(table: Table, added: Mapping[str, np.ndarray], output: str | os.PathLike[str]) -> list[str]:
-    """Write the rows and the `added` columns to a file, or as CSV to standard output for "-".
+    """Write the rows and the `added` columns to a file, or as CSV to standard output for "-". NaN is an empty cell.
 
     Returns the added columns' names, which get a suffix where the table already has them.
     """
     target = os.fspath(output)
-    check_output(target, table.source)
+    check_output(target, table.label)
     results: dict[str, np.ndarray] = {}
     for name, values in added.items():
         if len(values) != table.n_rows:
@@ -71,7 +76,7 @@ def write_table(table: Table, added: Mapping[str, np.ndarray], output: str | os.
         results[unused_name(name, [*table.columns, *results])] = values
 
     destination = _standard_output() if target == "-" else atomic_write(target)
-    with explained(f"cannot write {target}"), destination as file:
+    with explained(f"cannot write {target}", *LIBRARY_ERRORS), destination as file:
         if format_suffix(target) in PARQUET:
             _write_parquet(table, results, file)
         elif target.lower().endswith(".gz"):
@@ -90,64 +95,88 @@ def _standard_output() -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
 
 
-def _joined_batches(table: Table, results: Mapping[str, np.ndarray]) -> Iterator[pl.DataFrame]:
+def _joined_batches(table: Table, results: Mapping[str, np.ndarray]) -> Iterator[Any]:
     start = 0
     for batch in table.batches(table.columns):
-        stop = start + batch.height
-        yield batch.hstack([pl.Series(name, np.asarray(values[start:stop])) for name, values in results.items()])
+        stop = start + batch.num_rows
+        for name, values in results.items():
+            batch = batch.append_column(name, pl.Series(np.asarray(values[start:stop]), nan_to_null=True).to_arrow())
+        yield batch
         start = stop
 
 
 def _write_parquet(table: Table, results: Mapping[str, np.ndarray], file: IO[bytes]) -> None:
-    from .parquet import write_batches
+    from pyarrow import parquet
 
-    if table.row_numbers is not None:  # The formats without column types, all held in memory.
-        typed = {name: _as_numbers(table.cells(name), column) for name, column in describe_columns(table).items()}
-        table = Table(table.source, pl.DataFrame(typed))
-    write_batches(_joined_batches(table, results), [*table.columns, *results], file)
+    if not table.is_typed:  # These formats are all held in memory.
+        columns = map(_as_numbers, table.rows.columns, describe_columns(table).values())
+        table = Table(table.label, pa.Table.from_arrays(list(columns), table.columns))
+    batches = _joined_batches(table, results)
+    first = next(batches)
+    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
+        for batch in chain([first], batches):
+            writer.write_table(batch)
 
 
-def _as_numbers(cells: pl.Series, column: Column) -> pl.Series:
+def _as_numbers(cells: Any, column: Column) -> Any:
     """Integers or floats if every cell survives the change, else the text as it is."""
-    if not (column.is_numeric and is_text(cells)):
+    if not is_text(cells.type):
         return cells
-    values = column.style.parse(cells)
-    if values.null_count() > cells.null_count() or cells.str.contains(r"^\s*(0\d+|\d{19,})\s*$").any():
-        return cells
-    integers = cells.cast(pl.Int64, strict=False)
-    return integers if integers.null_count() == cells.null_count() else values
+    texts = pl.Series(cells.flatten()[0] if cells.type == MIXED else cells)
+    if column.kind != NUMBERS or texts.str.contains(r"^\s*(0\d+|\d{19,}|(?i:true|false))\s*$").any():
+        return texts.to_arrow()
+    values = pl.Series(numbers(pa.Table.from_arrays([cells], [""]), [column.style])[:, 0], nan_to_null=True)
+    if values.is_infinite().any():
+        return texts.to_arrow()
+    integers = texts.cast(pl.Int64, strict=False)
+    return (integers if integers.null_count() == values.null_count() else values).to_arrow()
 
 
 def _write_delimited(table: Table, results: Mapping[str, np.ndarray], file: IO[bytes], target: str) -> None:
     # Semicolons and decimal commas stay, so the output opens in the spreadsheet that the input came from.
     suffix = format_suffix(target)
     keeps_separator = table.separator == ";" or (table.separator == "\t" and suffix != ".csv")
-    separator = "\t" if suffix == ".tsv" else table.separator if keeps_separator else ","
+    separator = "\t" if suffix == ".tsv" else str(table.separator) if keeps_separator else ","
     decimal_comma = separator != "," and any(
-        column.is_numeric and column.style.decimal == "," for column in describe_columns(table).values()
+        column.kind == NUMBERS and column.style.decimal == "," for column in describe_columns(table).values()
     )
-    header = _as_cells(pl.Series([*table.columns, *results])).to_frame().transpose()
+    header = _as_text(pl.Series([*table.columns, *results])).to_frame().transpose()
     bom = "\ufeff" if table.needs_bom and target != "-" else ""
     file.write((bom + header.write_csv(separator=separator, include_header=False)).encode())
-    for batch in _joined_batches(table, results):
-        cells = pl.DataFrame([_as_cells(column) for column in batch])
-        text = io.BytesIO()  # Polars' own errors of writing have no number, so a closed pipe would go unrecognised.
-        cells.write_csv(text, separator=separator, include_header=False, decimal_comma=decimal_comma)
+    job = partial(_as_csv, separator=separator, decimal_comma=decimal_comma)
+    for text in map_batches(job, _joined_batches(table, results)):
         file.write(text.getbuffer())
 
 
-def _as_cells(column: pl.Series) -> pl.Series:
-    """What CSV can hold, with an apostrophe before anything that a spreadsheet would run."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        return pl.Series(column.name, [_as_json(cell) for cell in column.to_list()], pl.String)
-    if not is_text(column):
-        return column
-    column = column.cast(pl.String)
-    if are_plain_numbers(column):
-        return column  # Far quicker than the patterns, and most columns are numbers.
-    risky = column.str.contains(_FORMULA) & ~column.str.contains(_SIGNED_NUMBER)
-    return ("'" + column).zip_with(risky, column).alias(column.name) if risky.any() else column
+def _as_csv(batch: Any, **dialect: Any) -> io.BytesIO:
+    """In memory, because Polars' own errors of writing have no number, so a closed pipe would go unrecognised."""
+    columns, fields = batch.columns, list(batch.schema)
+    plain = [at for at, field in enumerate(fields) if field.type == pa.large_string()]
+    # Few columns hold a formula, and one look at all the text finds them.
+    are_risky = _are_formulas(stacked(columns[at] for at in plain)).to_numpy() if plain else np.zeros(0)
+    special = {at for at, field in enumerate(fields) if not _is_native(field)}.difference(plain)
+    special.update(np.compress(are_risky.reshape(len(plain), len(batch)).any(axis=1), plain).tolist())
+    for at in special:
+        cells = for_polars(columns[at], fields[at])
+        columns[at] = (_as_text(cells) if cells.dtype == pl.String else cells).to_arrow()
+    text = io.BytesIO()
+    pl.DataFrame(pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))).write_csv(
+        text, include_header=False, **dialect
+    )
+    return text
 
 
-def _as_json(cell: object) -> str | None:
-    return None if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
+def _is_native(field: Any) -> bool:
+    return is_number(field.type) and not (pa.types.is_decimal(field.type) or extension_name(field))
+
+
+def _are_formulas(cells: pl.Series) -> pl.Series:
+    risky = cells.str.contains(_FORMULA).fill_null(False)
+    places = risky.arg_true()
+    return risky.scatter(places, ~cells.gather(places).str.contains(_SIGNED_NUMBER))
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """With an apostrophe before anything that a spreadsheet would run."""
+    return ("'" + cells).zip_with(_are_formulas(cells), cells)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastkm.api import kmeans
 from fastkm.core.lazy import lazy
@@ -58,13 +59,14 @@ class DocumentClusters(VersionedPickle):
 
     @property
     def labels(self) -> np.ndarray:
-        """A document without a usable term has label 0."""
-        return self.model.labels
+        """A document without a usable term has label -1."""
+        labels, similarities = self.model.labels, self.similarities
+        return labels if similarities is None else np.where(np.isnan(similarities), np.int32(-1), labels)
 
     @property
     def similarities(self) -> np.ndarray | None:
         """Each fitted document's cosine with its centre, or NaN if it has no usable term. None without labels."""
-        return None if self.labels is None else self._similarities
+        return None if self.model.labels is None else self._similarities
 
     @lazy
     def _columns(self) -> dict[str, int]:
@@ -78,25 +80,17 @@ class DocumentClusters(VersionedPickle):
         return weigh(Corpus(documents).counts(self._columns), self.idf)
 
     def predict(self, texts: Iterable[str]) -> np.ndarray:
-        """Each text's cluster; 0 for a text without a known term."""
-        return self.model.predict(self.vectorize(texts))
+        """Each text's cluster; -1 for a text without a known term."""
+        X = self.vectorize(texts)
+        return np.where(np.diff(X.indptr) == 0, np.int32(-1), self.model.predict(X))
 
     def top_terms(self, n: int = 10) -> list[list[str]]:
         """For each cluster, up to n of its terms: those whose weight most exceeds that in the other clusters."""
         check_count("n", n)
-        centers, sizes = self.model.centers, self.model.cluster_sizes
-        if sizes is None:
-            sizes = np.ones(len(centers))
-        everywhere = np.einsum("i,ij->j", sizes, centers)
-        # Pairs say more to a reader than the single characters that they consist of.
-        is_character = np.array([len(term) == 1 for term in self.vocabulary])
-        tops = []
-        for center, size in zip(centers, sizes, strict=True):
-            present = np.flatnonzero(center > 0)
-            elsewhere = (everywhere[present] - size * center[present]) / max(1, sizes.sum() - size)
-            order = np.lexsort((elsewhere - center[present], is_character[present]))
-            tops.append([self.vocabulary[j] for j in present[order[:n]]])
-        return tops
+        sizes = self.model.cluster_sizes
+        return _top_terms(
+            self.model.centers, np.ones(self.model.n_clusters) if sizes is None else sizes, self.vocabulary, n
+        )
 
     def typical_documents(self, n: int = 3) -> list[np.ndarray]:
         """For each cluster, the places of up to n of its documents, the nearest to its centre first."""
@@ -124,32 +118,86 @@ class DocumentClusters(VersionedPickle):
         vars(self).update(state)
 
 
-def vectorize_documents(texts: Iterable[str]) -> tuple[Any, list[str], np.ndarray]:
+def _top_terms(centers: np.ndarray, sizes: np.ndarray, vocabulary: list[str], n: int) -> list[list[str]]:
+    everywhere = np.einsum("i,ij->j", sizes, centers)
+    # Pairs say more to a reader than the single characters that they consist of.
+    is_character = np.array([len(term) == 1 for term in vocabulary])
+    tops = []
+    for center, size in zip(centers, sizes, strict=True):
+        present = np.flatnonzero(center > 0)
+        elsewhere = (everywhere[present] - size * center[present]) / max(1, sizes.sum() - size)
+        order = np.lexsort((elsewhere - center[present], is_character[present]))
+        tops.append([vocabulary[j] for j in present[order[:n]]])
+    return tops
+
+
+def top_terms_of(
+    texts: Iterable[str], labels: np.ndarray, k: int, stop_words: Iterable[str] | None = (), n: int = 10
+) -> list[list[str]]:
+    """The terms that set apart clusters that were found in another way, such as from the texts' embeddings."""
+    X, vocabulary, _ = vectorize_documents(texts, stop_words=stop_words)
+    lengths = np.sqrt(np.asarray(X.multiply(X).sum(axis=1)).ravel())
+    usable = np.flatnonzero((labels >= 0) & (lengths > 0))
+    sizes = np.bincount(labels[usable], minlength=k)
+    shares = 1 / (lengths[usable] * sizes[labels[usable]])
+    means = sparse.csr_matrix((shares, (labels[usable], usable)), shape=(k, len(labels))) @ X
+    return _top_terms(means.toarray(), sizes, vocabulary, n)
+
+
+def vectorize_documents(
+    texts: Iterable[str], *, stop_words: Iterable[str] | None = ()
+) -> tuple[Any, list[str], np.ndarray]:
     """The TF-IDF rows that `cluster_documents` clusters, their vocabulary and its inverse document frequencies."""
     documents = _as_documents(texts)
     prune = sum(map(bool, documents)) >= _LEAST_DOCUMENTS_TO_PRUNE
     corpus = Corpus(documents)
-    terms = corpus.terms
+    terms = corpus.terms(stop_words)
     counts = corpus.counts(_numbered(terms))
     n_documents_with = np.bincount(counts.indices, minlength=len(terms))
     kept = np.flatnonzero(n_documents_with >= (2 if prune else 1))
     if not len(kept):
         raise ValueError(
             f"None of the {len(documents)} documents has a usable term: a word of two or more characters that is "
-            f"no English stop word{' and occurs in two documents' if prune else ''}."
+            f"no stop word{' and occurs in two documents' if prune else ''}."
         )
     idf = inverse_frequencies(n_documents_with[kept], len(documents))
     return weigh(counts[:, kept], idf), [terms[j] for j in kept.tolist()], idf
 
 
 def cluster_documents(
-    texts: Iterable[str], n_clusters: int | str = 8, *, sample_weight: Any = None, **options: Any
+    texts: Iterable[str],
+    n_clusters: int | str = 8,
+    *,
+    sample_weight: Any = None,
+    stop_words: Iterable[str] | None = (),
+    **options: Any,
 ) -> DocumentClusters:
-    """Group texts by topic. The options are those of `fastkm.kmeans`; None and NaN count as empty texts."""
+    """Group texts by topic.
+
+    Parameters
+    ----------
+    texts : iterable of str
+        None and NaN count as empty texts. A text without a usable term gets label -1.
+    n_clusters : int or "auto"
+    sample_weight : array of shape (n_texts,), optional
+    stop_words : list of str or None
+        Words to leave out besides the English stop words. None keeps every word.
+    **options
+        Those of `fastkm.kmeans`.
+
+    Returns
+    -------
+    DocumentClusters
+
+    Examples
+    --------
+    >>> cluster_documents(["red apples", "green apples", "fast cars"], 1).top_terms(1)
+    [['apples']]
+    """
     options.setdefault("metric", "cosine")
     if Options.parse(options).metric != "cosine":
         raise ValueError(f'Expected metric="cosine" for documents; got {options["metric"]!r}.')
-    X, vocabulary, idf = vectorize_documents(texts)
+    X, vocabulary, idf = vectorize_documents(texts, stop_words=stop_words)
     n_usable = np.count_nonzero(np.diff(X.indptr))
     if isinstance(n_clusters, int | np.integer) and n_clusters > n_usable:
         raise ValueError(
@@ -161,4 +209,5 @@ def cluster_documents(
         distances = points.own_distances(model.space.internal(model.centers), model.labels)
     similarities = 1 - model.space.inertia(distances)
     similarities[points.directionless] = np.nan
+    model.cluster_sizes = np.bincount(model.labels[~np.isnan(similarities)], minlength=model.n_clusters)
     return DocumentClusters(model, vocabulary, idf, similarities)

@@ -1,19 +1,16 @@
 """The terms of documents, counted and weighted as TF-IDF."""
 
 import collections
-import functools
-import importlib.util
 import itertools
 import operator
 import re
-import runpy
 import unicodedata
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
+
+from .stop_words import ENGLISH
 
 # Scripts without spaces between words: Thai and Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = "\u0e01-\u0edf\u1000-\u103f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -21,17 +18,6 @@ _UNSPACED = "\u0e01-\u0edf\u1000-\u103f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u
 _MARKS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _UNSPACED_RUN, _WORD = f"[{_UNSPACED}]+", f"[\\w{_MARKS}]{{2,}}"
 _ASCII_WORDS = re.sub(rb"\W", b" ", bytes(range(256))).lower()
-
-
-@functools.cache
-def _stop_words() -> frozenset[str]:
-    """scikit-learn's list. Its file is run alone where it can be, since importing the package takes over a second."""
-    package: Any = importlib.util.find_spec("sklearn")
-    path = Path(package.origin).with_name("feature_extraction") / "_stop_words.py"
-    names = (
-        runpy.run_path(str(path)) if path.exists() else vars(importlib.import_module("sklearn.feature_extraction.text"))
-    )
-    return names["ENGLISH_STOP_WORDS"]
 
 
 def _pieces(text: str) -> list[str]:
@@ -45,12 +31,23 @@ def _pieces(text: str) -> list[str]:
 
 
 def _is_term(piece: str) -> bool:
-    return (len(piece) > 1 or not piece.isascii()) and piece not in _stop_words()
+    return len(piece) > 1 or not piece.isascii()
 
 
-def split_terms(text: str) -> list[str]:
-    """Lower-case words without English stop words; in scripts without spaces, characters and their pairs."""
-    return list(filter(_is_term, _pieces(text)))
+def _stop_terms(stop_words: Iterable[str] | None) -> frozenset[str]:
+    """The English ones and the user's, split as documents are. None gives none."""
+    if stop_words is None:
+        return frozenset()
+    words = [] if isinstance(stop_words, str) else list(stop_words)
+    if isinstance(stop_words, str) and stop_words != "english" or not all(isinstance(word, str) for word in words):
+        raise ValueError(f"Expected stop_words to be a list of words, or None; got {stop_words!r}.")
+    return ENGLISH.union(*map(_pieces, words))
+
+
+def split_terms(text: str, stop_words: Iterable[str] | None = ()) -> list[str]:
+    """Lower-case words without stop words; in scripts without spaces, characters and their pairs."""
+    unwanted = _stop_terms(stop_words)
+    return [piece for piece in _pieces(text) if _is_term(piece) and piece not in unwanted]
 
 
 class Corpus:
@@ -69,9 +66,8 @@ class Corpus:
         self._starts, self._n_distinct = np.cumsum(lengths), len(numbers)
         self._number_of = {piece: number for piece, number in numbers.items() if _is_term(piece)}
 
-    @property
-    def terms(self) -> list[str]:
-        return sorted(self._number_of)
+    def terms(self, stop_words: Iterable[str] | None) -> list[str]:
+        return sorted(self._number_of.keys() - _stop_terms(stop_words))
 
     def counts(self, columns: Mapping[str, int]) -> sparse.csr_matrix:
         """How often each document has each term of `columns`."""

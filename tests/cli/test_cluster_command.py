@@ -9,13 +9,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastkm import kmeans, load
-from fastkm.cli.labelling import numbered_by_size
+from fastkm.tables.labelling import number_by_size
 
 BY_SIZE = np.repeat([2, 0, 1], [10, 30, 20])
 
 
 def test_rows_come_back_with_clusters_numbered_by_size(fastkm, blobs):
-    result = fastkm.json("cluster blobs.csv -k 3 --truth kind -o out.csv")
+    result = fastkm.json("cluster blobs.csv -k 3 --truth kind --scale none -o out.csv")
     centers = np.array([blobs[c == BY_SIZE].mean(axis=0) for c in range(3)])
     distances = np.linalg.norm(blobs - centers[BY_SIZE], axis=1)
     assert (result["k"], result["sizes"], result["columns"]) == (3, [30, 20, 10], ["x", "y"])
@@ -36,8 +36,8 @@ def test_the_summary_says_which_columns_were_used(fastkm, blobs):
 
 def test_a_column_that_decides_alone_is_pointed_out(fastkm):
     Path("t.csv").write_text("income,age\n20000,30\n21000,70\n90000,31\n91500,69\n")
-    assert "'income' alone makes 100%" in fastkm("cluster t.csv -k 2").out
-    assert "alone" not in fastkm("cluster t.csv -k 2 --scale standard").out
+    assert "'income' alone makes 100%" in fastkm("cluster t.csv -k 2 --scale none").out
+    assert "alone" not in fastkm("cluster t.csv -k 2").out + fastkm("cluster t.csv -k 1 --scale none").out
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,10 @@ def test_a_tied_row_follows_the_new_numbers():
     X = np.array([[0.0], [2], [4], [4], [4]])
     model = kmeans(X[:4], 2, init=[[0], [4]], sample_weight=[1, 0, 1, 1])
     model.cluster_sizes = np.array([2, 3])
-    ordered, labelling = numbered_by_size(model, X)
-    assert ordered.centers.tolist() == [[4], [0]]
-    assert labelling.labels.tolist() == ordered.predict(X).tolist() == [1, 0, 0, 0, 0]
-    assert ordered.cluster_sizes.tolist() == [4, 1]
+    labelling = number_by_size(model, X, np.zeros(0, int))
+    assert model.centers.tolist() == [[4], [0]]
+    assert labelling.labels.tolist() == model.predict(X).tolist() == [1, 0, 0, 0, 0]
+    assert model.cluster_sizes.tolist() == [4, 1]
 
 
 def _decimal_commas(text):
@@ -133,9 +133,9 @@ def test_k_is_chosen(fastkm, blobs):
     assert fastkm.json("cluster blobs.csv -k auto")["sizes"] == [30, 20, 10]
     choice = fastkm.json("choose-k blobs.csv --max-k 6 --plot p.png")
     assert (choice["best"], [line["k"] for line in choice["table"]]) == (3, [1, 2, 3, 4, 5, 6])
-    assert choice["table"][0]["rss"] == pytest.approx(blobs.var(axis=0).sum() * 60)
+    assert choice["table"][0]["rss"] == pytest.approx(2 * 60)
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
-    assert "3 is the best from 1 to 6" in fastkm("choose-k blobs.csv --max-k 6").out
+    assert choice["evidence"] == "strong" and " best\n" in fastkm("choose-k blobs.csv --max-k 6").out
 
 
 def test_weightings_are_compared(fastkm, shared_data):

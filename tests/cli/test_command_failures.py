@@ -19,7 +19,22 @@ def folder_contents():
 @pytest.mark.parametrize(
     ("content", "options", "cause"),
     [
-        ("x,y\n1,2\n3,\n5,6\n", "", "row 3, column 'y': the cell is empty"),
+        (
+            "x,y\n1,2\n3,\n5,6\n",
+            "--missing error",
+            "'y': the cell is empty; fill it, leave the column out with --ignore, or use --missing ignore",
+        ),
+        ("x;y\n1.200;2\n950;4\n", "", "say which mark is decimal with --decimal"),
+        ("x,y\n1,2\n3,4\n", "--lat x", "--lat and --lon go together"),
+        (
+            "x,y\n1,2\n3,4\n",
+            "--lat x --lon y --log x",
+            "--lat and --lon gives all of the features, so it cannot be combined with --log",
+        ),
+        ("x,y\n1,2\n3,4\n", "--categorical x --weights cv", "--categorical cannot be combined with --weights cv"),
+        ("x,y\n1,2\n3,\n", "--row-weight y", "row 3, column 'y': a row's weight must be"),
+        ("x,y\n1,2\n3,4\n", "--vectors x", "'x' does not hold lists"),
+        ("x,log=...\n1,2\n3,4\n", "--columns z", "its columns are 'x', 'log=...'"),
         ("x,y\n1,2\n3,abc\n5,6\n", "", "row 3, column 'y': 'abc' is not a finite number"),
         ("x,y\n1,2\n3,4\n", "--columns x,z", "no column 'z'"),
         ("x,y\na,b\nc,d\n", "", "no numeric column"),
@@ -30,7 +45,7 @@ def folder_contents():
         ("x,y\n1,2\n3,4\n", "--weights x=-1", "Expected --weights to be finite and not negative"),
         ("x,y\n1,2\n3,4\n", "--weights x=2 --ignore x", "'x', which is not a feature"),
         ("x,y\n1,2\n3,4\n", "--weights heavy", "expected std, var, cv, mad"),
-        ("x,y\n1,2\n3,4\n", "--metric cosine --scale minmax", "Expected no --scale with --metric cosine"),
+        ("x,y\n1,2\n3,4\n", "--metric cosine --scale minmax", "Expected --scale none with --metric cosine"),
         ("x,y\n1,2\n3,4\n", "--init best", "--init"),
         ("x,y\n1,2\n3,4\n", "-k 0", "at least 1 or auto"),
         ("x,y\n1,2\n3,4\n", "--max-k 5", "only applies with -k auto"),
@@ -70,10 +85,10 @@ def test_predict_failures(fastkm, blobs):
 
 @pytest.mark.parametrize(("fault", "status"), [(OSError(28, "No space left on device"), 1), (KeyboardInterrupt(), 130)])
 def test_no_output_appears_unless_all_do(fastkm, blobs, monkeypatch, fault, status):
-    def fail(*_):
+    def fail(*_, **__):
         raise fault
 
-    monkeypatch.setattr("fastkm.tables.writing._as_cells", fail)
+    monkeypatch.setattr("fastkm.tables.writing._as_csv", fail)
     outcome = fastkm.run("cluster blobs.csv -k 3 -o out.csv --model m")
     assert (outcome.status, outcome.err.count("\n"), os.listdir()) == (status, 1, ["blobs.csv"])
 

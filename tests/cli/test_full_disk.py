@@ -11,7 +11,6 @@ import polars as pl
 import pytest
 
 from fastkm.core import spill
-from fastkm.tables import select_features
 
 resource = pytest.importorskip("resource")
 
@@ -63,8 +62,8 @@ def test_a_temporary_folder_that_fills_up_is_named(fastkm, blobs, monkeypatch, t
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(spill, "fits", lambda *_: False)
-    monkeypatch.setitem(select_features.__kwdefaults__, "memory_limit", 0)
-    for module in "core.spill", "tables.matrix":
+    monkeypatch.setattr("fastkm.tables.columns.matrix.MEMORY_LIMIT", 0)
+    for module in "core.spill", "tables.columns.matrix":
         monkeypatch.setattr(f"fastkm.{module}.spilled_array", spill_to_a_full_disk)
     with contextlib.ExitStack() as limits:
         message = fastkm.error("cluster", name, "-k 3")

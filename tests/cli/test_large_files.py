@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 from polars.io.plugins import register_io_source
 
 from fastkm.backends.blocks.disk import DiskSource
-from fastkm.tables import select_features
 
 CAP, WIDTH, BLOCK = 1 << 30, 64, 100_000
 CAPPED = f"""
@@ -33,8 +32,8 @@ def test_streaming_gives_the_result_of_memory(fastkm, blobs, monkeypatch, memory
     blocks, read = [], DiskSource._read
     monkeypatch.setattr(DiskSource, "_read", lambda source, b: blocks.append(b) or read(source, b))
     memory_plan(free_bytes=0, most_block_rows=16)
-    monkeypatch.setitem(select_features.__kwdefaults__, "memory_limit", 0)
-    for setting in ("cli.labelling._BLOCK_CELLS", "tables.table.BATCH_CELLS"):
+    monkeypatch.setattr("fastkm.tables.columns.matrix.MEMORY_LIMIT", 0)
+    for setting in ("tables.labelling._BLOCK_CELLS", "tables.table.BATCH_CELLS", "tables.table.LEAST_BATCH_ROWS"):
         monkeypatch.setattr(f"fastkm.{setting}", 16)
     streamed = fastkm.json("cluster", name, "-k 3 --weights cv -o disk.csv --report r.html")
     assert max(blocks) == 3

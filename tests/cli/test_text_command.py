@@ -39,8 +39,8 @@ def test_plain_text_has_one_document_a_line(fastkm):
     summary = fastkm("cluster t.txt -k 2 --model m -o out.csv --text").out
     assert "2 documents without a usable term" in summary and "football" in summary
     written = pl.read_csv("out.csv")
-    assert written["cluster"].to_list() == [*LABELS, 0, 0]
-    assert written["distance"].to_list()[-2:] == [1, 1]
+    assert written["cluster"].to_list() == [*LABELS, -1, -1]
+    assert written["distance"].to_list()[-2:] == [None, None]
     assert pl.read_csv(fastkm("predict m t.txt").out.encode()).equals(written)
 
 
@@ -49,3 +49,22 @@ def test_k_is_chosen_for_documents(fastkm):
     lines = [" ".join(words[: i % 6] + words[i % 6 + 1 :]) for words in topics for i in range(30)]
     Path("t.txt").write_text("\n".join(lines))
     assert fastkm.json("cluster t.txt -k auto --max-k 6 --text")["sizes"] == [30, 30, 30]
+
+
+@pytest.mark.parametrize("words", ["Football,goal", "words.txt"])
+def test_stop_words(fastkm, words):
+    Path("words.txt").write_text("Football\ngoal\n")
+    Path("t.txt").write_text("\n".join(DOCUMENTS), encoding="utf-8")
+    terms = fastkm.json("cluster t.txt -k 2 --stop-words", words, "--text")["top_terms"][0]
+    assert "match" in terms and not {"football", "goal", "the"} & set(terms)
+    assert "the" in fastkm.json("cluster t.txt -k 2 --stop-words none --model m --text")["top_terms"][0]
+    assert load("m").predict(["the"]).tolist() == [0]
+
+
+def test_vectors_are_clustered_and_texts_describe_them(fastkm):
+    vectors = [[5.0 * label, 0.1 * i] for i, label in enumerate(LABELS)]
+    pl.DataFrame({"body": DOCUMENTS, "emb": vectors}).write_ndjson("t.jsonl")
+    result = fastkm.json("cluster t.jsonl --vectors emb --text body -k 2 -o out.csv --model m --report r.html")
+    assert (result["sizes"], [terms[0] for terms in result["top_terms"]]) == ([4, 3], ["football", "股市"])
+    assert result["centers"][1] == pytest.approx([5, 0.5])
+    assert pl.read_csv(fastkm("predict m out.csv").out.encode())["cluster_2"].to_list() == LABELS

@@ -3,11 +3,14 @@
 import ml_dtypes
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastkm import KMeans, MiniBatchKMeans, kmeans, load
+from fastkm.backends import open_source
 from tests import memory
 
 X = np.random.default_rng(0).integers(0, 8, (300, 3)).astype(float)
@@ -94,3 +97,39 @@ def test_repeated_names_are_still_checked():
     fitted = KMeans(3).fit(pd.DataFrame(X, columns=["a", "a", "b"]))
     with pytest.raises(ValueError, match="in that order"):
         fitted.predict(pd.DataFrame(X, columns=["a", "b", "a"]))
+
+
+V = X.astype(np.float32)
+FIXED = pa.FixedSizeListArray.from_arrays(V.ravel(), 3)
+LISTS = pa.array([[9.0], *V.tolist()], pa.list_(pa.float32()))[1:]
+
+
+@pytest.mark.parametrize(
+    ("column", "is_shared"),
+    [
+        (FIXED, True),
+        (LISTS, True),
+        (pa.table({"v": LISTS}), True),
+        (pa.FixedShapeTensorArray.from_numpy_ndarray(V), True),
+        (pa.chunked_array([LISTS[:7], LISTS[7:]]), False),
+        (pl.Series(FIXED), True),
+        (pl.DataFrame({"v": LISTS}), True),
+        (pd.Series(LISTS, dtype=pd.ArrowDtype(LISTS.type)), True),
+        (pd.Series(list(V)), False),
+        (pd.DataFrame({"v": list(V)}), False),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_column_of_vectors_is_the_rows(column, is_shared):
+    model = kmeans(column, 4, random_state=0)
+    assert_array_equal(model.centers, kmeans(V, 4, random_state=0).centers, strict=True)
+    assert_array_equal(model.predict(column), model.labels)
+    assert np.shares_memory(open_source(column).X, open_source(column).X) == is_shared
+
+
+@pytest.mark.parametrize("container", [pa.array, pl.Series, pd.Series])
+def test_bad_vectors_are_refused(container):
+    with pytest.raises(ValueError, match="equally long"):
+        kmeans(container([[1.0, 2.0], [3.0]]), 1)
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        kmeans(container([[1.0, 2.0], None]), 1)

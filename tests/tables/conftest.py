@@ -19,3 +19,4 @@ def saved(tmp_path: Path) -> Callable[..., Path]:
 @pytest.fixture
 def small_batches(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr("fastkm.tables.table.BATCH_CELLS", 21)
+    monkeypatch.setattr("fastkm.tables.table.LEAST_BATCH_ROWS", 1)

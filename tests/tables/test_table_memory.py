@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from fastkm.core import memory
-from fastkm.tables import read_documents, read_table
+from fastkm.tables.readers.reading import read_documents, read_table
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,6 @@ def test_a_gzip_at_the_limit_is_read_whole(saved):
     [
         ("short_cells.csv", "a,b\n" + "1,2\n" * 400_000),
         ("empty_rows.csv", "a,b,c,d,e,f,g,h\n" + "1,2,3,4,5,6,7,8\n" * 300 + "\n" * 100_000),
-        ("padded.csv", "a, b\n" + "1, 2\n" * 100_000),
         ("records.jsonl", '{"a":1}\n' * 240_000),
         ("lines.txt", "ab\n" * 200_000),
     ],

@@ -1,13 +1,19 @@
 import csv
+import datetime
+import decimal
 import gzip
 import os
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from fastkm.core.files import atomic_write
-from fastkm.tables import check_output, read_table, write_table
+from fastkm.tables.readers.reading import read_table
+from fastkm.tables.writing import check_output, write_table
 
 ADDED = {"cluster": np.array([1, 0]), "distance": np.array([0.5, 2.0])}
 TYPED = 'code,day,x,n\n007,1/2/24,1.50,3\n010,"May 3, 2024",-2e0,4\n'
@@ -129,3 +135,36 @@ def test_parquet_types_survive_the_batches(tmp_path, small_batches):
     write_table(read_table(tmp_path / "in.parquet"), {"cluster": np.arange(9)}, tmp_path / "out.parquet")
     written = pl.read_parquet(tmp_path / "out.parquet").drop("cluster")
     assert written.schema == frame.schema and written.equals(frame)
+
+
+@pytest.mark.parametrize(
+    ("column", "text"),
+    [
+        (pa.array([decimal.Decimal("0.13")], pa.decimal256(50, 3)), "0.130"),
+        (pa.array([0], pa.timestamp("s", "+05:30")), "1970-01-01 05:30:00.000+0530"),
+        (pa.array(pd.period_range("2020-01", periods=1, freq="M")), "2020-01"),
+        (pa.array(pd.period_range("2020-04", periods=1, freq="Q")), "2020Q2"),
+        (pa.array([datetime.timedelta(hours=1)]), "1:00:00"),
+        (pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())), '[["a", 1]]'),
+        (pa.array(["=1"]).dictionary_encode(), "'=1"),
+    ],
+    ids=lambda value: str(getattr(value, "type", "")),
+)
+def test_columns_of_any_type_pass_through(tmp_path, column, text):
+    parquet.write_table(pa.table({"x": [1.5], "z": column}), tmp_path / "in.parquet")
+    for name in "out.parquet", "out.csv":
+        write_table(read_table(tmp_path / "in.parquet"), {"distance": np.array([np.nan])}, tmp_path / name)
+    assert parquet.read_table(tmp_path / "out.parquet")["z"] == parquet.read_table(tmp_path / "in.parquet")["z"]
+    assert list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))[1] == ["1.5", text, ""]
+
+
+@pytest.mark.parametrize("time", [pa.array([datetime.datetime(9999, 12, 31)]), pa.array([1], pa.timestamp("ns"))])
+def test_old_parquet_times_are_unchanged(tmp_path, time):
+    parquet.write_table(pa.table({"z": time}), tmp_path / "in.parquet", use_deprecated_int96_timestamps=True)
+    write_table(read_table(tmp_path / "in.parquet"), {}, tmp_path / "out.parquet")
+    assert parquet.read_table(tmp_path / "out.parquet")["z"].chunk(0) == time
+
+
+def test_naming_the_encoding_adds_no_byte_order_mark(saved, tmp_path):
+    write_table(read_table(saved(TYPED), encoding="UTF-8"), ADDED, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == WRITTEN.encode()

@@ -53,10 +53,10 @@ def test_rows_are_scikit_learns_tf_idf(n):
 
 def test_topics(result):
     pets, money = result.labels[[0, 3]]
-    assert list(result.labels) == [pets] * 3 + [money] * 3 + [0] * 3 and pets != money
+    assert list(result.labels) == [pets] * 3 + [money] * 3 + [-1] * 3 and pets != money
     assert set(result.top_terms(2)[pets]) == {"cat", "dog"} and result.top_terms(1)[money] == ["stock"]
     assert set(result.top_terms(99)[money]) == set(split_terms(" ".join(MONEY)))
-    assert list(result.predict(["a purring cat", "bond prices", "unheard words"])) == [pets, money, 0]
+    assert list(result.predict(["a purring cat", "bond prices", "unheard words"])) == [pets, money, -1]
 
 
 def test_typical_documents_are_the_nearest_and_never_empty(result):

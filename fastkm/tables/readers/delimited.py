@@ -1,0 +1,218 @@
+"""CSV, TSV and their relatives. Arrow's parser splits all of them, and the first rows settle the separator."""
+
+import re
+from collections import Counter, defaultdict
+from statistics import mode
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkm.tables.libraries import pa, pl
+from fastkm.tables.memory import CELL_BYTES, PYTHON_CELL_BYTES, check_cells, count_lines
+from fastkm.tables.numerals import looks_numeric
+from fastkm.tables.table import Table
+
+from .body import tidy_table
+from .header import HEAD_COLUMNS, HEAD_ROWS, count_filled, find_layout
+from .options import ReadOptions
+
+_HEAD_BYTES, _LEAST_HEAD_LINES = 1 << 20, 8
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 1 << 23, 1 << 30
+_DECIMAL_COMMA = re.compile(rb"-?(\d*|\d{1,3}(\.\d{3})+)(,\d+)?\s*")
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
+
+
+class Dialect(NamedTuple):
+    separator: str
+    #: A run of separators counts as one.
+    aligned: bool = False
+
+    def regular(self, text: bytes) -> bytes:
+        """The text with one separator between cells, and no spaces between that and a quote."""
+        mark = re.escape(self.separator).encode()
+        if self.aligned:
+            return re.sub(rb'("[^"]*")|(?<![^\r\n])%b+|%b+(?=%b|[\r\n]|\Z)' % (mark, mark, mark), rb"\1", text)
+        return text
+
+
+# Commas come late because they also occur inside numbers and prose.
+_DIALECTS = [*map(Dialect, "\t;,|"), Dialect("\t", aligned=True)]
+_SPACES = Dialect(" ", aligned=True)
+_ONE_COLUMN = Dialect("\t")
+
+
+def read_delimited(label: str, text: bytes, options: ReadOptions) -> Table:
+    """`text` is UTF-8."""
+    n_head_rows = HEAD_ROWS + (options.skip_rows or 0)
+    start = _first_lines(text, n_head_rows)
+    if not re.search(rb"[^\s,;|]", start):
+        raise ValueError(f"{label} has no data in its first {n_head_rows} rows")
+    if options.separator is None:
+        dialect = _find_dialect(start, options.skip_rows or 0)
+    else:
+        dialect = Dialect(options.separator, aligned=options.separator == " ")
+    head = _head_rows(start, dialect)
+    layout = find_layout(label, head, options)
+    header, width = head[layout.top], len(head[layout.top])
+    if not layout.has_header:
+        width = max(width, mode(len(row) for row in head[layout.top :] if count_filled(row)))
+        if options.header is None and layout.top and count_filled(head[layout.top - 1]) == width - 1 > 1:
+            raise ValueError(f"{label}: row {layout.top} has {width - 1} names for {width} columns")
+
+    n_lines = count_lines(text)
+    check_cells(label, len(text), n_lines * width, CELL_BYTES)
+    is_padded = width > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
+    if is_padded:
+        text = _without_padding(text, dialect.separator)
+    cells, others = _split(dialect.regular(text), dialect.separator, width, n_lines, label)
+    if cells.num_rows + len(others) < n_lines:
+        _check_quotes(label, dialect.regular(text), dialect.separator)
+    cells, n_short = _with_other_rows(label, cells, others, dialect, layout.body)
+    table = tidy_table(label, cells, _head_rows(_first_lines(text, n_head_rows), dialect)[layout.top], layout)
+    if n_short:
+        table.notes.append(f"{n_short} row(s) end early, so their last cells count as empty")
+    table.separator = dialect.separator
+    return table
+
+
+def _first_lines(text: bytes, count: int) -> bytes:
+    end = 0
+    for number, line in enumerate(_LINE.finditer(text), 1):
+        end = line.end()
+        if number >= count or (end > _HEAD_BYTES and number >= count - HEAD_ROWS + _LEAST_HEAD_LINES):
+            break
+    return text[:end]
+
+
+def _find_dialect(start: bytes, n_skipped: int) -> Dialect:
+    """The separator that gives the most rows the same number of cells, and of those the most numbers."""
+    if declared := re.match(rb'"?sep=([\t;,|])', start):
+        return Dialect(declared[1].decode())
+    lines = start.splitlines(keepends=True)[n_skipped:] or [b""]
+    if not re.search(rb"[,;|\t]", lines[0]) and all(map(_DECIMAL_COMMA.fullmatch, lines[1:])):
+        return _ONE_COLUMN  # One name above numbers with decimal commas.
+    start = b"".join(lines)
+    scores = {dialect: _score(start, dialect) for dialect in _DIALECTS if dialect.separator.encode() in start}
+    if any(n_regular for n_regular, _, _ in scores.values()):
+        return max(scores, key=lambda dialect: scores[dialect][:2])
+    n_regular, n_numbers, n_cells = _score(start, _SPACES)
+    return _SPACES if n_regular > 1 and 3 * n_numbers >= n_cells else _ONE_COLUMN
+
+
+def _score(start: bytes, dialect: Dialect) -> tuple[int, int, int]:
+    """The rows of the commonest width, the cells that are numbers, and all cells."""
+    rows = [row for row in _head_rows(_without_padding(start, dialect.separator), dialect) if count_filled(row)]
+    widths = list(map(len, rows))
+    if not widths or (widths[0] == 1 and mode(reversed(widths)) == 1):
+        return 0, 0, 0
+    cells = [cell for row in rows for cell in row[:HEAD_COLUMNS]]
+    return max(Counter(width for width in widths if width > 1).values()), sum(map(looks_numeric, cells)), len(cells)
+
+
+def _head_rows(start: bytes, dialect: Dialect) -> list[list[str]]:
+    """Each row as a list of its own length."""
+    single, others = _split(dialect.regular(start), dialect.separator, 1)
+    rows = dict.fromkeys(range(single.num_rows + len(others)), [""])
+    rows |= zip(sorted(rows.keys() - {row.number - 1 for row in others}), _as_lists(single), strict=True)
+    for indices, cells in _by_width(others, dialect.separator):
+        rows |= zip(indices, _as_lists(cells), strict=True)
+    return list(rows.values())
+
+
+def _as_lists(cells: Any) -> list[list[str]]:
+    columns = ([cell or "" for cell in column.to_pylist()] for column in cells.columns)
+    return list(map(list, zip(*columns, strict=True)))
+
+
+def _without_padding(text: bytes, separator: str) -> bytes:
+    """A quote opens a cell only if no space comes before it."""
+    if separator.encode() + b" " not in text or separator == " ":
+        return text
+    if b'"' not in text:
+        return text.replace(separator.encode() + b" ", separator.encode())
+    return re.sub(rb'("[^"]*")|(?<=%b) +' % re.escape(separator).encode(), rb"\1", text)
+
+
+def _split(text: bytes, separator: str, width: int, n_lines: int = 0, label: str = "") -> tuple[Any, list[Any]]:
+    """The rows of `width` cells as an Arrow table of text, and Arrow's records of all other rows."""
+    from pyarrow import csv
+
+    names, others = list(map(str, range(width))), []
+
+    def parse(on_other_row: Any) -> Any:
+        # Few blocks keep a wide table's chunks few. Only a serial parser numbers the rows.
+        block_size = min(max(len(text) // 16, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+        return csv.read_csv(
+            pa.BufferReader(text or b"\n"),
+            csv.ReadOptions(column_names=names, block_size=block_size, use_threads=on_other_row is None),
+            csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=b'"' in text,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_other_row,
+            ),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+
+    def keep(row: Any) -> str:
+        others.append(row)
+        return "skip"
+
+    if len(text) > _LEAST_BLOCK_BYTES:
+        try:
+            return parse(None), []
+        except pa.ArrowInvalid:
+            check_cells(label, len(text), n_lines * (width + PYTHON_CELL_BYTES // CELL_BYTES), CELL_BYTES)
+    return parse(keep), others
+
+
+def _by_width(others: list[Any], separator: str) -> list[tuple[list[int], Any]]:
+    """For each width, the indices and the cells of the rows that have it."""
+    groups = defaultdict(list)
+    for row in others:
+        groups[row.actual_columns].append(row)
+    return [
+        ([row.number - 1 for row in rows], _split("\n".join(row.text for row in rows).encode(), separator, width)[0])
+        for width, rows in groups.items()
+    ]
+
+
+def _with_other_rows(label: str, cells: Any, others: list[Any], dialect: Dialect, body: int) -> tuple[Any, int]:
+    """The rows from index `body` on, with those of another width cut or padded, and how many were short."""
+    width, n_above = cells.num_columns, sum(row.number <= body for row in others)
+    cells, others = cells.slice(body - n_above), others[n_above:]
+    if not others:
+        return cells, 0
+    parts, places, faults, n_short = [cells], [], [], 0
+    for indices, part in _by_width(others, dialect.separator):
+        is_short = part.num_columns < width
+        checked = part.columns if is_short else part.columns[width:]
+        is_filled = np.any([pl.Series(column).str.contains(r"[^\s`]").fill_null(False) for column in checked], axis=0)
+        # Between aligned columns there is no telling which cell of a short row is the missing one.
+        if is_filled.any() and (dialect.aligned or not is_short):
+            faults.append((indices[is_filled.argmax()] + 1, part.num_columns))
+        n_short += int(is_filled.sum())
+        parts.append(part.select(range(min(width, part.num_columns))))
+        places += indices
+    if faults:
+        raise ValueError(
+            f"{label}: row {min(faults)[0]} has {min(faults)[1]} cells, but the table has {width} columns, "
+            f"split at {dialect.separator!r}; correct the row, or see separator=... and skip_rows=..."
+        )
+    is_other = np.zeros(cells.num_rows + len(others), bool)
+    is_other[np.array(places) - body] = True
+    order = np.argsort(np.r_[np.flatnonzero(~is_other) + body, places], kind="stable")
+    return pa.concat_tables(parts, promote_options="default").take(pl.Series(order).to_arrow()), n_short
+
+
+def _check_quotes(label: str, text: bytes, separator: str) -> None:
+    """Arrow lets a quote that is never closed swallow the rows below it."""
+    inside = rb"[^%b\r\n]" % re.escape(separator).encode()
+    well_formed = re.match(rb'(?:[^"]++|(?<=%b)"|"(?:[^"]++|"")*+" *+(?!%b))*+' % (inside, inside), text)
+    if well_formed and well_formed.end() < len(text):
+        raise ValueError(f"{label}: line {count_lines(text[: well_formed.end() + 1])} has an unmatched quote")
