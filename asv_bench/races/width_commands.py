@@ -73,9 +73,9 @@ def command_line(name: str, use: str, source: Path, k: str) -> list[str | Path]:
     if name != "fastkm":
         return ["-c", PRELUDE + SCRIPTS[use], source, model, target, k]
     arguments = {
-        "cluster": ["cluster", source, "-k", k, "--model", model, "-o", target],
+        "cluster": ["cluster", source, "-k", k, "--scale", "none", "--model", model, "-o", target],
         "predict": ["predict", model, source, "-o", target],
-        "choose-k": ["choose-k", source, "--max-k", str(SWEEP[-1])],
+        "choose-k": ["choose-k", source, "--scale", "none", "--max-k", str(SWEEP[-1])],
         "compare": ["compare", source, "--truth", "group", "--runs", str(RUNS)],
         "cluster --text": ["cluster", source, "--text", "text", "-k", k, "-o", target],
     }

@@ -11,18 +11,20 @@ from .libraries import pa, pl
 
 #: A column of both numbers and text, as a workbook may have. Each cell has its text; a number also has its value.
 MIXED = pa.struct([("cell as text", pa.large_string()), ("cell as number", pa.float64())])
+_TEXT_TYPES = pa.large_string(), pa.string(), pa.string_view(), MIXED
+_TIME_TESTS = pa.types.is_timestamp, pa.types.is_date, pa.types.is_time
 _PERIOD_UNITS = {"Y-DEC": "Y", "A-DEC": "Y", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
 
 
 def is_text(kind: Any) -> bool:
-    if pa.types.is_dictionary(kind):
-        return is_text(kind.value_type)
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), MIXED)
+    return is_text(kind.value_type) if pa.types.is_dictionary(kind) else kind in _TEXT_TYPES
 
 
 def is_number(kind: Any) -> bool:
-    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
-    return any(test(kind) for test in tests)
+    types = pa.types
+    return (
+        types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind) or kind in (pa.bool_(), pa.null())
+    )
 
 
 def is_list(kind: Any) -> bool:
@@ -36,7 +38,8 @@ def extension_name(field: Any) -> str:
 
 def stacked(columns: Iterable[Any]) -> pl.Series:
     """Columns of one type, end to end. One call on these spares a wide table thousands of small ones."""
-    return pl.Series(pa.concat_arrays([chunk for column in columns for chunk in column.chunks]))
+    chunks = [chunk for column in columns for chunk in column.chunks or [column.combine_chunks()]]
+    return pl.Series(pa.concat_arrays(chunks) if len(chunks) > 1 else chunks[0])
 
 
 def from_objects(cells: Sequence[Any]) -> Any:
@@ -78,9 +81,6 @@ def for_polars(column: Any, field: Any) -> pl.Series:
 def as_text(batch: Any, at: int) -> pl.Series:
     """A column of a batch as text, with null for an empty cell."""
     return for_polars(batch.column(at), batch.field(at)).cast(pl.String)
-
-
-_TIME_TESTS = pa.types.is_timestamp, pa.types.is_date, pa.types.is_time
 
 
 def _object_text(cell: Any) -> str | None:

@@ -44,7 +44,7 @@ class ColumnFinder:
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:
     """`wanted`, or the first of wanted_2, wanted_3, ... that resembles no taken name."""
-    folded = set(map(_folded, taken))
+    folded = set(_folded("\0".join(taken)).replace("\0'", "\0").split("\0"))  # One call for thousands of names.
     name, number = wanted, 1
     while _folded(name) in folded:
         number += 1

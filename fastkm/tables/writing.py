@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from fastkm.core.files import STANDARD_OUTPUT, atomic_write, errors_naming
 
-from .cells import MIXED, extension_name, for_polars, is_number, is_text, stacked
+from .cells import MIXED, for_polars, is_number, is_text
 from .columns.kinds import NUMBERS, Column, describe_columns
 from .columns.values import numbers
 from .errors import explained
@@ -151,30 +151,31 @@ def _write_delimited(table: Table, results: Mapping[str, np.ndarray], file: IO[b
 
 def _as_csv(batch: Any, **dialect: Any) -> io.BytesIO:
     """In memory, because Polars' own errors of writing have no number, so a closed pipe would go unrecognised."""
-    columns, fields = batch.columns, list(batch.schema)
-    plain = [at for at, field in enumerate(fields) if field.type == pa.large_string()]
+    columns = batch.columns
+    for at, field in enumerate(batch.schema):
+        if not _is_native(field):
+            columns[at] = for_polars(columns[at], field).to_arrow()
+    frame = pl.DataFrame(pa.Table.from_arrays(columns, list(map(str, range(len(columns))))))
     # Few columns hold a formula, and one look at all the text finds them.
-    are_risky = _are_formulas(stacked(columns[at] for at in plain)).to_numpy() if plain else np.zeros(0)
-    special = {at for at, field in enumerate(fields) if not _is_native(field)}.difference(plain)
-    special.update(np.compress(are_risky.reshape(len(plain), len(batch)).any(axis=1), plain).tolist())
-    for at in special:
-        cells = for_polars(columns[at], fields[at])
-        columns[at] = (_as_text(cells) if cells.dtype == pl.String else cells).to_arrow()
+    if texts := [column for column in frame.get_columns() if column.dtype == pl.String]:
+        are_risky = _are_formulas(pl.concat(texts)).to_numpy().reshape(len(texts), -1).any(axis=1)
+        frame = frame.with_columns(_as_text(column).alias(column.name) for column in compress(texts, are_risky))
     text = io.BytesIO()
-    pl.DataFrame(pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))).write_csv(
-        text, include_header=False, **dialect
-    )
+    frame.write_csv(text, include_header=False, **dialect)
     return text
 
 
 def _is_native(field: Any) -> bool:
-    return is_number(field.type) and not (pa.types.is_decimal(field.type) or extension_name(field))
+    """Whether Polars takes the column as it is."""
+    kind = field.type
+    return (kind == pa.large_string() or (is_number(kind) and not pa.types.is_decimal(kind))) and not field.metadata
 
 
 def _are_formulas(cells: pl.Series) -> pl.Series:
-    risky = cells.str.contains(_FORMULA).fill_null(False)
-    places = risky.arg_true()
-    return risky.scatter(places, ~cells.gather(places).str.contains(_SIGNED_NUMBER))
+    # Reading a number is quicker than the patterns, and most cells are numbers.
+    risky = cells.cast(pl.Float64, strict=False).is_null() & cells.is_not_null()
+    others = cells.filter(risky)
+    return risky.scatter(risky.arg_true(), others.str.contains(_FORMULA) & ~others.str.contains(_SIGNED_NUMBER))
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """Telling numbers that name or date a row from numbers that measure it. Values alone never decide that."""
 
+import functools
 import re
 from collections.abc import Collection
 
@@ -12,8 +13,10 @@ _ID_NAME = re.compile(
 # These names may also be those of amounts, so they count only if no value repeats.
 _SERIAL_NAME = re.compile(
     r"^(#|row|rownames?|index|idx|unnamed\W*_?\d+)$|(^|[\W_])(no|nr|num|number|key|code|phone)\.?$"
-    r"|(?<!ac|pa|sa|la|vo|am|[\W_]a|[\W_]b|[\W_]m|[\W_]k)(?<!^a|^b|^m|^k)(?<!lip|hum|val|sol|iqu|flu|rap|ybr|ero|yro)id$"
+    r"|id$"
 )
+# Paid, acid, bid and humid are no IDs.
+_WORD_IN_ID = re.compile(r"(^|[\W_])[abkm]?id$|(ac|pa|sa|la|vo|am|lip|hum|val|sol|qu|flu|rap|gr|br|ro)id$")
 _INDEX_NAME = re.compile(r"unnamed(: 0|_1)|__index_level_\d+__")
 _YEAR_NAME = re.compile(r"((fiscal|calendar|survey)[\W_]?)?(year|yr)|jahr|année|año|年份?")
 _DATE_NAME = re.compile(
@@ -24,6 +27,7 @@ _DATE_NAME = re.compile(
 _DATE_RANGES = ((10_000, 80_000), (1900_01_01, 2100_12_31), *((1e8 * 1000**n, 4e9 * 1000**n) for n in range(4)))
 _RESULT_NAME = re.compile(r"(cluster|distance)(_\d+)?")
 _RECENT_DAYS = 36_526, 49_310  # 2000 to 2034.
+_DIGITS, _CAMEL_CASE = re.compile(r"\d+"), re.compile(r"(?<=[a-z])(?=[A-Z])")
 _MANY_ROWS = 10
 
 
@@ -41,8 +45,7 @@ def earlier_results(names: Collection[str]) -> list[str]:
 def identifier_reason(name: str, values: np.ndarray) -> str | None:
     """Why a column is an ID or a date, judging by its name, if a sample of its values agrees."""
     words = _words(name)
-    patterns = _DATE_NAME, _YEAR_NAME, _ID_NAME, _INDEX_NAME, _SERIAL_NAME
-    if not any(pattern.search(words) for pattern in patterns) or not len(values := values[np.isfinite(values)]):
+    if not _may_name_rows(_DIGITS.sub("0", words)) or not len(values := values[np.isfinite(values)]):
         return None
     is_date = _DATE_NAME.search(words) and not re.search(r"to[\W_]date", words)  # "Sales to date" is an amount.
     if is_date and any(_lie_within(values, *limits) for limits in _DATE_RANGES):
@@ -53,7 +56,8 @@ def identifier_reason(name: str, values: np.ndarray) -> str | None:
         return "a calendar year"
     if _INDEX_NAME.fullmatch(words):
         return "looks like a row number"
-    is_id = _ID_NAME.search(words) or (_SERIAL_NAME.search(words) and len(np.unique(values)) == len(values))
+    is_serial = _SERIAL_NAME.search(words) and not _WORD_IN_ID.search(words)
+    is_id = _ID_NAME.search(words) or (is_serial and len(np.unique(values)) == len(values))
     return "looks like an ID" if is_id else None
 
 
@@ -68,8 +72,14 @@ def doubts(sample: np.ndarray) -> list[str | None]:
     return ["row numbers" if up else "a spreadsheet's dates" if days else None for up, days in pairs]
 
 
+@functools.lru_cache(maxsize=64)
+def _may_name_rows(words: str) -> bool:
+    """The names of a wide table mostly differ only in their digits, so one answer serves them all."""
+    return any(pattern.search(words) for pattern in (_DATE_NAME, _YEAR_NAME, _ID_NAME, _INDEX_NAME, _SERIAL_NAME))
+
+
 def _words(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+    return _CAMEL_CASE.sub(" ", name).strip().lower()
 
 
 def _lie_within(values: np.ndarray, low: float, high: float) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkm.tables.cells import stacked
 from fastkm.tables.libraries import pa, pl
 from fastkm.tables.memory import CELL_BYTES, PYTHON_CELL_BYTES, check_cells, count_lines
 from fastkm.tables.numerals import looks_numeric
@@ -26,13 +27,21 @@ class Dialect(NamedTuple):
     separator: str
     #: A run of separators counts as one.
     aligned: bool = False
+    #: Spaces follow most separators.
+    padded: bool = False
 
     def regular(self, text: bytes) -> bytes:
-        """The text with one separator between cells, and no spaces between that and a quote."""
+        """The text with one separator between cells, and no padding, after which a quote would not open a cell."""
         mark = re.escape(self.separator).encode()
         if self.aligned:
             return re.sub(rb'("[^"]*")|(?<![^\r\n])%b+|%b+(?=%b|[\r\n]|\Z)' % (mark, mark, mark), rb"\1", text)
+        if self.padded:
+            return re.sub(rb'("[^"]*")|(?<=%b) +' % mark, rb"\1", text)
         return text
+
+    def with_padding_of(self, start: bytes) -> "Dialect":
+        bare, mark = re.sub(rb'"[^"]*"', b"", start), self.separator.encode()
+        return self._replace(padded=2 * bare.count(mark + b" ") > bare.count(mark))
 
 
 # Commas come late because they also occur inside numbers and prose.
@@ -51,6 +60,7 @@ def read_delimited(label: str, text: bytes, options: ReadOptions) -> Table:
         dialect = _find_dialect(start, options.skip_rows or 0)
     else:
         dialect = Dialect(options.separator, aligned=options.separator == " ")
+    dialect = dialect.with_padding_of(start)
     head = _head_rows(start, dialect)
     layout = find_layout(label, head, options)
     header, width = head[layout.top], len(head[layout.top])
@@ -61,14 +71,12 @@ def read_delimited(label: str, text: bytes, options: ReadOptions) -> Table:
 
     n_lines = count_lines(text)
     check_cells(label, len(text), n_lines * width, CELL_BYTES)
-    is_padded = width > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
-    if is_padded:
-        text = _without_padding(text, dialect.separator)
-    cells, others = _split(dialect.regular(text), dialect.separator, width, n_lines, label)
+    text = dialect.regular(text)
+    cells, others = _split(text, dialect.separator, width, n_lines, label)
     if cells.num_rows + len(others) < n_lines:
-        _check_quotes(label, dialect.regular(text), dialect.separator)
+        _check_quotes(label, text, dialect.separator)
     cells, n_short = _with_other_rows(label, cells, others, dialect, layout.body)
-    table = tidy_table(label, cells, _head_rows(_first_lines(text, n_head_rows), dialect)[layout.top], layout)
+    table = tidy_table(label, cells, header, layout)
     if n_short:
         table.notes.append(f"{n_short} row(s) end early, so their last cells count as empty")
     table.separator = dialect.separator
@@ -101,7 +109,7 @@ def _find_dialect(start: bytes, n_skipped: int) -> Dialect:
 
 def _score(start: bytes, dialect: Dialect) -> tuple[int, int, int]:
     """The rows of the commonest width, the cells that are numbers, and all cells."""
-    rows = [row for row in _head_rows(_without_padding(start, dialect.separator), dialect) if count_filled(row)]
+    rows = [row for row in _head_rows(start, dialect.with_padding_of(start)) if count_filled(row)]
     widths = list(map(len, rows))
     if not widths or (widths[0] == 1 and mode(reversed(widths)) == 1):
         return 0, 0, 0
@@ -120,17 +128,8 @@ def _head_rows(start: bytes, dialect: Dialect) -> list[list[str]]:
 
 
 def _as_lists(cells: Any) -> list[list[str]]:
-    columns = ([cell or "" for cell in column.to_pylist()] for column in cells.columns)
-    return list(map(list, zip(*columns, strict=True)))
-
-
-def _without_padding(text: bytes, separator: str) -> bytes:
-    """A quote opens a cell only if no space comes before it."""
-    if separator.encode() + b" " not in text or separator == " ":
-        return text
-    if b'"' not in text:
-        return text.replace(separator.encode() + b" ", separator.encode())
-    return re.sub(rb'("[^"]*")|(?<=%b) +' % re.escape(separator).encode(), rb"\1", text)
+    flat = stacked(cells.columns).fill_null("").to_list()
+    return [flat[row :: cells.num_rows] for row in range(cells.num_rows)]
 
 
 def _split(text: bytes, separator: str, width: int, n_lines: int = 0, label: str = "") -> tuple[Any, list[Any]]:

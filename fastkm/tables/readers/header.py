@@ -31,7 +31,7 @@ class Layout(NamedTuple):
 
 
 def count_filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def find_layout(label: str, head: Sequence[Row], options: ReadOptions) -> Layout:
