@@ -53,6 +53,8 @@ def from_objects(cells: Sequence[Any]) -> Any:
         return pl.Series(cells, dtype=pl.Int64).to_arrow()
     if float in kinds and kinds <= {int, float}:
         return pl.Series(cells, dtype=pl.Float64, strict=False).to_arrow()
+    if kinds == {list} and all(type(item) in (int, float) for cell in cells for item in cell or ()):
+        return pl.Series([cell and list(map(float, cell)) for cell in cells], dtype=pl.List(pl.Float64)).to_arrow()
     texts = pl.Series([_object_text(cell) for cell in cells], dtype=pl.String).to_arrow()
     if not any(issubclass(kind, numbers.Real) for kind in kinds):
         return texts

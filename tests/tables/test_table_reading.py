@@ -178,6 +178,18 @@ def test_a_parquet_folder_is_one_table(tmp_path, small_batches):
     assert set(table.strings("site")) == {"a/b"}
 
 
+def test_tabs_need_no_quoting(saved):
+    table = read_table(saved('text\tx\n"Hi" he said\t1\n"open\t2\nplain\t3\n'))
+    assert table.rows["text"].to_pylist() == ['"Hi" he said', '"open', "plain"]
+
+
+@pytest.mark.parametrize("header", ["name,x,y\n", ""])
+def test_a_first_row_without_numbers_is_not_dropped(saved, header):
+    assert read_table(saved(header + "bob,NA,NA\nal,1.5,2\ncy,3,4\n")).n_rows == 3
+    with pytest.raises(ValueError, match="row 2, column 'x': 'unknown'"):
+        features_of(read_table(saved("name,x,y\nbob,unknown,unknown\nal,1.5,2\ncy,3,4\ndi,5,1\n")))
+
+
 def test_a_company_named_total_is_data(saved):
     assert read_table(saved("firm,x\nBP,3\nShell,4\nTotal,5\n")).n_rows == 3
 

@@ -106,6 +106,8 @@ def _typed_column(field: Any, cells: Any) -> Column:
         return Column(VECTORS, VECTORS)
     if pa.types.is_dictionary(kind):
         return Column(TEXT, "categories")
+    if is_list(kind) and cells.null_count == len(cells):
+        return Column(EMPTY, EMPTY)
     if is_number(kind) and not extension:
         return Column(NUMBERS)
     name = extension.rpartition(".")[2] or re.sub(r"large_|fixed_size_|[\d\[<(].*", "", str(kind))
@@ -113,13 +115,14 @@ def _typed_column(field: Any, cells: Any) -> Column:
 
 
 def _are_vectors(lists: Any) -> bool:
-    """Lists of numbers that mostly have one length. Those of whole numbers must all have it."""
+    """Lists of several numbers that mostly have one length. Those of whole numbers must all have it."""
     item = lists.type.value_type
     if not (pa.types.is_floating(item) or pa.types.is_integer(item)):
         return False
     lengths = pl.Series(lists.cast(pa.large_list(item))).list.len().drop_nulls()
-    n_usual = (lengths == lengths.median()).sum() if len(lengths) else 0
-    return 2 * n_usual >= len(lengths) if pa.types.is_floating(item) else n_usual == len(lengths)
+    usual: Any = lengths.mode().max() or 0
+    n_usual = (lengths == usual).sum()
+    return usual > 1 and (2 * n_usual >= len(lengths) if pa.types.is_floating(item) else n_usual == len(lengths))
 
 
 def _text_objection(count: _Counts) -> tuple[str, str] | None:

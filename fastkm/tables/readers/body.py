@@ -9,10 +9,10 @@ import numpy as np
 from fastkm.tables.cells import as_text, is_text
 from fastkm.tables.libraries import pl
 from fastkm.tables.names import positional_names
-from fastkm.tables.numerals import NumberStyle
+from fastkm.tables.numerals import NumberStyle, looks_numeric
 from fastkm.tables.table import Table
 
-from .header import Layout
+from .header import HEAD_COLUMNS, Layout
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me|a)?|gesamt|totale|итого|合计|总计|合計", re.IGNORECASE)
 
@@ -22,7 +22,9 @@ def tidy_table(label: str, cells: Any, header: Sequence[str], layout: Layout) ->
     notes = [f"skipped {layout.top} row(s) above the table"] if layout.top else []
     if not layout.has_header:
         notes.append("found no header, so the columns are named column_1, column_2, ...; see header=True")
-    elif layout.body > layout.top + 1:
+    elif 2 * sum(map(looks_numeric, header[:HEAD_COLUMNS])) > len(header[:HEAD_COLUMNS]):
+        notes.append(f"took the numbers in row {layout.top + 1} for names; see header=False")
+    if layout.body > layout.top + 1:
         notes.append(f"skipped the units in row {layout.body}")
 
     row_numbers, is_filled = None, _filled_rows(cells)

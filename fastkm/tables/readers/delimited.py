@@ -60,6 +60,10 @@ def read_delimited(label: str, text: bytes, options: ReadOptions) -> Table:
         dialect = _find_dialect(start, options.skip_rows or 0)
     else:
         dialect = Dialect(options.separator, aligned=options.separator == " ")
+    if dialect.separator == "\t" and _unmatched_quote(text, "\t") is not None:
+        # Many programs write tabs without quoting, so a quote that opens a cell is part of its text.
+        text = re.sub(rb'(?<![^\t\r\n])"[^\t\r\n]*', lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), text)
+        start = _first_lines(text, n_head_rows)
     dialect = dialect.with_padding_of(start)
     head = _head_rows(start, dialect)
     layout = find_layout(label, head, options)
@@ -73,8 +77,9 @@ def read_delimited(label: str, text: bytes, options: ReadOptions) -> Table:
     check_cells(label, len(text), n_lines * width, CELL_BYTES)
     text = dialect.regular(text)
     cells, others = _split(text, dialect.separator, width, n_lines, label)
-    if cells.num_rows + len(others) < n_lines:
-        _check_quotes(label, text, dialect.separator)
+    # Arrow lets a quote that is never closed swallow the rows below it.
+    if cells.num_rows + len(others) < n_lines and (place := _unmatched_quote(text, dialect.separator)) is not None:
+        raise ValueError(f"{label}: line {count_lines(text[: place + 1])} has an unmatched quote")
     cells, n_short = _with_other_rows(label, cells, others, dialect, layout.body)
     table = tidy_table(label, cells, header, layout)
     if n_short:
@@ -209,9 +214,8 @@ def _with_other_rows(label: str, cells: Any, others: list[Any], dialect: Dialect
     return pa.concat_tables(parts, promote_options="default").take(pl.Series(order).to_arrow()), n_short
 
 
-def _check_quotes(label: str, text: bytes, separator: str) -> None:
-    """Arrow lets a quote that is never closed swallow the rows below it."""
+def _unmatched_quote(text: bytes, separator: str) -> int | None:
+    """The place of the first quote that opens a cell and does not close at its end."""
     inside = rb"[^%b\r\n]" % re.escape(separator).encode()
     well_formed = re.match(rb'(?:[^"]++|(?<=%b)"|"(?:[^"]++|"")*+" *+(?!%b))*+' % (inside, inside), text)
-    if well_formed and well_formed.end() < len(text):
-        raise ValueError(f"{label}: line {count_lines(text[: well_formed.end() + 1])} has an unmatched quote")
+    return well_formed.end() if well_formed and well_formed.end() < len(text) else None

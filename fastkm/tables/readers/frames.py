@@ -19,7 +19,8 @@ def frame_table(frame: Any) -> Table:
     if isinstance(frame, np.ndarray):
         return ArrayTable("the array", frame)
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        rows = frame.lazy().collect().to_arrow()
+        frame = frame.lazy().collect()
+        rows = pa.Table.from_arrays(list(map(_from_polars, frame)), frame.columns)
     elif is_pandas_frame(frame):
         rows = pa.Table.from_arrays([_from_pandas(column) for _, column in frame.items()], list(map(str, frame)))
     elif is_frame(frame):
@@ -27,6 +28,11 @@ def frame_table(frame: Any) -> Table:
     else:
         raise ValueError(f"Expected a pandas, Polars or Arrow table, or a file's path; got {type(frame).__name__}.")
     return Table(_LABEL, rows, first_row=0, is_pandas=is_pandas_frame(frame))
+
+
+def _from_polars(column: pl.Series) -> Any:
+    is_foreign = column.dtype in (pl.Object, pl.Int128, pl.UInt128)  # Arrow has no such types.
+    return from_objects(column.to_list()) if is_foreign else column.to_arrow()
 
 
 def _from_pandas(column: Any) -> Any:

@@ -1,6 +1,6 @@
 """Finding the header among the first rows of a CSV file or a sheet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, zip_longest
 from statistics import mode
 from typing import NamedTuple
@@ -15,6 +15,7 @@ Row = Sequence[str]
 HEAD_ROWS, HEAD_COLUMNS = 200, 100
 # With fewer, numbers are in order, or all whole, too easily by chance.
 _MANY = 5
+_LONGEST_UNIT = 6
 
 
 class Layout(NamedTuple):
@@ -68,7 +69,10 @@ def _find_top(rows: dict[int, Row], numeric: Sequence[int]) -> int:
         count = count_filled(rows[best])
         if 2 * count > width or (len(rows[best]) > 1 and count == width - 1 and not rows[best][0].strip()):
             return best
-    while _is_data(rows.get(top - 1, ()), numeric):  # The first rows may have gaps.
+    # The first rows may have gaps, or no number at all.
+    while (row := rows.get(top - 1)) and (
+        _is_data(row, numeric) or (count_filled(row) == len(rows[top]) and not _words(row, numeric))
+    ):
         top -= 1
     return top
 
@@ -94,9 +98,12 @@ def _is_units(row: Row, numeric: Sequence[int]) -> bool:
     """A row with no number, and with words where the numbers belong: mm, g; or (m); or only dashes."""
     if any(map(looks_numeric, row)):
         return False
-    n_words = len(_words(row, numeric))
-    is_marked = all(cell.strip()[:1] in "([（" or cell.strip() == "-" for cell in row)
-    return is_marked or n_words > 1 or n_words == count_filled(row)
+    if all(cell.strip()[:1] in "([（" or cell.strip() == "-" for cell in row):
+        return True
+    # With text in the other columns too, it may be a row of data that says "unknown" where it has no number.
+    words = _words(row, numeric)
+    are_symbols = len(set(words)) > 1 and max(map(len, words)) <= _LONGEST_UNIT
+    return bool(words) and (are_symbols or len(words) == len(_words(row, range(len(row)))))
 
 
 def _numbers_are_names(row: Row, below: Sequence[Row], place: str) -> bool:
@@ -108,13 +115,17 @@ def _numbers_are_names(row: Row, below: Sequence[Row], place: str) -> bool:
     has_fractions = [any(value % 1 for value in values) for values in rest]
     if len(names) > 1 and names == list(range(len(names))) and all(row[at].strip().isdecimal() for at in columns):
         return len(names) > 3 or not row[0] or has_fractions[0]
-    steps = {round(later - earlier, 9) for earlier, later in pairwise(names)}
-    are_years = _are_years(names) and not any(map(_are_years, rest))
-    is_ordered = _is_ordered(names) and not any(map(_is_ordered, rest))
-    if (are_years and _is_ordered(names)) or (is_ordered and (len(names) >= _MANY or len(steps) < len(names) - 1)):
+
+    def is_alone(test: Callable[[Sequence[float]], bool]) -> bool:
+        return test(names) and not any(map(test, rest))
+
+    are_years, is_even = is_alone(_are_years), is_alone(_is_evenly_spaced)
+    stands_out = all(has_fractions) and not any(value % 1 for value in names)
+    if (are_years and _is_ordered(names)) or (is_even and stands_out):
         return True
-    are_whole = not any(value % 1 for value in names)
-    if are_years or (are_whole and len(rest) >= _MANY and all(has_fractions) and min(names) > 1):
+    if len(names) >= _MANY and (is_even or is_alone(_is_ordered)):
+        return True
+    if are_years or (len(rest) >= _MANY and (is_even or (stands_out and min(names) > 1))):
         shown = quoted(",".join(row))
         raise ValueError(f"{place}, {shown}, could be names or data; say which with header=True or header=False")
     return False
@@ -130,6 +141,10 @@ def _values(row: Row, columns: Sequence[int]) -> list[float]:
 
 def _is_ordered(values: Sequence[float]) -> bool:
     return len({later > earlier for earlier, later in pairwise(values)}) == 1
+
+
+def _is_evenly_spaced(values: Sequence[float]) -> bool:
+    return len(values) > 2 and len({round(later - earlier, 9) for earlier, later in pairwise(values)}) == 1
 
 
 def _are_years(values: Sequence[float]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.tables.cells import from_objects
-from fastkm.tables.libraries import pa, pl
+from fastkm.tables.libraries import LIBRARY_ERRORS, pa, pl
 from fastkm.tables.memory import CELL_BYTES, PYTHON_CELL_BYTES, check_cells, count_lines
 from fastkm.tables.table import Table
 
@@ -19,7 +19,7 @@ def read_json_lines(label: str, text: bytes) -> Table:
     n_cells = text.count(b",") + 2 * n_lines  # A comma or the end of a line follows each value.
     check_cells(label, len(text), n_cells, CELL_BYTES)
     is_array = text[:1000].lstrip().startswith(b"[")
-    with suppress(pl.exceptions.PolarsError):
+    with suppress(*LIBRARY_ERRORS):
         frame = (pl.read_json if is_array else pl.read_ndjson)(text, infer_schema_length=None)
         if not any(map(_may_hide_numbers, frame)) and (is_array or frame.height == n_lines):
             return Table(label, frame.to_arrow(), is_typed=False)
