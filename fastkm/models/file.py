@@ -26,7 +26,8 @@ Destination = str | os.PathLike[str] | IO[bytes]
 def version_of(fields: Mapping[str, Any]) -> int:
     """The oldest version that holds these fields, so that older releases read all that they can."""
     is_new = any(name in fields for name in _FIELDS_OF_VERSION_2) or fields.get("metric") == "geographic"
-    return 2 if is_new else 1
+    preparation = fields["table"]["preparation"] if "table" in fields else {}
+    return 2 if is_new or any(preparation.get(name) for name in ("log", "categories", "vectors")) else 1
 
 
 def write_fields(destination: Destination, fields: Mapping[str, Any]) -> None:
