@@ -98,7 +98,7 @@ def _first_lines(text: bytes, count: int) -> bytes:
 
 
 def _find_dialect(start: bytes, n_skipped: int) -> Dialect:
-    """The separator that gives the most rows the same number of cells, and of those the most numbers."""
+    """The separator that gives the largest share of rows the same number of cells, and of those the most numbers."""
     if declared := re.match(rb'"?sep=([\t;,|])', start):
         return Dialect(declared[1].decode())
     lines = start.splitlines(keepends=True)[n_skipped:] or [b""]
@@ -106,20 +106,21 @@ def _find_dialect(start: bytes, n_skipped: int) -> Dialect:
         return _ONE_COLUMN  # One name above numbers with decimal commas.
     start = b"".join(lines)
     scores = {dialect: _score(start, dialect) for dialect in _DIALECTS if dialect.separator.encode() in start}
-    if any(n_regular for n_regular, _, _ in scores.values()):
+    if any(share for share, _, _ in scores.values()):
         return max(scores, key=lambda dialect: scores[dialect][:2])
-    n_regular, n_numbers, n_cells = _score(start, _SPACES)
-    return _SPACES if n_regular > 1 and 3 * n_numbers >= n_cells else _ONE_COLUMN
+    share, n_numbers, n_cells = _score(start, _SPACES)
+    return _SPACES if share and len(lines) > 1 and 3 * n_numbers >= n_cells else _ONE_COLUMN
 
 
-def _score(start: bytes, dialect: Dialect) -> tuple[int, int, int]:
-    """The rows of the commonest width, the cells that are numbers, and all cells."""
+def _score(start: bytes, dialect: Dialect) -> tuple[float, int, int]:
+    """The share of rows that have the commonest width, the cells that are numbers, and all cells."""
     rows = [row for row in _head_rows(start, dialect.with_padding_of(start)) if count_filled(row)]
     widths = list(map(len, rows))
     if not widths or (widths[0] == 1 and mode(reversed(widths)) == 1):
         return 0, 0, 0
     cells = [cell for row in rows for cell in row[:HEAD_COLUMNS]]
-    return max(Counter(width for width in widths if width > 1).values()), sum(map(looks_numeric, cells)), len(cells)
+    n_regular = max(Counter(width for width in widths if width > 1).values())
+    return n_regular / len(rows), sum(map(looks_numeric, cells)), len(cells)
 
 
 def _head_rows(start: bytes, dialect: Dialect) -> list[list[str]]:
