@@ -17,10 +17,10 @@ def word_count(d: int, in_bytes: bool) -> int:
 
 
 def code_width(d: int, in_bytes: bool) -> int:
-    """Words from one encoded row to the next."""
+    """Words from one encoded row to the next: whole steps, as `encode` writes them."""
     n_words = word_count(d, in_bytes)
     n_starts = -(-n_words // RUN_WORDS) * (in_bytes and SUMS_IN_16_BITS)
-    width = n_words + max(N_TERMS, round_up(FIRST_START + n_starts, 2))
+    width = n_words + round_up(max(N_TERMS, FIRST_START + n_starts), STEP)
     width = round_up(width) if width > tuning.ALIGNED_WORDS else width
     return width + LANES * (width % 256 == 0)  # Or the rows of a batch would fight over one cache set.
 

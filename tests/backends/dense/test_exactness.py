@@ -17,6 +17,7 @@ from fastkm.kernels.dense.frame import GAIN
 from fastkm.kernels.dense.rows import NO_VALUES
 from fastkm.kernels.threads import limits as threads
 from fastkm.kernels.wide.candidates import CANDIDATES, DOUBTFUL, FULL
+from fastkm.kernels.wide.groups import STEP
 from fastkm.objectives.space import Space
 from tests import reference
 from tests.datasets import KINDS, problems
@@ -185,6 +186,11 @@ def test_fixed_point_falls_back_only_where_one_scale_is_too_coarse(kind, falls_b
     labeller.label(*[space.internal(X[:20])] * 2)
     reference.assert_nearest(X, X[:20], labeller.labels[: len(X)])
     assert (labeller.fallback is not None) == falls_back
+
+
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_encoded_rows_are_whole_steps_so_that_none_overwrites_the_next(in_bytes):
+    assert not any(code_width(d, in_bytes) % STEP for d in range(1, 2000))
 
 
 def counts_of_a_scan(name, X, centers):
