@@ -17,6 +17,8 @@ Evidence = Literal["strong", "weak", "none"]
 _SIGNIFICANT = 4.0
 # At a bend, a gap of the first number is weak evidence if, with its rise from the k before, it reaches the second.
 _SUGGESTIVE, _SUGGESTIVE_WITH_RISE = 1.5, 4.5
+# Such a gap must also be this large, since the outline of uniform data alone makes smaller ones.
+_LEAST_SUGGESTIVE_GAP = 0.1
 # At a sharp bend the curve is this many times steeper before than after.
 _SHARP = math.log(1.3)
 _SHARPEST = 1e3
@@ -53,7 +55,7 @@ def rank(
     significant = is_significant(gaps)
     rises = np.diff(gaps.sizes, prepend=0)
     jumps = (gaps.sizes > _SUGGESTIVE * gaps.errors) & (gaps.sizes + rises > _SUGGESTIVE_WITH_RISE * gaps.errors)
-    beats_noise = significant | (jumps & (bends > 0))
+    beats_noise = significant | (jumps & (gaps.sizes > _LEAST_SUGGESTIVE_GAP) & (bends > 0))
     sharp = asked[(beats_noise & (bends > _SHARP))[asked]]
 
     strong: list[int] = []

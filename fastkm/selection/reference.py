@@ -24,7 +24,7 @@ from .sweep import KSweep
 
 _ROWS = 3000
 _ROWS_PER_CLUSTER = 24
-_MOST_AXES = 48
+_MOST_AXES, _MOST_SKEWNESS_AXES = 48, 4
 # With fewer rows for each axis, whitening would leave nothing random in the box.
 _ROWS_PER_AXIS = 10
 # The reference's curve is smooth beyond the first few k, so it is fitted at steps of this ratio.
@@ -55,7 +55,7 @@ class Reference:
         #: The mean squared distance that rounding to discrete values hides.
         self.rounding_variance, self.is_independent_grid = 0.0, False
         if not sample.is_sparse:
-            steps = shape.resolutions(rows)
+            steps = shape.resolutions(rows, self._shares)
             if 0 < np.count_nonzero(steps) <= _MOST_AXES:
                 self.is_independent_grid = shape.is_independent_grid(rows, self._shares, steps)
             # A rating stands for an interval. Taken as it is, every point of the grid would be a perfect cluster.
@@ -71,8 +71,10 @@ class Reference:
 
     @property
     def is_skewed(self) -> bool:
-        """Along the first principal axis."""
-        return self._total > 0 and shape.is_skewed(self._scores[:, 0], self._shares)
+        # On a sphere, the last axis only shows the curvature.
+        space = self.sample.space
+        n_axes = min(_MOST_SKEWNESS_AXES, np.count_nonzero(space.weights) - space.objective.normalizes_rows)
+        return shape.is_skewed(self._scores[:, :n_axes], self._shares)
 
     def midpoint_density(self, centers: np.ndarray) -> float:
         return shape.midpoint_density(self._scores, self._shares, self._codes(centers), self.n_rows)

@@ -13,7 +13,10 @@ _REMOTE, _MOST_OUTLIERS = 2.0, 20
 _BANDWIDTH = 0.125
 # Columns are discrete if their steps are this many standard deviations, as on a scale of up to some 20 points.
 _COARSE_STEP = 0.15
-_LEAST_SKEWNESS, _STANDARD_ERRORS = 0.5, 4.0
+# Mardia's skewness of one axis is the square of the usual one. Less than this does not matter, however certain.
+_LEAST_SKEWNESS = 0.25
+# k-means hardly sees an axis with less than this share of the variance of the first.
+_LEAST_VARIANCE = 0.01
 
 
 def outlier_share(n_rows: float) -> float:
@@ -32,10 +35,12 @@ def without_outliers(sample: LocalPoints, n_rows: float) -> LocalPoints:
     return sample if is_kept.all() else sample.part(np.flatnonzero(is_kept))
 
 
-def resolutions(rows: np.ndarray) -> np.ndarray:
+def resolutions(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The median step between each column's distinct values. It is negligible unless the column is discrete."""
     steps = np.sort(np.diff(np.sort(rows, axis=0), axis=0, prepend=rows.min(axis=0)[None]), axis=0)
-    return steps[len(rows) - 1 - np.count_nonzero(steps, axis=0) // 2, np.arange(rows.shape[1])]
+    medians = steps[len(rows) - 1 - np.count_nonzero(steps, axis=0) // 2, np.arange(rows.shape[1])]
+    # The step of a column that is nearly constant would drown all others, so none exceeds that of a fair coin.
+    return np.minimum(medians, 2 * np.sqrt(shares @ np.square(rows - shares @ rows)))
 
 
 def is_independent_grid(rows: np.ndarray, shares: np.ndarray, steps: np.ndarray) -> bool:
@@ -44,13 +49,22 @@ def is_independent_grid(rows: np.ndarray, shares: np.ndarray, steps: np.ndarray)
     deviations, n_pairs = np.sqrt(covariance.diagonal()), math.comb(len(covariance), 2)
     chi_squared = np.square(np.triu(covariance / np.outer(deviations, deviations), 1)).sum() / (shares @ shares)
     is_discrete = steps @ steps > _COARSE_STEP**2 * covariance.trace()
-    return bool(is_discrete and chi_squared <= n_pairs + 2 * _STANDARD_ERRORS * np.sqrt(2 * n_pairs))
+    return bool(is_discrete and chi_squared <= _chance_limit(n_pairs))
 
 
 def is_skewed(scores: np.ndarray, shares: np.ndarray) -> bool:
-    """Whether centred values are clearly asymmetric, as no projection of uniform or Gaussian noise is."""
-    skewness = shares @ (scores / np.sqrt(shares @ scores**2)) ** 3
-    return bool(abs(skewness) > max(_LEAST_SKEWNESS, _STANDARD_ERRORS * np.sqrt(6 * shares @ shares)))
+    """Mardia's test (1970) on principal axes. Uniform and Gaussian noise are symmetric, however they are stretched."""
+    variances = shares @ np.square(scores)
+    whitened = (scores / np.sqrt(variances))[:, variances >= _LEAST_VARIANCE * variances.max(initial=0)]
+    skewness = np.square(np.einsum("i,ia,ib,ic->abc", shares, whitened, whitened, whitened)).sum()
+    return bool(
+        skewness > max(_LEAST_SKEWNESS, 6 * shares @ shares * _chance_limit(math.comb(whitened.shape[1] + 2, 3)))
+    )
+
+
+def _chance_limit(degrees_of_freedom: int) -> float:
+    """What a chi-squared statistic exceeds in at most one of 1,000 samples."""
+    return degrees_of_freedom + 7 * math.sqrt(2 * degrees_of_freedom)
 
 
 def cluster_means(rows: np.ndarray, shares: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

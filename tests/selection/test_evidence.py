@@ -74,6 +74,11 @@ def test_groups_in_discrete_answers_are_strong():
     assert (choice.best, choice.evidence) == (4, "strong")
 
 
+def test_nearly_constant_columns_hide_no_groups():
+    X = np.c_[blobs(1000, 8, 4), np.arange(1000)[:, None] % 250 == np.arange(2)]
+    assert choose_k(X, range(1, 10), scale="standard", random_state=0).evidence != "none"
+
+
 def test_skewed_amounts_give_one_small_k_and_show_the_doubt():
     rng = np.random.default_rng(0)
     X = np.exp(0.7 * rng.normal(size=(5000, 1)) + rng.normal(size=(5000, 4)))
