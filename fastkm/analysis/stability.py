@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends.base import LocalPoints
+from fastkm.backends.trimming import within_cutoff
 from fastkm.core.validation import as_generator, check_count
 from fastkm.fitting.driver import Rules, Run
 from fastkm.fitting.efforts import Effort
@@ -33,7 +34,8 @@ def stability(
     Parameters
     ----------
     model : Model or fitted estimator
-        Refits use its number of clusters, its scaling, its feature weights and its metric.
+        Refits use its k, its scaling, its feature weights and its objective. Rows that it trims are
+        left out.
     X : array-like of shape (n_samples, n_features)
         The fitted rows or new ones, in any storage that `fastkm.kmeans` takes.
     n_resamples : int, default=30
@@ -60,8 +62,15 @@ def stability(
     rng = as_generator(random_state)
     with limit_threads(model.n_threads):
         points, centers = model.bind(X, sample_weight), model.space.internal(model.centers)
+        if not points.n_positive:
+            return np.zeros(len(centers))
         size = max(_LEAST_ROWS, _ROWS_PER_CLUSTER * len(centers))
         sample = gather(points, sampler_around(points, centers, size, rng)).points
+        if model.space.cutoff is not None:
+            kept = np.flatnonzero(within_cutoff(sample, centers, sample.nearest(centers), model.space.cutoff))
+            if not len(kept):
+                return np.zeros(len(centers))
+            sample = sample.part(kept)
         return bootstrap_overlaps(sample, centers, Options().resolved_effort, n_resamples, rng)
 
 

@@ -1,5 +1,6 @@
 """`choose_k`: pick a range of k, fit each, and rank them."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable
@@ -8,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastkm.analysis.stability import bootstrap_overlaps
+from fastkm.backends.base import LocalPoints
 from fastkm.core.validation import check_count
 from fastkm.kernels.threads.limits import limit_threads
+from fastkm.metrics.labelled import row_count
 from fastkm.options import Options
 from fastkm.problem import Problem
 
@@ -17,6 +20,7 @@ from .choice import Choice, tabulate
 from .ranking import is_significant, rank
 from .reference import Reference
 from .search import fit_each_k
+from .shape import without_outliers
 from .sweep import KSweep
 
 MOST_K_VALUES = 2000
@@ -72,6 +76,10 @@ def choose(problem: Problem, k_values: Iterable[int] | None = None, min_k: int =
         raise ValueError("Expected init to name a method when k is being chosen: given centres would fix k.")
     if problem.options.target_inertia is not None:
         raise ValueError("Expected no target_inertia when k is being chosen: it would flatten the RSS curve.")
+    if problem.options.trim and isinstance(sample := problem.points, LocalPoints):
+        # An outlier that the first filter has missed would take a centre, which the trimmed fit does not need.
+        problem = copy.copy(problem)
+        problem.points = without_outliers(sample, row_count(sample.weights.sum(), sample.n))
     n = problem.points.n_positive
     if k_values is not None:
         return _judge(problem, _checked(k_values, n))

@@ -64,7 +64,9 @@ class Reference:
         self._scores, axes, variances = project(rows, self._shares, np.clip(sample.n // _ROWS_PER_AXIS, 2, _MOST_AXES))
         self._total = variances.sum()
         self._box = _box(self._shares, variances, rng)
-        if points.space.objective.normalizes_rows and len(variances) == np.count_nonzero(points.space.weights):
+        objective = points.space.objective
+        self._is_on_sphere = objective.normalizes_rows or bool(objective.embedded_width)
+        if self._is_on_sphere and len(variances) == np.count_nonzero(points.space.weights):
             first = sample.values(np.zeros(1, np.intp)) * np.sqrt(points.space.weights)
             self._box = self._box + (first[:, : len(axes)] @ axes - self._scores[0])
             self._box /= np.linalg.norm(self._box, axis=1, keepdims=True)
@@ -72,8 +74,7 @@ class Reference:
     @property
     def is_skewed(self) -> bool:
         # On a sphere, the last axis only shows the curvature.
-        space = self.sample.space
-        n_axes = min(_MOST_SKEWNESS_AXES, np.count_nonzero(space.weights) - space.objective.normalizes_rows)
+        n_axes = min(_MOST_SKEWNESS_AXES, np.count_nonzero(self.sample.space.weights) - self._is_on_sphere)
         return shape.is_skewed(self._scores[:, :n_axes], self._shares)
 
     def midpoint_density(self, centers: np.ndarray) -> float:
