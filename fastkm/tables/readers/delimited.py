@@ -109,7 +109,7 @@ def _find_dialect(start: bytes, n_skipped: int) -> Dialect:
     if any(share for share, _, _ in scores.values()):
         return max(scores, key=lambda dialect: scores[dialect][:2])
     share, n_numbers, n_cells = _score(start, _SPACES)
-    return _SPACES if share and len(lines) > 1 and 3 * n_numbers >= n_cells else _ONE_COLUMN
+    return _SPACES if share > 0.5 and len(lines) > 1 and 3 * n_numbers >= n_cells else _ONE_COLUMN
 
 
 def _score(start: bytes, dialect: Dialect) -> tuple[float, int, int]:
