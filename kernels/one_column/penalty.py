@@ -29,16 +29,22 @@ from .scratch import (
 
 # A penalty of more than this many times the RSS would round away the differences between paths.
 _MOST_PENALTY = 1e3
-_UNDERFLOW = 1e-290
+_ROUNDING, _UNDERFLOW = 1e-11, 1e-290
 
 
 @helper
 def begin_search(floats: np.ndarray, state: np.ndarray, k: int) -> None:
-    """Start from the penalty of the last search, or else from one that suits a smooth density."""
+    """Start from the penalty of the last search, or else from one that suits a smooth density.
+
+    There, the cube roots of the RSS of any short runs have one sum, and the clusters share it equally.
+    """
     if not state[PENALTY]:
-        n_atoms = int64(state[N_ATOMS])
-        grow_run(floats, int64(0), int64(1), n_atoms, np.inf, int64(RIGHT_RUNS))
-        state[PENALTY] = 4 * at(floats, (RIGHT_RUNS + RSS, n_atoms)) / k / k / k + _UNDERFLOW
+        n_atoms, roots = int64(state[N_ATOMS]), 0.0
+        size = max(n_atoms // k, 4)
+        for cut in range(0, n_atoms, size):
+            length, _ = grow_run(floats, cut, int64(1), min(size, n_atoms - cut), np.inf, int64(RIGHT_RUNS))
+            roots += at(floats, (RIGHT_RUNS + RSS, length)) ** (1 / 3)
+        state[PENALTY] = 2 * (roots / k) ** 3.0 + _UNDERFLOW
     state[FEWER_RECORD + COUNT_OF], state[MORE_RECORD + COUNT_OF] = 0, np.inf
     state[IS_CHORD], state[LEAST_STEP] = 0, 1 + 2 / k
 
@@ -102,6 +108,8 @@ def try_penalty(floats: np.ndarray, integers: np.ndarray, state: np.ndarray, k: 
         return False
     is_closer = state[FEWER_RECORD + COUNT_OF] < count < state[MORE_RECORD + COUNT_OF]
     record, path = (FEWER_RECORD, FEWER) if count < k else (MORE_RECORD, MORE)
+    # A path that was found with a far larger penalty may have been the best only up to rounding.
+    is_closer |= count == state[record + COUNT_OF] and rss < state[record + RSS_OF] * (1 - _ROUNDING)
     if is_closer:
         state[record + COUNT_OF], state[record + RSS_OF] = count, rss
         for c in range(count + 1):

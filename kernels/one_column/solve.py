@@ -84,7 +84,10 @@ def _write_centers(column: Column, k: int, integers: np.ndarray, centers: np.nda
         first = int64(at(integers, (ORIGIN, at(integers, (PATH, c)))))
         end = int64(at(integers, (ORIGIN, at(integers, (PATH, c + 1)))))
         if first < end:
-            mean, squares = value_at(column, (first + end) >> 1), 0.0
+            anchor = (first + end) >> 1  # Sums about the heaviest value cancel least.
+            for i in range(first, end if len(column.weights) else first):
+                anchor = i if at(column.weights, i) > at(column.weights, anchor) else anchor
+            mean, squares = value_at(column, anchor), 0.0
             for _ in range(2):  # The second time corrects the rounding of the first.
                 weight, above, _, product = sums_between(column, first, end, mean, mean)
                 mean, squares = mean + above / weight, -product - above * (above / weight)

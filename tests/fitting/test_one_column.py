@@ -58,7 +58,7 @@ numbers = st.one_of(
     st.integers(0, 8).map(lambda step: 1e9 + step / 1024),
     st.floats(-1e30, 1e30).filter(lambda value: abs(value) > 1e-30),
 )
-weight_values = st.sampled_from([0.0, 1.0, 1.0, 2.0, 0.1, 1e-12, 1e20])
+weight_values = st.sampled_from([0.0, 1.0, 1.0, 2.0, 0.1, 1e-12, 1e20, 1e90])
 
 
 @settings(max_examples=150)
@@ -78,6 +78,14 @@ def test_bins_rule_out_no_optimum(shape, spread):
     x, weights = SHAPES[shape](rng, 1000), np.exp(spread * rng.normal(size=1000))
     _, rss = solve(x[None], weights[None] if spread else None, np.arange(1, 25))
     np.testing.assert_allclose(rss, float_curve(x, weights, 24), rtol=1e-9)
+
+
+def test_scales_that_differ_by_more_than_float64_has_digits():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        x, weights = np.cumsum(rng.choice([1, 2, 50, 1e6], 30)), 10 ** rng.uniform(-90, 90, 30)
+        _, rss = solve(x[None], weights[None], np.arange(1, 16))
+        np.testing.assert_allclose(rss, float_curve(x, weights, 15), rtol=1e-9)
 
 
 def test_counts_that_tie_for_one_penalty():
