@@ -7,12 +7,12 @@ from fastkm.kernels.dense.rows import EXACT_LANES, Rows, locate, read
 from fastkm.kernels.narrow.tiles import TILE, fill_tile
 from fastkm.kernels.runtime.jit import helper, int64, kernel
 from fastkm.kernels.simd.across import largest, total
-from fastkm.kernels.simd.memory import at, load, on_stack, put, store, tail
+from fastkm.kernels.simd.memory import at, load, put, store
 from fastkm.kernels.simd.vector import absolute, maximum, zeros
 from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
 
 from .lloyd import iterate
-from .scan import moved_rows
+from .scan import NO_ORDER, moved_rows
 from .scratch import LABEL, ROW, WEIGHT, Clusters, Plan, Scratch, Slots, clusters_of, slots_of
 from .seeding import seed
 
@@ -45,9 +45,9 @@ def _measure(rows: Rows, weights: np.ndarray, frame: np.ndarray) -> tuple[float,
 
 @helper
 def _fill_slots(rows: Rows, weights: np.ndarray, heaviest: float, frame: np.ndarray, slots: Slots) -> int:
-    n_tiles, no_order = ceil_div(rows.n, TILE), tail(on_stack(np.int32, 1), 1)
+    n_tiles = ceil_div(rows.n, TILE)
     for t in range(n_tiles):
-        fill_tile(rows, no_order, frame, t, slots.tiles, t)
+        fill_tile(rows, NO_ORDER, frame, t, slots.tiles, t)
     for i in range(n_tiles * TILE):
         put(slots.floats, (WEIGHT, i), 0.0 if i >= rows.n else at(weights, i) / heaviest if len(weights) else 1.0)
         put(slots.integers, (ROW, i), i)

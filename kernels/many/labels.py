@@ -10,10 +10,10 @@ from fastkm.kernels.dense.rows import Rows, locate
 from fastkm.kernels.narrow.tiles import TILE, fill_tile
 from fastkm.kernels.runtime.jit import helper, int64, kernel
 from fastkm.kernels.simd.across import bits, count_bits
-from fastkm.kernels.simd.memory import at, on_stack, put, store, tail
+from fastkm.kernels.simd.memory import at, on_stack, put, store
 from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
 
-from .scan import WIDTH, index_mask, moved_rows, rank_listed, set_norm
+from .scan import NO_ORDER, WIDTH, index_mask, moved_rows, rank_listed, set_norm
 
 BLOCK_ROWS = 64 * TILE
 
@@ -77,7 +77,7 @@ def label_problems(
     exact, framed, frame, tiles = (
         scratch.exact[thread], scratch.framed[thread], scratch.frames[thread], scratch.tiles[thread],
     )  # fmt: skip
-    found, no_order = on_stack(np.int32, TILE), tail(on_stack(np.int32, 1), 1)
+    found = on_stack(np.int32, TILE)
     for task in tasks(worker, end - first):
         problem, block = (first + task) // n_blocks, (first + task) % n_blocks
         unit, gain = at(codebooks.units, problem), at(codebooks.gains, problem)
@@ -95,7 +95,7 @@ def label_problems(
             set_norm(framed, c)
         cost, mask = 0.0, index_mask(k)
         for t in range(block * BLOCK_ROWS // TILE, ceil_div(min(rows.n, (block + 1) * BLOCK_ROWS), TILE)):
-            fill_tile(rows, no_order, frame, t, tiles, int64(0))
+            fill_tile(rows, NO_ORDER, frame, t, tiles, int64(0))
             is_certain = _rank_tile(tiles, framed, scratch.indices, mask, found)
             for lane in range(min(TILE, rows.n - t * TILE)):
                 i, c = t * TILE + lane, int64(at(found, lane))

@@ -18,6 +18,8 @@ from fastkm.kernels.simd.vector import Lanes, fma, instruction, maximum, minimum
 #: Rows whose sums for two centres stay in registers.
 WIDTH = TILE if HAS_AVX512 else TILE // 2
 _NO_KEY = 0x7F000000
+#: Tells `fill_tile` to take the rows as they come.
+NO_ORDER = np.zeros(0, np.int32)
 
 
 @instruction
