@@ -33,6 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("cluster", "group the rows of a file", _add_cluster),
         ("predict", "label the rows of a file with a saved model", _add_predict),
         ("choose-k", "find how many clusters a file has", _add_choose_k),
+        ("breaks", "split one column into its optimal classes, as for a map's legend", _add_breaks),
         ("compare", "show which feature weights best recover known classes", _add_compare),
         ("warmup", "compile the kernels ahead of time, as in a container build", lambda command: None),
     ):
@@ -78,6 +79,18 @@ def _add_choose_k(command: argparse.ArgumentParser) -> None:
     _add_json(add)
     _add_kinds(_add_columns(command))
     _add_method(command)
+    _add_reading(command)
+
+
+def _add_breaks(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help=_FILE)
+    add("--column", required=True, metavar="COL", help="the numbers to split, by name or by position from 1")
+    add("-k", type=_count_or_auto, required=True, metavar="N|auto", help="the number of classes")
+    add("--row-weight", metavar="COL", help="how much each row counts")
+    add("-o", "--output", metavar="OUT", help=_OUTPUT.replace(" and `distance`", ""))
+    _add_json(add)
+    _add_threads(add)
     _add_reading(command)
 
 
