@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
     notes = row_notes(rows)
     if arguments.output is not None:
         labels = np.full(table.n_rows, -1, np.int32)
-        labels[has_value] = result.labels
+        labels[has_value] = np.asarray(result.labels)
         (added,) = write_table(table, {"cluster": labels}, arguments.output)
         notes += [f"the table already has a column 'cluster', so the new one is {added!r}"] * (added != "cluster")
 
