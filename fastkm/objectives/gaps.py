@@ -8,12 +8,15 @@ from fastkm.backends.dense.gaps import GappedPoints, row_flags
 from fastkm.backends.dense.points import DenseSource
 from fastkm.backends.totals import Totals, Update
 from fastkm.core.memory import MemoryPlan
+from fastkm.kernels.gaps.exact import present_means
 
 from .means import Objective
 from .space import Space
 
 if TYPE_CHECKING:
     from fastkm.backends.base import LocalPoints, LocalSource
+
+_EPSILON, _TINY = 2.0**-52, 2.0**-1022
 
 
 class Gapped(Objective):
@@ -33,21 +36,16 @@ class Gapped(Objective):
         """A cluster that has no cell in a column takes the column's overall mean, which costs its rows nothing."""
         if not len(totals.cell_weights):
             return super().update(totals, centers, space)
-        d, is_empty = space.d, totals.counts == 0
-        sums, weights, means = totals.sums[:, :, :d], totals.cell_weights[:, :d], centers[:, :d].copy()
-        is_present = weights > 0
-        means += ((sums[:, 0] - weights * means) + sums[:, 1]) / np.where(is_present, weights, np.inf)
-        if not is_present.all():
-            overall = (weights * means).sum(axis=0) / np.where(is_present.any(axis=0), weights.sum(axis=0), np.inf)
-            np.copyto(means, overall, where=~is_present & ~is_empty[:, None] & is_present.any(axis=0))
-        means = space.project_centers(means)
-        shift = float(space.squared_norms(means - centers).sum())
-        return Update(means, float(totals.rss.sum()), int(totals.arrivals.sum()), int(is_empty.sum()), shift)
+        means = space.aligned_copy(centers)
+        present_means(totals.sums, totals.cell_weights, totals.statistics, means)
+        means = means if space.dtype == means.dtype else space.project_centers(means)
+        shift, n_empty = space.squared_norms(means - centers).sum(), len(centers) - np.count_nonzero(totals.counts)
+        return Update(means, float(totals.rss.sum()), int(totals.arrivals.sum()), int(n_empty), float(shift))
 
     def rounding_rss(self, totals: Totals, space: Space) -> float:
+        """A mean may be off by its last digit. The totals of a finished run have no sums to tell its size from."""
         if not (len(totals.cell_weights) and len(totals.sums)):
             return 0.0
-        weights = totals.cell_weights
-        errors = totals.sums[:, 0] * np.finfo(np.float64).eps
-        squares = errors * (errors / np.where(weights > 0, weights, np.inf))
-        return float(squares.sum(axis=0) @ space.weights[: weights.shape[1]])
+        errors = totals.sums[:, 0] * _EPSILON
+        errors *= errors / (totals.cell_weights + _TINY)
+        return float(errors.sum(axis=0) @ space.weights[: errors.shape[1]])

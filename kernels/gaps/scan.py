@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkm.kernels.dense.frame import FAR, GAIN, ORIGIN, ROUNDOFF, UNDERFLOW, candidate_limit
-from fastkm.kernels.dense.rows import Row, Rows, read, rows_ahead, unswitched
+from fastkm.kernels.dense.frame import FAR, GAIN, ORIGIN, ROUNDOFF, UNDERFLOW, candidate_limit, drift
+from fastkm.kernels.dense.rows import Row, Rows, locate, read, rows_ahead, unswitched
 from fastkm.kernels.runtime.jit import helper, int64, kernel
 from fastkm.kernels.simd.across import bits, first_lane, lowest_bit, smallest, total
 from fastkm.kernels.simd.lists import append
 from fastkm.kernels.simd.memory import at, load, on_stack, put, store
-from fastkm.kernels.simd.vector import LANES, Lanes, convert, fma, minimum, splat, unpack, where, zeros
+from fastkm.kernels.simd.vector import LANES, Lanes, convert, fma, lane_numbers, minimum, splat, unpack, where, zeros
 from fastkm.kernels.threads.parallel import THREAD, parallel_region, tasks
 
 from .exact import locate_listed, present_distance
@@ -35,11 +35,14 @@ class Groups(NamedTuple):
 
     centers: np.ndarray  # [cluster, padded feature]
     feature_weights: np.ndarray  # [padded feature]
+    #: The centres of the last call.
+    previous: np.ndarray
     frame: np.ndarray
     #: A distance in the frame, over the exact one.
     zoom: float
     panels: np.ndarray  # [panel, feature, VECTORS, LANES] in the frame, and infinite after the last centre.
-    panels_per_group: int
+    #: A group has 2 to this power of panels.
+    shift: int
     count: int
     #: [MOST_GROUPS]: the sum, over all steps, of the longest move in each group.
     travelled: np.ndarray
@@ -56,6 +59,32 @@ class Staged(NamedTuple):
 
 # What is known of each staged row.
 _PLACE, _OPEN_GROUPS, _N_PRESENT, _N_FACTS = range(4)
+
+
+@helper
+def _group_of(groups: Groups, c: int) -> int:
+    return c // PANEL >> groups.shift
+
+
+@helper
+def _panels_of(groups: Groups, group: int) -> tuple[int, int]:
+    return group << groups.shift, min(group + 1 << groups.shift, len(groups.panels))
+
+
+@kernel
+def place_centers(groups: Groups) -> None:
+    """Write the centres into the panels, and add their moves to what the groups have travelled."""
+    centers, frame = groups.centers, groups.frame
+    for group in range(groups.count):
+        (first, end), longest = _panels_of(groups, group), 0.0
+        for c in range(first * PANEL, min(end * PANEL, len(centers))):
+            moved = drift(centers, groups.previous, c, frame)
+            longest = longest if moved <= longest else moved
+            for j in range(groups.panels.shape[1]):
+                put(groups.previous, (c, j), at(centers, (c, j)))
+                value = (at(centers, (c, j)) - at(frame, (ORIGIN, j))) * at(frame, (GAIN, j))
+                put(groups.panels, (c // PANEL, j, c // LANES % VECTORS, c % LANES), value)
+        groups.travelled[group] += longest
 
 
 @helper
@@ -79,6 +108,13 @@ def _least(scores: Lanes) -> float:
 
 
 @helper
+def _not_above(scores: Lanes, limit: float) -> int:
+    """A bit for each centre of a panel."""
+    a, b, c, d = unpack(scores)
+    return ~(bits(a > limit) | bits(b > limit) << LANES | bits(c > limit) << 2 * LANES | bits(d > limit) << 3 * LANES)
+
+
+@helper
 def _score(panels: np.ndarray, panel: int, staged: Staged, slot: int, n_present: int) -> float:
     """Score one row against one panel, and return the least score."""
     sums = zeros(np.float32, LANES, VECTORS)
@@ -96,14 +132,14 @@ def _choose(row: Row, groups: Groups, scores: np.ndarray, lowest: np.ndarray, op
     """The nearest centre in the open groups, whose least scores are `lowest`; the lowest index on a tie."""
     limit = first_lane(candidate_limit(splat(smallest(load(lowest, 0)), LANES), splat(norm, LANES), row.length))
     close_groups = open_groups & ~bits(load(lowest, 0) > limit)
-    label, least, n_vectors = int64(-1), -1.0, groups.panels_per_group * VECTORS
+    label, least = int64(-1), -1.0
     while close_groups:
-        group = lowest_bit(close_groups)
+        first, end = _panels_of(groups, lowest_bit(close_groups))
         close_groups &= close_groups - 1
-        for vector in range(group * n_vectors, min((group + 1) * n_vectors, len(groups.panels) * VECTORS)):
-            close = ~bits(load(scores, (vector, 0)) > limit) & ((1 << LANES) - 1)
+        for panel in range(first, end):
+            close = _not_above(load(scores, (panel * VECTORS, 0), LANES, VECTORS), limit)
             while close:
-                c = vector * LANES + lowest_bit(close)
+                c = panel * PANEL + lowest_bit(close)
                 close &= close - 1
                 if label < 0:  # Most rows have one candidate, which need not be measured.
                     label = c
@@ -128,9 +164,10 @@ def _renew_bounds(
     first_bound: int,
 ) -> None:
     """Bound the distance to each open group's centres but the row's own, and add what the group has travelled."""
-    put(scores, (label // LANES, label % LANES), FAR)
-    own, least = label // (PANEL * groups.panels_per_group), np.float32(FAR)
-    for panel in range(own * groups.panels_per_group, min((own + 1) * groups.panels_per_group, len(groups.panels))):
+    vector, own, least = label // LANES, _group_of(groups, label), np.float32(FAR)
+    store(scores, (vector, 0), where(lane_numbers(LANES) == label % LANES, FAR, load(scores, (vector, 0))))
+    first, end = _panels_of(groups, own)
+    for panel in range(first, end):
         least = min(least, _least(load(scores, (panel * VECTORS, 0), LANES, VECTORS)))
     put(lowest, own, least)
     # Rounding the coordinates moves a distance by less than 3 ROUNDOFF |x| and a share of itself.
@@ -194,20 +231,20 @@ def label_rows(
                 row = locate_listed(rows, listed, at(facts, (r, _PLACE)), ahead)
                 facts[r, _N_PRESENT], norms[r] = _stage(row, groups.frame, staged, base + r)
                 # The row's own centre must be scored beside its rivals.
-                own = max(int64(at(labels, at(facts, (r, _PLACE)))), 0) // (PANEL * groups.panels_per_group)
+                own = _group_of(groups, max(int64(at(labels, at(facts, (r, _PLACE)))), int64(0)))
                 facts[r, _OPEN_GROUPS] |= 1 << own
                 store(lowest, (r, 0), splat(np.float32(FAR), MOST_GROUPS))
             for panel in range(len(groups.panels)):
-                group = panel // groups.panels_per_group
+                group = panel >> groups.shift
                 for r in range(count):
                     if at(facts, (r, _OPEN_GROUPS)) >> group & 1:
                         least = _score(groups.panels, panel, staged, base + r, at(facts, (r, _N_PRESENT)))
                         put(lowest, (r, group), min(least, at(lowest, (r, group))))
             for r in range(count):
                 at_place, open_groups = at(facts, (r, _PLACE)), at(facts, (r, _OPEN_GROUPS))
-                row, scores = locate_listed(rows, listed, at_place, ahead), staged.scores[base + r]
-                label = _choose(row, groups, scores, lowest[r], open_groups, at(norms, r))
-                put(labels, at_place, label)
-                if len(bounds):
-                    first_bound = at_place * groups.count
-                    _renew_bounds(groups, scores, lowest[r], open_groups, label, at(norms, r), bounds, first_bound)
+                row, scores = locate(rows, at(listed, at_place)), staged.scores[base + r]
+                put(labels, at_place, _choose(row, groups, scores, lowest[r], open_groups, at(norms, r)))
+            for r in range(count if len(bounds) else 0):
+                at_place, open_groups = at(facts, (r, _PLACE)), at(facts, (r, _OPEN_GROUPS))
+                label, scores, first = int64(at(labels, at_place)), staged.scores[base + r], at_place * groups.count
+                _renew_bounds(groups, scores, lowest[r], open_groups, label, at(norms, r), bounds, first)

@@ -11,8 +11,8 @@ from fastkm.backends.totals import FarRows, Totals
 from fastkm.core.lazy import lazy
 from fastkm.core.memory import MemoryPlan
 from fastkm.core.validation import not_finite_error
-from fastkm.kernels.dense.frame import GAIN, ORIGIN, UNDERFLOW
-from fastkm.kernels.dense.reduce import CARRY, N_STATISTICS, VALUE, slab_count
+from fastkm.kernels.dense.frame import GAIN, ORIGIN
+from fastkm.kernels.dense.reduce import N_STATISTICS, slab_count
 from fastkm.kernels.dense.rows import EXACT_LANES, SelectedRows, view_rows
 from fastkm.kernels.gaps import exact, scan, survey
 from fastkm.kernels.simd.memory import aligned, round_up
@@ -29,6 +29,7 @@ _LEAST_SPLIT_CELLS, _LEAST_SPLIT_SHARE = 1 << 13, 0.1
 _LEAST_STANDING_SHARE = 0.5
 _PART_CELLS = 1 << 18
 _FRAME_CENTERS = 16
+_ROWS_PER_CLUSTER_OF_TWO_SLABS = 16
 _ALL_CENTERS = np.zeros((0, 0), np.int32)
 
 
@@ -151,26 +152,28 @@ class GappedPoints(ArrayPoints):
             out[indices] = DensePoints(DenseSource(self.rows(indices)), self.space, "auto").distances(centers, dtype)
         return out
 
-    def listed_totals(self, labels: np.ndarray, centers: np.ndarray) -> Totals:
-        """Of the listed rows with these labels, but for those of label -1."""
+    def listed_totals(self, labels: np.ndarray, counted: np.ndarray, centers: np.ndarray) -> Totals:
+        """Of the listed rows, but for those of label -1. Arrivals count from `counted`, which this brings up to date."""
         n, k, d = len(labels), len(centers), self.space.d
-        n_slabs, width = slab_count(n, d, k), round_up(d, EXACT_LANES)
+        # Two slabs let two threads share even a few rows.
+        n_slabs, width = (
+            max(slab_count(n, d, k), 1 + (n > _ROWS_PER_CLUSTER_OF_TWO_SLABS * k)),
+            round_up(d, EXACT_LANES),
+        )
         # A spare cluster keeps the slabs of two threads out of each other's cache lines.
-        sums, statistics = aligned((n_slabs, k + 1, 2, width), np.float64), np.zeros((n_slabs, k + 1, N_STATISTICS))
+        sums, statistics = np.zeros((n_slabs, k + 1, 2, width)), np.zeros((n_slabs, k + 2, N_STATISTICS))
+        cell_weights = np.empty((k, width))
         exact.total_rows(
-            pool_for(n * (d + 20)), self.layout.rows, self.listed, self.listed_weights, labels, centers,
-            self.space.weights, sums, statistics,
+            pool_for(n * (d + 20)), self.layout.rows, self.listed, self.listed_weights, labels, counted, centers,
+            self.space.weights, sums, statistics, cell_weights,
         )  # fmt: skip
-        sums, statistics = sums[:, :k].sum(axis=0), statistics[:, :k].sum(axis=0)
-        residuals, cell_weights = sums[:, exact.RESIDUAL].copy(), sums[:, exact.CELL_WEIGHT].copy()
-        sums[:, VALUE], sums[:, CARRY] = cell_weights * centers[:, :width], residuals
-        return Totals(sums, statistics, cell_weights)
+        return Totals(sums[0, :k], statistics[0, :k], cell_weights)
 
     def totals_of(self, indices: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> Totals:
         """Of the rows at `indices`, with these labels."""
         all_labels = np.full(self.n, -1, np.int32)
         all_labels[indices] = labels
-        totals = self.listed_totals(all_labels[self.listed], centers)
+        totals = self.listed_totals(all_labels[self.listed], np.full(len(self.listed), -1, np.int32), centers)
         if not self.is_split:
             return totals
         labels = all_labels[self.complete_indices]
@@ -182,57 +185,48 @@ class GapLabeller:
 
     def __init__(self, points: GappedPoints, k: int, prune: bool) -> None:
         self._points, n = points, len(points.listed)
-        self.labels, self._n_panels = np.full(n, -1, np.int32), -(-k // scan.PANEL)
-        affordable = min(scan.MOST_GROUPS, points.layout.budget // (8 * n + 1))
+        self.labels, self._n_panels = np.full(n, -1, np.int32), -(-int(k) // scan.PANEL)
+        # The bounds may take the listed rows' share of the budget.
+        affordable = min(scan.MOST_GROUPS, points.layout.budget // (4 * points.n))
         self._prune = prune and affordable > 0
-        self._panels_per_group = -(-self._n_panels // max(affordable, 1))
-        self._n_groups = -(-self._n_panels // self._panels_per_group)
-        self.release_buffers()
+        self._shift = ((self._n_panels - 1) // max(affordable, 1)).bit_length()
+        self._groups: scan.Groups | None = None
 
     def release_buffers(self) -> None:
-        self._previous: np.ndarray | None = None
-        self._bounds = np.zeros(0, np.float32)
+        self._groups = None
+        vars(self).pop("_bounds", None)
 
-    def _start(self, centers: np.ndarray) -> None:
-        """Choose a frame about the centres. It affects speed only."""
-        d, gains = self._points.space.d, np.sqrt(self._points.space.weights)
-        some = np.sort(centers[:: -(-len(centers) // _FRAME_CENTERS)], axis=0)
-        spread = ((some[-1 - len(some) // 4] - some[len(some) // 4]) * gains).max()
-        self._zoom = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
-        self._frame, self._travelled = np.empty((2, len(gains))), np.zeros(scan.MOST_GROUPS)
-        self._frame[ORIGIN], self._frame[GAIN] = some[len(some) // 2], gains * self._zoom
-        if self._prune:
-            self._bounds = np.zeros(len(self.labels) * self._n_groups + LANES, np.float32)
-        self._framed = np.full((self._n_panels * scan.PANEL, d), np.inf, np.float32)
-
-    def label(self, centers: np.ndarray) -> None:
-        points, (k, width), d = self._points, centers.shape, self._points.space.d
-        with np.errstate(over="ignore", invalid="ignore"):  # What float32 cannot hold is measured exactly.
-            if self._previous is None:
-                self._start(centers)
-            else:
-                moves = np.sqrt(points.space.squared_norms(centers - self._previous)) * (self._zoom * (1 + 1e-6))
-                firsts = np.arange(0, k, self._panels_per_group * scan.PANEL)
-                self._travelled[: len(firsts)] += np.maximum.reduceat(moves, firsts) + UNDERFLOW
-            self._framed[:k] = (centers[:, :d] - self._frame[ORIGIN, :d]) * self._frame[GAIN, :d]
-        self._previous = centers.copy()
-        panels = aligned((self._n_panels, d, scan.VECTORS, LANES), np.float32, np.empty)
-        panels[:] = self._framed.reshape(-1, scan.VECTORS, LANES, d).transpose(0, 3, 1, 2)
-        groups = scan.Groups(
-            centers, points.space.weights, self._frame, self._zoom, panels, self._panels_per_group, self._n_groups,
-            self._travelled,
-        )  # fmt: skip
-        work = len(self.labels) * (self._n_panels * (6 * d + 20) + d + 40)
-        pool, stride = pool_for(work), scan.BLOCK + 4  # Spare slots keep the threads' cache lines apart.
-        n_slots = int(pool[SIZE]) * stride
-        staged = scan.Staged(
+    def _start(self, centers: np.ndarray) -> scan.Groups:
+        """In a frame about the centres, which affects speed only."""
+        space, (k, width), n_panels = self._points.space, centers.shape, self._n_panels
+        some, frame = np.sort(centers[:: -(-k // _FRAME_CENTERS)], axis=0), np.empty((2, width))
+        frame[ORIGIN], frame[GAIN] = some[len(some) // 2], np.sqrt(space.weights)
+        spread = ((some[-1 - len(some) // 4] - some[len(some) // 4]) * frame[GAIN]).max()
+        zoom = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
+        frame[GAIN] *= zoom
+        panels = aligned((n_panels, space.d, scan.VECTORS, LANES), np.float32, np.empty)
+        panels[-1], n_groups = np.inf, (n_panels - 1 >> self._shift) + 1
+        self._bounds = np.zeros(len(self.labels) * n_groups + LANES if self._prune else 0, np.float32)
+        self._work = len(self.labels) * (n_panels * (6 * space.d + 20) + space.d + 80)
+        self._pool, stride = pool_for(self._work), scan.BLOCK + 4  # Spare slots keep the threads' cache lines apart.
+        n_slots = int(self._pool[SIZE]) * stride
+        self._staged = scan.Staged(
             np.empty((n_slots, width), np.float32),
             np.empty((n_slots, width + LANES), np.int32),
-            aligned((n_slots, self._n_panels * scan.VECTORS + 1, LANES), np.float32, np.empty),
+            aligned((n_slots, n_panels * scan.VECTORS + 1, LANES), np.float32, np.empty),
             stride,
         )
-        for span in spans(-(-len(self.labels) // scan.TASK_ROWS), work, pool):
-            scan.label_rows(pool, points.layout.rows, points.listed, groups, staged, self._bounds, self.labels, *span)
+        travelled = np.zeros(scan.MOST_GROUPS)
+        return scan.Groups(
+            centers, space.weights, centers.copy(), frame, zoom, panels, self._shift, n_groups, travelled
+        )
+
+    def label(self, centers: np.ndarray) -> None:
+        groups = self._groups = self._start(centers) if self._groups is None else self._groups._replace(centers=centers)
+        scan.place_centers(groups)
+        rows, listed = self._points.layout.rows, self._points.listed
+        for span in spans(-(-len(listed) // scan.TASK_ROWS), self._work, self._pool):
+            scan.label_rows(self._pool, rows, listed, groups, self._staged, self._bounds, self.labels, *span)
 
 
 class GappedAssigner:
@@ -240,6 +234,7 @@ class GappedAssigner:
 
     def __init__(self, points: GappedPoints, k: int, near_convergence: bool) -> None:
         self._points, self._labeller = points, GapLabeller(points, k, prune=points.algorithm != "lloyd")
+        self._counted = self._labeller.labels.copy()
         self._of_complete = points.complete.assigner(k, near_convergence) if points.is_split else None
 
     @property
@@ -247,11 +242,8 @@ class GappedAssigner:
         return self._points.joined(self._labeller.labels, self._of_complete and self._of_complete.labels, -1)
 
     def step(self, centers: np.ndarray) -> Totals:
-        labels, before, weights = self._labeller.labels, self._labeller.labels.copy(), self._points.listed_weights
         self._labeller.label(centers)
-        self._centers, totals = centers, self._points.listed_totals(labels, centers)
-        has_moved = (labels != before) & (weights > 0) if len(weights) else labels != before
-        totals.arrivals[:] = np.bincount(labels[has_moved], minlength=len(centers))
+        self._centers, totals = centers, self._points.listed_totals(self._labeller.labels, self._counted, centers)
         return totals if self._of_complete is None else totals.merge(self._of_complete.step(centers))
 
     def farthest(self, count: int) -> FarRows:
