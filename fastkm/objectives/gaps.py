@@ -8,7 +8,7 @@ from fastkm.backends.dense.gaps import GappedPoints, row_flags
 from fastkm.backends.dense.points import DenseSource
 from fastkm.backends.totals import Totals, Update
 from fastkm.core.memory import MemoryPlan
-from fastkm.kernels.gaps.exact import present_means
+from fastkm.kernels.gaps.totals import present_means
 
 from .means import Objective
 from .space import Space

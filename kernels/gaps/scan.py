@@ -27,7 +27,7 @@ PANEL = VECTORS * LANES
 MOST_GROUPS = LANES
 #: Rows that are scanned together, and share each panel while it is in the cache.
 BLOCK = 16
-TASK_ROWS = 256
+TASK_ROWS = 512
 
 
 class Groups(NamedTuple):
@@ -46,6 +46,17 @@ class Groups(NamedTuple):
     count: int
     #: [MOST_GROUPS]: the sum, over all steps, of the longest move in each group.
     travelled: np.ndarray
+    #: [cluster]: the sum, over all steps, of its own move and the longest one. A row of it has lost no more margin.
+    losses: np.ndarray
+
+
+class Bounds(NamedTuple):
+    """What is kept of each row. Each value includes what had been travelled or lost when it was set."""
+
+    #: [place * group + LANES]: the least distance to the group's centres, but for the row's own. It may be empty.
+    lower: np.ndarray
+    #: [place]: how much nearer the own centre is than any other.
+    margins: np.ndarray
 
 
 class Staged(NamedTuple):
@@ -74,17 +85,21 @@ def _panels_of(groups: Groups, group: int) -> tuple[int, int]:
 @kernel
 def place_centers(groups: Groups) -> None:
     """Write the centres into the panels, and add their moves to what the groups have travelled."""
-    centers, frame = groups.centers, groups.frame
+    centers, frame, longest_of_all = groups.centers, groups.frame, 0.0
     for group in range(groups.count):
         (first, end), longest = _panels_of(groups, group), 0.0
         for c in range(first * PANEL, min(end * PANEL, len(centers))):
             moved = drift(centers, groups.previous, c, frame)
-            longest = longest if moved <= longest else moved
+            moved = moved if moved < FAR else FAR
+            longest, groups.losses[c] = max(longest, moved), groups.losses[c] + moved
             for j in range(groups.panels.shape[1]):
                 put(groups.previous, (c, j), at(centers, (c, j)))
                 value = (at(centers, (c, j)) - at(frame, (ORIGIN, j))) * at(frame, (GAIN, j))
                 put(groups.panels, (c // PANEL, j, c // LANES % VECTORS, c % LANES), value)
         groups.travelled[group] += longest
+        longest_of_all = max(longest_of_all, longest)
+    for c in range(len(centers)):
+        groups.losses[c] += longest_of_all
 
 
 @helper
@@ -153,6 +168,23 @@ def _choose(row: Row, groups: Groups, scores: np.ndarray, lowest: np.ndarray, op
 
 
 @helper
+def _rounded_down(bound: float) -> float:
+    """A bound that still holds as float32. One that is not positive, or is NaN, says nothing."""
+    return min(bound * (1 - 4 * ROUNDOFF), FAR) if bound > 0 else 0.0
+
+
+@helper
+def _list_doubtful(groups: Groups, bounds: Bounds, labels: np.ndarray, first: int, end: int, out: np.ndarray) -> int:
+    """List the places whose margin may be used up, and count them."""
+    count = int64(0)
+    for place in range(first, end):
+        label = at(labels, place)
+        put(out, count, place)
+        count += label < 0 or len(bounds.lower) == 0 or not at(bounds.margins, place) > at(groups.losses, label)
+    return count
+
+
+@helper
 def _renew_bounds(
     groups: Groups,
     scores: np.ndarray,
@@ -160,11 +192,12 @@ def _renew_bounds(
     open_groups: int,
     label: int,
     norm: float,
-    bounds: np.ndarray,
-    first_bound: int,
+    bounds: Bounds,
+    place: int,
 ) -> None:
     """Bound the distance to each open group's centres but the row's own, and add what the group has travelled."""
     vector, own, least = label // LANES, _group_of(groups, label), np.float32(FAR)
+    own_score = at(scores, (vector, label % LANES))
     store(scores, (vector, 0), where(lane_numbers(LANES) == label % LANES, FAR, load(scores, (vector, 0))))
     first, end = _panels_of(groups, own)
     for panel in range(first, end):
@@ -172,37 +205,48 @@ def _renew_bounds(
     put(lowest, own, least)
     # Rounding the coordinates moves a distance by less than 3 ROUNDOFF |x| and a share of itself.
     share, error = 1 - (groups.panels.shape[1] + 16) * ROUNDOFF, 4 * ROUNDOFF * math.sqrt(norm) + UNDERFLOW
-    while open_groups:
-        group = lowest_bit(open_groups)
-        open_groups &= open_groups - 1
-        bound = max(0.0, math.sqrt(at(lowest, group)) * share - error) + at(groups.travelled, group)
-        put(bounds, first_bound + group, min(bound * (1 - 4 * ROUNDOFF), FAR))
+    nearest_other = np.inf
+    for group in range(groups.count):
+        slot, travelled = place * groups.count + group, at(groups.travelled, group)
+        if open_groups >> group & 1:
+            bound = math.sqrt(at(lowest, group)) * share - error
+            put(bounds.lower, slot, _rounded_down(bound + travelled))
+        else:
+            bound = at(bounds.lower, slot) - travelled
+        nearest_other = min(nearest_other, bound)
+    upper = math.sqrt(own_score) / share + error if own_score < FAR else np.inf
+    put(bounds.margins, place, _rounded_down(nearest_other - upper + at(groups.losses, label)))
 
 
 @unswitched
 def _open_rows(
     rows: Rows,
     listed: np.ndarray,
+    doubtful: np.ndarray,
     first: int,
     end: int,
     groups: Groups,
-    bounds: np.ndarray,
+    bounds: Bounds,
     labels: np.ndarray,
     facts: np.ndarray,
 ) -> tuple[int, int]:
-    """List up to BLOCK rows that have a group which may hold a nearer centre. Returns the next place, and the count."""
+    """List up to BLOCK doubtful rows for which a group may hold a nearer centre. Returns the next entry and count."""
     all_groups, travelled, ahead = (1 << groups.count) - 1, load(groups.travelled, 0), rows_ahead(rows.d)
-    place, count = first, int64(0)
-    while place < end and count < BLOCK:
+    entry, count = first, int64(0)
+    while entry < end and count < BLOCK:
+        place = int64(at(doubtful, entry))
         label, open_groups = int64(at(labels, place)), all_groups
-        if label >= 0 and len(bounds):
-            row = locate_listed(rows, listed, place, ahead)
+        if label >= 0 and len(bounds.lower):
+            row = locate(rows, at(listed, place), at(listed, at(doubtful, min(entry + ahead, end - 1))))
             own = math.sqrt(present_distance(row, groups.centers, label, groups.feature_weights)) * groups.zoom
-            open_groups &= ~bits(convert(load(bounds, place * groups.count), np.float64) - travelled > own)
+            lower = convert(load(bounds.lower, place * groups.count), np.float64) - travelled
+            lower = where(lane_numbers(MOST_GROUPS) < groups.count, lower, np.inf)
+            open_groups &= ~bits(lower > own)
+            put(bounds.margins, place, _rounded_down(smallest(lower) - own + at(groups.losses, label)))
         put(facts, (count, _PLACE), place)
         put(facts, (count, _OPEN_GROUPS), open_groups)
-        place, count = place + 1, count + (open_groups != 0)
-    return place, count
+        entry, count = entry + 1, count + (open_groups != 0)
+    return entry, count
 
 
 @kernel
@@ -212,7 +256,7 @@ def label_rows(
     listed: np.ndarray,  # in [place]: the rows to label.
     groups: Groups,  # in
     staged: Staged,
-    bounds: np.ndarray,  # in and out [place * group + LANES]. Empty means that none are kept.
+    bounds: Bounds,  # in and out
     labels: np.ndarray,  # in and out [place]: -1 before the first call.
     first_task: int,
     end_task: int,
@@ -221,12 +265,16 @@ def label_rows(
     worker = parallel_region(pool)
     facts, norms = on_stack(np.int64, BLOCK, _N_FACTS), on_stack(np.float32, BLOCK)
     lowest = on_stack(np.float32, BLOCK, MOST_GROUPS)
+    doubtful = on_stack(np.int32, TASK_ROWS)
     base, ahead = worker[THREAD] * staged.stride, rows_ahead(rows.d)
     for task in tasks(worker, end_task - first_task):
-        place = (first_task + task) * TASK_ROWS
-        end = min(len(listed), place + TASK_ROWS)
-        while place < end:
-            place, count = _open_rows(rows, listed, place, end, groups, bounds, labels, facts)
+        first = (first_task + task) * TASK_ROWS
+        entry, end = (
+            int64(0),
+            _list_doubtful(groups, bounds, labels, first, min(len(listed), first + TASK_ROWS), doubtful),
+        )
+        while entry < end:
+            entry, count = _open_rows(rows, listed, doubtful, entry, end, groups, bounds, labels, facts)
             for r in range(count):
                 row = locate_listed(rows, listed, at(facts, (r, _PLACE)), ahead)
                 facts[r, _N_PRESENT], norms[r] = _stage(row, groups.frame, staged, base + r)
@@ -244,7 +292,7 @@ def label_rows(
                 at_place, open_groups = at(facts, (r, _PLACE)), at(facts, (r, _OPEN_GROUPS))
                 row, scores = locate(rows, at(listed, at_place)), staged.scores[base + r]
                 put(labels, at_place, _choose(row, groups, scores, lowest[r], open_groups, at(norms, r)))
-            for r in range(count if len(bounds) else 0):
+            for r in range(count if len(bounds.lower) else 0):
                 at_place, open_groups = at(facts, (r, _PLACE)), at(facts, (r, _OPEN_GROUPS))
-                label, scores, first = int64(at(labels, at_place)), staged.scores[base + r], at_place * groups.count
-                _renew_bounds(groups, scores, lowest[r], open_groups, label, at(norms, r), bounds, first)
+                label, scores = int64(at(labels, at_place)), staged.scores[base + r]
+                _renew_bounds(groups, scores, lowest[r], open_groups, label, at(norms, r), bounds, at_place)

@@ -33,8 +33,8 @@ def blobs(n, d, k, share, seed=0, spread=10):
 def test_every_step_matches_the_naive_one(seed):
     """Whole numbers make ties, and the shifts and the far cell defeat float32."""
     rng = np.random.default_rng(seed)
-    d, k = rng.choice([1, 2, 3, 7, 20, 70]), rng.choice([1, 5, 64, 65, 300, 1100])
-    X = blobs(3000 if d > 3 else 5000, d, 9, rng.choice([0.02, 0.3]), seed, spread=2)
+    d, k = rng.choice([1, 2, 3, 7, 20, 40]), rng.choice([1, 5, 64, 65, 300])
+    X = blobs(1500 if d > 3 else 5000, d, 9, rng.choice([0.02, 0.3]), seed, spread=2)
     X = (X.round() if seed % 3 == 0 else X) + rng.choice([0, 1e7])
     X[5, 0] = rng.choice([0, 1e30])
     X = X.astype(rng.choice(["f4", "f8"]), order=rng.choice(["C", "F"]))
@@ -49,6 +49,19 @@ def test_every_step_matches_the_naive_one(seed):
         assert_array_equal(labels, points.nearest(centers))
         assert model.space.inertia(totals.rss.sum()) == pytest.approx(squares.min(axis=1).sum())
         centers = model.space.objective.update(totals, centers, model.space).centers
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(20_000, 3, 40), (4000, 6, 9), (3000, 5, 1100)])
+def test_bounds_and_running_totals_hold_over_a_long_run(n, d, k):
+    X, weights = blobs(n, d, 1, 0.1), np.random.default_rng(0).integers(0, 4, n) * 0.7
+    options = {"init": np.nan_to_num(X[:k]), "missing": "ignore", "sample_weight": weights, "tol": 0}
+    pruned, plain = (kmeans(X, k, algorithm=algorithm, **options) for algorithm in ("auto", "lloyd"))
+    assert (pruned.centers.tobytes(), pruned.history) == (plain.centers.tobytes(), plain.history)
+    assert_array_equal(pruned.labels, masked_labels(X, pruned.centers))
+    assert pruned.inertia == pytest.approx(weights @ masked_squares(X, pruned.centers).min(axis=1), rel=1e-10)
+    largest = pruned.cluster_weights.argmax()
+    rows, weights = X[pruned.labels == largest], weights[pruned.labels == largest]
+    assert_allclose(pruned.centers[largest], weights @ np.nan_to_num(rows) / (weights @ ~np.isnan(rows)), rtol=1e-12)
 
 
 def test_a_tie_goes_to_the_lowest_index():

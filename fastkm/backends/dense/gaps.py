@@ -12,15 +12,18 @@ from fastkm.core.lazy import lazy
 from fastkm.core.memory import MemoryPlan
 from fastkm.core.validation import not_finite_error
 from fastkm.kernels.dense.frame import GAIN, ORIGIN
-from fastkm.kernels.dense.reduce import N_STATISTICS, slab_count
-from fastkm.kernels.dense.rows import EXACT_LANES, SelectedRows, view_rows
+from fastkm.kernels.dense.reduce import ARRIVED, N_STATISTICS, slab_count
+from fastkm.kernels.dense.rows import EXACT_LANES, NO_VALUES, SelectedRows, view_rows
 from fastkm.kernels.gaps import exact, scan, survey
+from fastkm.kernels.gaps import totals as gap_totals
 from fastkm.kernels.simd.memory import aligned, round_up
 from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
 from fastkm.objectives.space import Space
 
+from .choice import choose_labeller
+from .layout import Layout
 from .points import ArrayPoints, DensePoints, DenseSource
 
 # On fewer cells, or with a smaller share of complete rows, one scan of all rows is quicker than two assigners.
@@ -29,6 +32,7 @@ _LEAST_SPLIT_CELLS, _LEAST_SPLIT_SHARE = 1 << 13, 0.1
 _LEAST_STANDING_SHARE = 0.5
 _PART_CELLS = 1 << 18
 _FRAME_CENTERS = 16
+_MOST_PATTERN_WIDTH, _LEAST_PATTERN_ROWS = 4, 4096
 _ROWS_PER_CLUSTER_OF_TWO_SLABS = 16
 _ALL_CENTERS = np.zeros((0, 0), np.int32)
 
@@ -152,28 +156,23 @@ class GappedPoints(ArrayPoints):
             out[indices] = DensePoints(DenseSource(self.rows(indices)), self.space, "auto").distances(centers, dtype)
         return out
 
-    def listed_totals(self, labels: np.ndarray, counted: np.ndarray, centers: np.ndarray) -> Totals:
-        """Of the listed rows, but for those of label -1. Arrivals count from `counted`, which this brings up to date."""
-        n, k, d = len(labels), len(centers), self.space.d
-        # Two slabs let two threads share even a few rows.
-        n_slabs, width = (
-            max(slab_count(n, d, k), 1 + (n > _ROWS_PER_CLUSTER_OF_TWO_SLABS * k)),
-            round_up(d, EXACT_LANES),
-        )
-        # A spare cluster keeps the slabs of two threads out of each other's cache lines.
-        sums, statistics = np.zeros((n_slabs, k + 1, 2, width)), np.zeros((n_slabs, k + 2, N_STATISTICS))
-        cell_weights = np.empty((k, width))
-        exact.total_rows(
-            pool_for(n * (d + 20)), self.layout.rows, self.listed, self.listed_weights, labels, counted, centers,
-            self.space.weights, sums, statistics, cell_weights,
-        )  # fmt: skip
-        return Totals(sums[0, :k], statistics[0, :k], cell_weights)
+    @lazy
+    def patterns(self) -> list[tuple[np.ndarray, Layout]]:
+        """The places of the listed rows that lack the same columns, and a copy in which those have no weight."""
+        rows, space, patterns = self.source.X[self.listed], self.space, []
+        codes = np.isnan(rows).view(np.uint8) @ (1 << np.arange(space.d, dtype=np.uint8))
+        for code in np.flatnonzero(np.bincount(codes)):
+            places, weights = np.flatnonzero(codes == code), space.pad(space.weights[None, : space.d])[0]
+            part, is_missing = rows[places], np.isnan(rows[places[0]])
+            part[:, is_missing] = weights[: space.d][is_missing] = 0
+            patterns.append((places, Layout(part, space.replace(weights=weights), memory=self._memory)))
+        return patterns
 
     def totals_of(self, indices: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> Totals:
         """Of the rows at `indices`, with these labels."""
         all_labels = np.full(self.n, -1, np.int32)
         all_labels[indices] = labels
-        totals = self.listed_totals(all_labels[self.listed], np.full(len(self.listed), -1, np.int32), centers)
+        totals = GapTotals(self, len(centers)).update(all_labels[self.listed], centers)
         if not self.is_split:
             return totals
         labels = all_labels[self.complete_indices]
@@ -187,7 +186,7 @@ class GapLabeller:
         self._points, n = points, len(points.listed)
         self.labels, self._n_panels = np.full(n, -1, np.int32), -(-int(k) // scan.PANEL)
         # The bounds may take the listed rows' share of the budget.
-        affordable = min(scan.MOST_GROUPS, points.layout.budget // (4 * points.n))
+        affordable = min(scan.MOST_GROUPS, points.layout.budget // (4 * points.n) - 1)
         self._prune = prune and affordable > 0
         self._shift = ((self._n_panels - 1) // max(affordable, 1)).bit_length()
         self._groups: scan.Groups | None = None
@@ -206,7 +205,8 @@ class GapLabeller:
         frame[GAIN] *= zoom
         panels = aligned((n_panels, space.d, scan.VECTORS, LANES), np.float32, np.empty)
         panels[-1], n_groups = np.inf, (n_panels - 1 >> self._shift) + 1
-        self._bounds = np.zeros(len(self.labels) * n_groups + LANES if self._prune else 0, np.float32)
+        n = len(self.labels) * self._prune
+        self._bounds = scan.Bounds(np.zeros(n and n * n_groups + LANES, np.float32), np.zeros(n, np.float32))
         self._work = len(self.labels) * (n_panels * (6 * space.d + 20) + space.d + 80)
         self._pool, stride = pool_for(self._work), scan.BLOCK + 4  # Spare slots keep the threads' cache lines apart.
         n_slots = int(self._pool[SIZE]) * stride
@@ -218,7 +218,7 @@ class GapLabeller:
         )
         travelled = np.zeros(scan.MOST_GROUPS)
         return scan.Groups(
-            centers, space.weights, centers.copy(), frame, zoom, panels, self._shift, n_groups, travelled
+            centers, space.weights, centers.copy(), frame, zoom, panels, self._shift, n_groups, travelled, np.zeros(k)
         )
 
     def label(self, centers: np.ndarray) -> None:
@@ -229,12 +229,66 @@ class GapLabeller:
             scan.label_rows(self._pool, rows, listed, groups, self._staged, self._bounds, self.labels, *span)
 
 
+class PatternLabeller:
+    """Labels the listed rows with an ordinary labeller for each set of missing columns. Narrow rows have few."""
+
+    def __init__(self, points: GappedPoints, k: int) -> None:
+        self._parts = [(places, choose_labeller(layout, k, points.algorithm)) for places, layout in points.patterns]
+        self.labels, self._previous = np.empty(len(points.listed), np.int32), NO_VALUES
+
+    def label(self, centers: np.ndarray) -> None:
+        for places, labeller in self._parts:
+            labeller.label(centers, self._previous if len(self._previous) else centers)
+            self.labels[places] = labeller.labels[: len(places)]
+        self._previous = centers.copy()
+
+    def release_buffers(self) -> None:
+        for _, labeller in self._parts:
+            labeller.release_buffers()
+
+
+class GapTotals:
+    """The running totals of the listed rows of `GappedPoints`."""
+
+    def __init__(self, points: GappedPoints, k: int) -> None:
+        n, d, width = len(points.listed), points.space.d, round_up(points.space.d, EXACT_LANES)
+        n_slabs = 1 + max(slab_count(n, d, k), 1 + (n > _ROWS_PER_CLUSTER_OF_TWO_SLABS * k))
+        self._points, self._pool = points, pool_for(n * (d + 20) / 2)
+        # Spare clusters keep the slabs of two threads out of each other's cache lines.
+        self._running = gap_totals.RunningTotals(
+            np.zeros((n_slabs, k + 1, gap_totals.N_PARTS, width)),
+            np.zeros((n_slabs, k + 2, N_STATISTICS)),
+            np.zeros((k, width)),
+            np.full(n, -1, np.int32),
+            np.zeros(1, np.int64),
+        )
+
+    def update(self, labels: np.ndarray, centers: np.ndarray) -> Totals:
+        """Those of these labels, where -1 leaves a row out."""
+        points, running = self._points, self._running
+        sums, statistics = running.sums[0, : len(centers)], running.statistics[0, : len(centers)]
+        arguments = points.layout.rows, points.listed, points.listed_weights, labels, centers, points.space.weights
+        gap_totals.update_totals(self._pool, *arguments, running)
+        if running.is_stale[0]:
+            arrivals = statistics[:, ARRIVED].copy()
+            sums[:], statistics[:], running.counted[:] = 0, 0, -1
+            gap_totals.update_totals(self._pool, *arguments, running)
+            statistics[:, ARRIVED], running.is_stale[0] = arrivals, 0
+        cell_weights = sums[:, gap_totals.CELL_WEIGHT] + sums[:, gap_totals.CELL_WEIGHT + 1]
+        return Totals(sums[:, : gap_totals.CELL_WEIGHT].copy(), statistics, cell_weights)
+
+
 class GappedAssigner:
     """Adds the totals of the listed rows to those of an ordinary assigner for the complete ones."""
 
     def __init__(self, points: GappedPoints, k: int, near_convergence: bool) -> None:
-        self._points, self._labeller = points, GapLabeller(points, k, prune=points.algorithm != "lloyd")
-        self._counted = self._labeller.labels.copy()
+        # Bounds rule out little among many centres in so few dimensions, where boxes rule out most.
+        is_narrow = points.space.d <= _MOST_PATTERN_WIDTH and k > LANES
+        by_pattern = is_narrow and _LEAST_PATTERN_ROWS <= len(points.listed) <= points.n / 2
+        self._labeller = (
+            PatternLabeller(points, k) if by_pattern else GapLabeller(points, k, points.algorithm != "lloyd")
+        )
+        self._points, self._totals = points, GapTotals(points, k)
         self._of_complete = points.complete.assigner(k, near_convergence) if points.is_split else None
 
     @property
@@ -243,7 +297,7 @@ class GappedAssigner:
 
     def step(self, centers: np.ndarray) -> Totals:
         self._labeller.label(centers)
-        self._centers, totals = centers, self._points.listed_totals(self._labeller.labels, self._counted, centers)
+        self._centers, totals = centers, self._totals.update(self._labeller.labels, centers)
         return totals if self._of_complete is None else totals.merge(self._of_complete.step(centers))
 
     def farthest(self, count: int) -> FarRows:
