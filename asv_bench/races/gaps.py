@@ -1,7 +1,8 @@
 """Missing cells.
 
 The default call on a table in which a fifth of the rows lack cells, against the same call on the complete table.
-Each of those rows lacks a tenth of its cells, and at least one. The rows come from a mixture of k Gaussians.
+Each of those rows lacks a tenth of its cells, and at least one. The rows come from a mixture of k Gaussians,
+or for "noise" from a single one, on which a fit takes many iterations.
 """
 
 import time
@@ -20,14 +21,16 @@ class Shape(NamedTuple):
     d: int
     k: int
     dtype: str
+    has_clusters: bool = True
 
     def __str__(self) -> str:
-        return f"{self.n:,} × {self.d}, k={self.k:,}, {self.dtype}"
+        return f"{self.n:,} × {self.d}, k={self.k:,}, {self.dtype}" + ", noise" * (not self.has_clusters)
 
     def tables(self) -> tuple[np.ndarray, np.ndarray]:
-        rng, (n, d, k, dtype) = np.random.default_rng(self[:3]), self
+        rng, (n, d, k, dtype, has_clusters) = np.random.default_rng(self[:3]), self
         X = rng.standard_normal((n, d), dtype)
-        X += (rng.standard_normal((k, d), dtype) * 2 * k ** (1 / d))[rng.integers(k, size=n)]
+        if has_clusters:
+            X += (rng.standard_normal((k, d), dtype) * 2 * k ** (1 / d))[rng.integers(k, size=n)]
         gappy, rows = X.copy(), np.flatnonzero(rng.random(n) < 0.2)
         gappy[rows[:, None], rng.integers(d, size=(len(rows), max(1, d // 10)))] = np.nan
         return X, gappy
@@ -41,6 +44,9 @@ SHAPES = [
     Shape(200_000, 16, 200, "float64"),
     Shape(200_000, 100, 10, "float32"),
     Shape(100_000, 128, 1024, "float32"),
+    Shape(300_000, 2, 1000, "float64", has_clusters=False),
+    Shape(200_000, 20, 20, "float64", has_clusters=False),
+    Shape(50_000, 200, 40, "float32", has_clusters=False),
 ]
 
 

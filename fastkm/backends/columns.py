@@ -177,7 +177,7 @@ def _columns(points: Any) -> Iterator[tuple[int, np.ndarray]]:
         for j, first, end in zip(wanted, matrix.indptr[:-1], matrix.indptr[1:], strict=True):
             column = np.zeros(points.n)
             column[matrix.indices[first:end]] = matrix.data[first:end]
-            yield j, column
+            yield int(j), column
         return
     X, step = points.source.X, max(1, _COPIED_CELLS // points.n)
     for first in range(0, X.shape[1], step):

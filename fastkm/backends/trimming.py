@@ -15,6 +15,8 @@ from .totals import Assigner, FarRows, Totals
 _SLACK = 1e-9
 # The search for the next cut-off starts among the rows beyond this share of the last one.
 _LIKELY_SHARE = 0.9
+# Rows are worked through in parts, which keeps NumPy's temporary arrays small.
+_PART_ROWS, _MOST_PARTS = 1 << 16, 8
 
 
 class Tail(NamedTuple):
@@ -34,6 +36,10 @@ def farthest_share(tail: Tail, budget: float) -> Tail:
     order = order[np.argsort(-tail.distances[order], kind="stable")]
     order = order[: np.searchsorted(np.cumsum(tail.weights[order]), budget, "right") + 1]
     return Tail(*(part[order] for part in tail))
+
+
+def _merged(budget: float, *tails: Tail) -> Tail:
+    return farthest_share(Tail(*map(np.concatenate, zip(*tails, strict=True))), budget)
 
 
 def cutoff_of(tail: Tail) -> float:
@@ -80,11 +86,8 @@ class TrimmingAssigner:
         return totals
 
     def _tail(self, labels: Any, budget: float, least: float) -> Tail:
-        def merge(*tails: Tail) -> Tail:
-            return farthest_share(Tail(*map(np.concatenate, zip(*tails, strict=True))), budget)
-
         job = functools.partial(_tail_of_block, self._centers, budget, least)
-        return functools.reduce(merge, self._points.map_blocks(job, labels))
+        return functools.reduce(functools.partial(_merged, budget), self._points.map_blocks(job, labels))
 
     def farthest(self, count: int) -> FarRows:
         """Among the rows that are kept, so that an empty cluster does not start anew on an outlier."""
@@ -99,9 +102,12 @@ class TrimmingAssigner:
 
 def labels_for_users(points: Points, assigner: Assigner, centers: np.ndarray) -> Any:
     """Those of an assigner's last step, which was on `centers`."""
-    if isinstance(assigner, TrimmingAssigner):
+    if not isinstance(assigner, TrimmingAssigner):
+        return points.final_labels(assigner.labels)
+    if not isinstance(points, LocalPoints):
         return trimmed_labels(points, centers, assigner.cutoff)
-    return points.final_labels(assigner.labels)
+    labels = points.final_labels(assigner.labels)
+    return np.where(within_cutoff(points, centers, labels, assigner.cutoff), labels, np.int32(-1))
 
 
 def assigner_for(points: Points, k: int) -> Assigner:
@@ -127,7 +133,9 @@ def within_cutoff(points: LocalPoints, centers: np.ndarray, labels: np.ndarray, 
 
 
 def _distances(points: LocalPoints, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    distances = points.space.distances(points.own_distances(points.space.aligned_copy(centers), labels))
+    distances = points.own_distances(points.space.aligned_copy(centers), labels)
+    for part in np.split(distances, range(_PART_ROWS, points.n, _PART_ROWS)):
+        part[:] = points.space.distances(part)
     distances[points.directionless] = 1
     return distances
 
@@ -148,18 +156,22 @@ def _kept_rss(centers: np.ndarray, cutoff: float, points: LocalPoints, *_: Any) 
 def _tail_of_block(
     centers: np.ndarray, budget: float, least: float, points: LocalPoints, first_row: int, labels: np.ndarray
 ) -> Tail:
-    distances = _distances(points, centers, labels)
-    indices = np.flatnonzero(distances >= least)
-    weights = points.sample_weight[indices] if len(points.sample_weight) else np.ones(len(indices))
-    indices = indices[weights > 0]
-    return farthest_share(Tail(indices + first_row, distances[indices], weights[weights > 0]), budget)
+    distances, tail = _distances(points, centers, labels), Tail(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))
+    step = max(_PART_ROWS, points.n // _MOST_PARTS)
+    for first in range(0, points.n, step):
+        indices = first + np.flatnonzero(distances[first : first + step] >= least)
+        weights = points.sample_weight[indices] if len(points.sample_weight) else np.ones(len(indices))
+        indices = indices[weights > 0]
+        tail = _merged(budget, tail, Tail(indices + first_row, distances[indices], weights[weights > 0]))
+        least = tail.distances[-1] if tail.weights.sum() > budget else least
+    return tail
 
 
 def _kept_totals(centers: np.ndarray, cutoff: float, points: Any, _: int, labels: np.ndarray) -> Totals:
     """Summed afresh: taking an outlier out of a sum again would take the others' digits with it."""
     is_kept, centers = within_cutoff(points, centers, labels, cutoff), points.space.aligned_copy(centers)
     if not points.is_sparse:
-        return points.totals_of(np.flatnonzero(is_kept), labels[is_kept], centers)
+        return points.totals_of(np.flatnonzero(is_kept).astype(np.int32), labels[is_kept], centers)
     from .sparse.assigner import SparseAssigner  # Most fits need not import scipy.sparse.
 
     assigner = SparseAssigner(points.layout, points.weights * is_kept, len(centers))

@@ -69,7 +69,7 @@ def search_trimmed(
         # A tight group of outliers looks dense, so the lightest clusters are also tried as trimmed rows.
         weights = best.totals.weights
         order = np.argsort(weights, kind="stable")
-        n_light = min(k - 1, np.count_nonzero(np.cumsum(weights[order]) <= share * sample.weights.sum()))
+        n_light = min(k - 1, int(np.count_nonzero(np.cumsum(weights[order]) <= share * sample.weights.sum())))
         runs = [
             best,
             *(concentrate(space.aligned_copy(best.centers[order[n:]])) for n in {1, n_light} if 0 < n <= n_light),

@@ -43,7 +43,7 @@ class Groups(NamedTuple):
     panels: np.ndarray  # [panel, feature, VECTORS, LANES] in the frame, and infinite after the last centre.
     #: A group has 2 to this power of panels.
     shift: int
-    count: int
+    n_groups: int
     #: [MOST_GROUPS]: the sum, over all steps, of the longest move in each group.
     travelled: np.ndarray
     #: [cluster]: the sum, over all steps, of its own move and the longest one. A row of it has lost no more margin.
@@ -86,7 +86,7 @@ def _panels_of(groups: Groups, group: int) -> tuple[int, int]:
 def place_centers(groups: Groups) -> None:
     """Write the centres into the panels, and add their moves to what the groups have travelled."""
     centers, frame, longest_of_all = groups.centers, groups.frame, 0.0
-    for group in range(groups.count):
+    for group in range(groups.n_groups):
         (first, end), longest = _panels_of(groups, group), 0.0
         for c in range(first * PANEL, min(end * PANEL, len(centers))):
             moved = drift(centers, groups.previous, c, frame)
@@ -206,8 +206,8 @@ def _renew_bounds(
     # Rounding the coordinates moves a distance by less than 3 ROUNDOFF |x| and a share of itself.
     share, error = 1 - (groups.panels.shape[1] + 16) * ROUNDOFF, 4 * ROUNDOFF * math.sqrt(norm) + UNDERFLOW
     nearest_other = np.inf
-    for group in range(groups.count):
-        slot, travelled = place * groups.count + group, at(groups.travelled, group)
+    for group in range(groups.n_groups):
+        slot, travelled = place * groups.n_groups + group, at(groups.travelled, group)
         if open_groups >> group & 1:
             bound = math.sqrt(at(lowest, group)) * share - error
             put(bounds.lower, slot, _rounded_down(bound + travelled))
@@ -231,7 +231,7 @@ def _open_rows(
     facts: np.ndarray,
 ) -> tuple[int, int]:
     """List up to BLOCK doubtful rows for which a group may hold a nearer centre. Returns the next entry and count."""
-    all_groups, travelled, ahead = (1 << groups.count) - 1, load(groups.travelled, 0), rows_ahead(rows.d)
+    all_groups, travelled, ahead = (1 << groups.n_groups) - 1, load(groups.travelled, 0), rows_ahead(rows.d)
     entry, count = first, int64(0)
     while entry < end and count < BLOCK:
         place = int64(at(doubtful, entry))
@@ -239,8 +239,8 @@ def _open_rows(
         if label >= 0 and len(bounds.lower):
             row = locate(rows, at(listed, place), at(listed, at(doubtful, min(entry + ahead, end - 1))))
             own = math.sqrt(present_distance(row, groups.centers, label, groups.feature_weights)) * groups.zoom
-            lower = convert(load(bounds.lower, place * groups.count), np.float64) - travelled
-            lower = where(lane_numbers(MOST_GROUPS) < groups.count, lower, np.inf)
+            lower = convert(load(bounds.lower, place * groups.n_groups), np.float64) - travelled
+            lower = where(lane_numbers(MOST_GROUPS) < groups.n_groups, lower, np.inf)
             open_groups &= ~bits(lower > own)
             put(bounds.margins, place, _rounded_down(smallest(lower) - own + at(groups.losses, label)))
         put(facts, (count, _PLACE), place)

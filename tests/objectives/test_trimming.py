@@ -77,6 +77,12 @@ def test_sparse_rows_get_the_result_of_dense_ones(metric):
     assert np.count_nonzero(kmeans(sparse.csr_array(X[:100]), 3, trim=0.29, metric=metric).labels < 0) == 29
 
 
+def test_many_rows_lose_exactly_their_share():
+    X = np.sort(np.random.default_rng(0).standard_cauchy((150_000, 1)), axis=0)
+    model = kmeans(X, 2, trim=0.1, init=[[-1], [1]], max_iter=2)
+    assert_array_equal(model.labels, naive_labels(np.abs(X - model.centers.T), np.ones(len(X)), 0.1))
+
+
 def test_a_tight_group_of_outliers_is_trimmed():
     X = np.vstack([blobs(1000, 2, 4, 0, seed=3), np.random.default_rng(0).normal(500, 0.1, (40, 2))])
     assert (kmeans(X, 4, trim=0.05, random_state=0).labels[1000:] == -1).all()

@@ -86,7 +86,8 @@ class GappedPoints(ArrayPoints):
         if not len(self.sample_weight):
             return len(self.complete_indices) >= max(count, _LEAST_STANDING_SHARE * self.n)
         weights = self.sample_weight[self.complete_indices]
-        return np.count_nonzero(weights) >= count and weights.sum() >= _LEAST_STANDING_SHARE * self.sample_weight.sum()
+        share = float(weights.sum() / self.sample_weight.sum())
+        return int(np.count_nonzero(weights)) >= count and share >= _LEAST_STANDING_SHARE
 
     def values(self, indices: np.ndarray) -> np.ndarray:
         """With the column's mean in each missing cell, since a centre needs a value there."""
