@@ -15,7 +15,7 @@ from fastkm.tables.encoding import known_classes
 
 from .inputs import column_roles, fit_options, reading_options
 from .outputs import announce, row_fields
-from .terminal import write
+from .terminal import in_command_terms, write
 
 
 def run(arguments: Namespace) -> None:
@@ -39,4 +39,4 @@ def run(arguments: Namespace) -> None:
     fields = row_fields(rows) | {"weightings": outcomes, "skipped": comparison.skipped}
     announce(arguments, Overview(title, column_facts(rows), [], notes), fields)
     if not arguments.json:
-        write(f"\n{comparison}", sys.stdout)
+        write(f"\n{in_command_terms(comparison)}", sys.stdout)

@@ -126,15 +126,18 @@ def _naming_column(rows: Rows) -> str | None:
 
 def _centers(clusters: TableClusters) -> Grid:
     """A vector's elements say nothing to a reader."""
-    fit = clusters.fitted()
-    is_weighted = fit.options.feature_weights is not None and not clusters.preparation.categories
+    fit, preparation = clusters.fitted(), clusters.preparation
+    is_weighted = fit.options.feature_weights is not None and not preparation.categories
     header = ["feature", *(["weight"] * is_weighted), *clusters.names]
-    if clusters.preparation.vectors is not None:
+    if preparation.vectors is not None:
         return Grid("Centres", header, [])
     lines = np.column_stack([*([clusters.model.feature_weights] * is_weighted), clusters.centers.T]).tolist()
-    n_numeric = len(clusters.preparation.numeric)
-    lines[n_numeric:] = [list(map(Share, line)) for line in lines[n_numeric:]]
-    return Grid("Centres", header, [[name, *line] for name, line in zip(fit.rows.feature_names, lines, strict=True)])
+    names = [f"{name} (log average)" if name in preparation.log else name for name in fit.rows.feature_names]
+    cells = [[name, *line] for name, line in zip(names, lines, strict=True)]
+    shares = [[name, *map(Share, np.abs(line))] for name, *line in cells[len(preparation.numeric) :]]
+    if preparation.is_sparse:  # Few of so many are shown.
+        shares.sort(key=lambda line: -max(line[1:]))
+    return Grid("Centres", header, cells[: len(preparation.numeric)] + shares)
 
 
 def _other_columns(clusters: TableClusters) -> Grid:

@@ -49,6 +49,8 @@ class Table:
     needs_bom: bool = False
     #: Whether the format has column types, so that a column of text is meant as text.
     is_typed: bool = True
+    #: The columns in which every cell has been read as a number or as missing, so that none is a formula.
+    checked: set[str] = field(default_factory=set)
     #: Whether the user gave a pandas dataframe, and so gets one back.
     is_pandas: bool = False
 
@@ -97,7 +99,9 @@ class Table:
 
     def batches(self, names: Sequence[str], width: int = 0) -> Iterator[Any]:
         """All rows of the named columns, as small Arrow tables. `width` is a row's cells, if it has lists."""
-        rows, step = self.rows.select(names), batch_rows(width or len(names))
+        rows, step = self.rows if names == self.columns else self.rows.select(names), batch_rows(width or len(names))
+        if self.n_rows <= step:
+            return iter([rows])
         return (rows.slice(start, step) for start in range(0, self.n_rows, step))
 
 

@@ -144,12 +144,12 @@ def _write_delimited(table: Table, results: Mapping[str, np.ndarray], file: IO[b
     header = _as_text(pl.Series([*table.columns, *results])).to_frame().transpose()
     bom = "\ufeff" if table.needs_bom and target != "-" else ""
     file.write((bom + header.write_csv(separator=separator, include_header=False)).encode())
-    job = partial(_as_csv, separator=separator, decimal_comma=decimal_comma)
+    job = partial(_as_csv, checked=table.checked, separator=separator, decimal_comma=decimal_comma)
     for text in map_batches(job, _joined_batches(table, results)):
         file.write(text.getbuffer())
 
 
-def _as_csv(batch: Any, **dialect: Any) -> io.BytesIO:
+def _as_csv(batch: Any, checked: set[str], **dialect: Any) -> io.BytesIO:
     """In memory, because Polars' own errors of writing have no number, so a closed pipe would go unrecognised."""
     columns = batch.columns
     for at, field in enumerate(batch.schema):
@@ -157,7 +157,8 @@ def _as_csv(batch: Any, **dialect: Any) -> io.BytesIO:
             columns[at] = for_polars(columns[at], field).to_arrow()
     frame = pl.DataFrame(pa.Table.from_arrays(columns, list(map(str, range(len(columns))))))
     # Few columns hold a formula, and one look at all the text finds them.
-    if texts := [column for column in frame.get_columns() if column.dtype == pl.String]:
+    unchecked = (frame.to_series(at) for at, name in enumerate(batch.column_names) if name not in checked)
+    if texts := [column for column in unchecked if column.dtype == pl.String]:
         are_risky = _are_formulas(pl.concat(texts)).to_numpy().reshape(len(texts), -1).any(axis=1)
         frame = frame.with_columns(_as_text(column).alias(column.name) for column in compress(texts, are_risky))
     text = io.BytesIO()
@@ -172,10 +173,8 @@ def _is_native(field: Any) -> bool:
 
 
 def _are_formulas(cells: pl.Series) -> pl.Series:
-    # Reading a number is quicker than the patterns, and most cells are numbers.
-    risky = cells.cast(pl.Float64, strict=False).is_null() & cells.is_not_null()
-    others = cells.filter(risky)
-    return risky.scatter(risky.arg_true(), others.str.contains(_FORMULA) & ~others.str.contains(_SIGNED_NUMBER))
+    risky = cells.str.contains(_FORMULA).fill_null(False)
+    return risky.scatter(risky.arg_true(), ~cells.filter(risky).str.contains(_SIGNED_NUMBER))
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -167,8 +167,17 @@ def _count_cells(columns: Sequence[Any]) -> list[_Counts]:
     def having(pattern: str) -> np.ndarray:
         return cells.str.contains(pattern).fill_null(False).to_numpy()
 
+    # Most cells are plain numbers, and need not be searched for what no such number has.
+    unplain = cells.cast(pl.Float64, strict=False).is_null().to_numpy()
+    others = cells.filter(unplain)
+
+    def others_having(pattern: str) -> np.ndarray:
+        found = unplain.copy()
+        found[unplain] = others.str.contains(pattern).fill_null(False).to_numpy()
+        return found
+
     as_point, ambiguous = NumberStyle(".", True).parse(cells), are_ambiguous(cells).to_numpy()
-    with_point, with_comma = having(r"\."), having(",")
+    with_point, with_comma = having(r"\."), others_having(",")
     # Only a cell with a comma, or with points between groups of three digits, can have a decimal comma.
     doubtful = np.flatnonzero(with_comma | having(r"^\D*[1-9]\d{0,2}(\.\d{3})+\D*$"))
     as_comma = np.where(with_point, UNREADABLE, as_point)
@@ -184,12 +193,12 @@ def _count_cells(columns: Sequence[Any]) -> list[_Counts]:
         ending_in_zero=having(r"\.\d\d0"),
         with_point=with_point & (point | comma),
         with_comma=with_comma & (point | comma),
-        grouped=having(r"[.,]\d{2,3}[.,]\d"),
+        grouped=others_having(r"[.,]\d{2,3}[.,]\d"),
         zero_padded=having(r"^\s*0\d+\s*$"),
         as_long_as_longest=(lengths == lengths.max(axis=1, keepdims=True)).ravel() & ~np.isnan(as_point),
-        addresses=having(_ADDRESS),
-        dates=having(_DATE),
-        vectors=having(_VECTOR),
+        addresses=others_having(_ADDRESS),
+        dates=others_having(_DATE),
+        vectors=others_having(_VECTOR),
     )
     totals = np.reshape([sorts[name] for name in _Counts._fields], (len(sorts), len(columns), -1)).sum(axis=2)
     return list(map(_Counts._make, totals.T.tolist()))

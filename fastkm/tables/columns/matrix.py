@@ -33,7 +33,8 @@ def number_blocks(table: Table, names: Sequence[str], width: int = 0) -> Blocks:
         is_single = names and all(schema.field(name).type == pa.float32() for name in names)
         job = partial(numbers, styles=[columns[name].style for name in names], dtype="f4" if is_single else "f8")
         blocks = map_batches(job, table.batches(names, width))
-    return _checked(blocks, lambda row, at: _number_error(table, row, names[at]))
+    yield from _checked(blocks, lambda row, at: _number_error(table, row, names[at]))
+    table.checked.update(names)
 
 
 def vector_blocks(table: Table, name: str, width: int) -> Blocks:

@@ -46,7 +46,7 @@ def tidy_table(label: str, cells: Any, header: Sequence[str], layout: Layout) ->
         for at, name in enumerate(given)
         if name or _is_filled(cells, at).any()
     }
-    rows = cells.select(list(names)).rename_columns(list(names.values()))
+    rows = (cells if len(names) == len(given) else cells.select(list(names))).rename_columns(list(names.values()))
     return Table(label, rows, notes, row_numbers, layout.body + 1, is_typed=False)
 
 
@@ -76,7 +76,7 @@ def _ends_in_total(cells: Any) -> bool:
     """The label alone is not enough: Total is also a company."""
     if cells.num_rows < 3:
         return False
-    last = cells.slice(cells.num_rows - 1)
+    last = cells.select(range(min(cells.num_columns, HEAD_COLUMNS))).slice(cells.num_rows - 1)
     labels = [cell for column in last.flatten().columns for cell in column.to_pylist() if isinstance(cell, str)]
     if not any(_TOTAL.fullmatch(cell.strip()) for cell in labels):
         return False

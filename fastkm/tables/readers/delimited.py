@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from statistics import mode
 from typing import Any, NamedTuple
 
@@ -67,19 +68,23 @@ def read_delimited(label: str, text: bytes, options: ReadOptions) -> Table:
     dialect = dialect.with_padding_of(start)
     head = _head_rows(start, dialect)
     layout = find_layout(label, head, options)
-    header, width = head[layout.top], len(head[layout.top])
+    width = len(head[layout.top])
     if not layout.has_header:
         width = max(width, mode(len(row) for row in head[layout.top :] if count_filled(row)))
         if options.header is None and layout.top and count_filled(head[layout.top - 1]) == width - 1 > 1:
             raise ValueError(f"{label}: row {layout.top} has {width - 1} names for {width} columns")
 
     n_lines = count_lines(text)
-    check_cells(label, len(text), n_lines * width, CELL_BYTES)
+    # A row of another width passes through Python.
+    is_ragged = any(len(row) != width and count_filled(row) for row in head[layout.body : -1])
+    check_cells(label, len(text), n_lines * width, PYTHON_CELL_BYTES if is_ragged else CELL_BYTES)
     text = dialect.regular(text)
-    cells, others = _split(text, dialect.separator, width, n_lines, label)
+    cells, others = _split(text, dialect.separator, width)
     # Arrow lets a quote that is never closed swallow the rows below it.
     if cells.num_rows + len(others) < n_lines and (place := _unmatched_quote(text, dialect.separator)) is not None:
         raise ValueError(f"{label}: line {count_lines(text[: place + 1])} has an unmatched quote")
+    at = layout.top - sum(row.number <= layout.top for row in others)
+    header = [column[at].as_py() or "" for column in cells.columns] if layout.has_header else []
     cells, n_short = _with_other_rows(label, cells, others, dialect, layout.body)
     table = tidy_table(label, cells, header, layout)
     if n_short:
@@ -114,7 +119,7 @@ def _find_dialect(start: bytes, n_skipped: int) -> Dialect:
 
 def _score(start: bytes, dialect: Dialect) -> tuple[float, int, int]:
     """The share of rows that have the commonest width, the cells that are numbers, and all cells."""
-    rows = [row for row in _head_rows(start, dialect.with_padding_of(start)) if count_filled(row)]
+    rows = [row for row in _head_rows(start, dialect.with_padding_of(start)) if count_filled(row[:HEAD_COLUMNS])]
     widths = list(map(len, rows))
     if not widths or (widths[0] == 1 and mode(reversed(widths)) == 1):
         return 0, 0, 0
@@ -124,12 +129,14 @@ def _score(start: bytes, dialect: Dialect) -> tuple[float, int, int]:
 
 
 def _head_rows(start: bytes, dialect: Dialect) -> list[list[str]]:
-    """Each row as a list of its own length."""
+    """Each row as a list of its own length, in which only the first `HEAD_COLUMNS` cells are filled in."""
     single, others = _split(dialect.regular(start), dialect.separator, 1)
+    widths = {row.number - 1: row.actual_columns for row in others}
     rows = dict.fromkeys(range(single.num_rows + len(others)), [""])
-    rows |= zip(sorted(rows.keys() - {row.number - 1 for row in others}), _as_lists(single), strict=True)
-    for indices, cells in _by_width(others, dialect.separator):
-        rows |= zip(indices, _as_lists(cells), strict=True)
+    rows |= zip(sorted(rows.keys() - widths), _as_lists(single), strict=True)
+    for indices, cells in _by_width(others, dialect.separator, HEAD_COLUMNS):
+        rest = [""] * (widths[indices[0]] - cells.num_columns)
+        rows |= zip(indices, (row + rest for row in _as_lists(cells)), strict=True)
     return list(rows.values())
 
 
@@ -138,7 +145,7 @@ def _as_lists(cells: Any) -> list[list[str]]:
     return [flat[row :: cells.num_rows] for row in range(cells.num_rows)]
 
 
-def _split(text: bytes, separator: str, width: int, n_lines: int = 0, label: str = "") -> tuple[Any, list[Any]]:
+def _split(text: bytes, separator: str, width: int, most_columns: int | None = None) -> tuple[Any, list[Any]]:
     """The rows of `width` cells as an Arrow table of text, and Arrow's records of all other rows."""
     from pyarrow import csv
 
@@ -158,7 +165,8 @@ def _split(text: bytes, separator: str, width: int, n_lines: int = 0, label: str
             ),
             csv.ConvertOptions(
                 check_utf8=False,
-                column_types=dict.fromkeys(names, pa.large_string()),
+                include_columns=names[:most_columns],
+                column_types=dict.fromkeys(names[:most_columns], pa.large_string()),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
@@ -169,22 +177,21 @@ def _split(text: bytes, separator: str, width: int, n_lines: int = 0, label: str
         return "skip"
 
     if len(text) > _LEAST_BLOCK_BYTES:
-        try:
+        with suppress(pa.ArrowInvalid):
             return parse(None), []
-        except pa.ArrowInvalid:
-            check_cells(label, len(text), n_lines * (width + PYTHON_CELL_BYTES // CELL_BYTES), CELL_BYTES)
     return parse(keep), others
 
 
-def _by_width(others: list[Any], separator: str) -> list[tuple[list[int], Any]]:
+def _by_width(others: list[Any], separator: str, most_columns: int | None = None) -> list[tuple[list[int], Any]]:
     """For each width, the indices and the cells of the rows that have it."""
     groups = defaultdict(list)
     for row in others:
         groups[row.actual_columns].append(row)
-    return [
-        ([row.number - 1 for row in rows], _split("\n".join(row.text for row in rows).encode(), separator, width)[0])
-        for width, rows in groups.items()
-    ]
+    parts = []
+    for width, rows in groups.items():
+        cells, _ = _split("\n".join(row.text for row in rows).encode(), separator, width, most_columns)
+        parts.append(([row.number - 1 for row in rows], cells))
+    return parts
 
 
 def _with_other_rows(label: str, cells: Any, others: list[Any], dialect: Dialect, body: int) -> tuple[Any, int]:

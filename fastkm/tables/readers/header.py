@@ -38,7 +38,7 @@ def count_filled(row: Row) -> int:
 def find_layout(label: str, head: Sequence[Row], options: ReadOptions) -> Layout:
     """`head` has the file's first rows."""
     first = options.skip_rows or 0
-    rows = {at: row[:HEAD_COLUMNS] for at, row in enumerate(head) if at >= first and count_filled(row)}
+    rows = {at: row[:HEAD_COLUMNS] for at, row in enumerate(head) if at >= first and count_filled(row[:HEAD_COLUMNS])}
     if not rows:
         raise ValueError(f"{label} has no data in its first {len(head)} rows")
     numeric = _numeric_columns(list(rows.values())[len(rows) // 2 :])
