@@ -50,6 +50,8 @@ class ParquetTable(Table):
         return self._n_rows
 
     def batches(self, names: Sequence[str], width: int = 0) -> Iterator[Any]:
+        if self.rows.num_rows == self.n_rows:
+            return super().batches(names, width)
         fields = [self._schema.field(name) for name in names]
         lists = [self.rows.column(field.name) for field in fields if is_list(field.type)]
         width = width or len(names) + sum(cells.nbytes // (4 * len(cells)) for cells in lists)
