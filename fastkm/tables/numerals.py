@@ -1,6 +1,7 @@
 """Numbers as people write them: 1.5, 1,5, 1 234,5, $1,234.50, 12%, and the usual spellings of "no value"."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,12 @@ class NumberStyle(NamedTuple):
     decimal: str | None = "."
     #: Whether the other mark is known to separate thousands.
     grouped: bool = False
+    #: What follows the numbers, such as "kg".
+    unit: str = ""
 
     def parse(self, cells: pl.Series) -> np.ndarray:
         """The values of text cells, with NaN for a missing cell and `UNREADABLE` for other text."""
+        cells = without_unit(cells, self.unit)
         values = _plain(cells, self.decimal or ".")
         # Each step is slower than the one before it, and gets only the cells that are left.
         for step in self._separated, self._decorated:
@@ -59,6 +63,10 @@ class NumberStyle(NamedTuple):
         return cells.replace_strict(distinct, values.zip_with(values.is_not_null(), words))
 
 
+def without_unit(cells: pl.Series, unit: str) -> pl.Series:
+    return cells.str.strip_chars().str.strip_suffix(unit) if unit else cells
+
+
 def are_ambiguous(cells: pl.Series) -> pl.Series:
     """Whether each cell is like 1.234 or 1,234, where the mark may be decimal or separate thousands."""
     return cells.str.contains(_AMBIGUOUS).fill_null(False)
@@ -66,7 +74,7 @@ def are_ambiguous(cells: pl.Series) -> pl.Series:
 
 def looks_numeric(cell: str) -> bool:
     """A quick test for finding a file's layout, before its number style is known."""
-    return _NUMERAL.fullmatch(cell.strip()) is not None
+    return _NUMERAL.fullmatch(unicodedata.normalize("NFKC", cell).strip()) is not None
 
 
 def is_missing(cell: str) -> bool:

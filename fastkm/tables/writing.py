@@ -124,7 +124,11 @@ def _as_numbers(cells: Any, column: Column) -> Any:
     if not is_text(cells.type):
         return cells
     texts = pl.Series(cells.flatten()[0] if cells.type == MIXED else cells)
-    if column.kind != NUMBERS or texts.str.contains(r"^\s*(0\d+|\d{19,}|(?i:true|false))\s*$").any():
+    if (
+        column.kind != NUMBERS
+        or column.style.unit
+        or texts.str.contains(r"^\s*(0\d+|\d{19,}|(?i:true|false))\s*$").any()
+    ):
         return texts.to_arrow()
     values = pl.Series(numbers(pa.Table.from_arrays([cells], [""]), [column.style])[:, 0], nan_to_null=True)
     if values.is_infinite().any():

@@ -95,6 +95,7 @@ def test_no_numeric_column(saved):
         (["50%", "12.5 %"], [0.5, 0.125]),
         (["−１２.５", " 1e3 "], [-12.5, 1000]),
         (["1.234", "0.678"], [1.234, 0.678]),
+        (["39,1 kg", "40kg", "7"], [39.1, 40, 7]),
         (["TRUE", "false"], [1, 0]),
     ],
 )
@@ -103,7 +104,7 @@ def test_numbers_as_people_write_them(saved, cells, values):
     assert features_of(read_table(saved(content))).X[:, 0].tolist() == values
 
 
-@pytest.mark.parametrize("cells", [("192.168.100.200", "192.168.100.201"), ("1.20.300", "1.21.100")])
+@pytest.mark.parametrize("cells", [("192.168.100.200", "192.168.100.201"), ("1.20.300", "1.21.100"), ("4A", "5B")])
 def test_dotted_names_are_not_thousands(saved, cells):
     features = features_of(read_table(saved("host,load\n{},1.250\n{},2.500\n".format(*cells))))
     assert features.feature_names == ["load"]

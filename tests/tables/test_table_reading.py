@@ -191,7 +191,8 @@ def test_a_first_row_without_numbers_is_not_dropped(saved, header):
 
 
 def test_a_company_named_total_is_data(saved):
-    assert read_table(saved("firm,x\nBP,3\nShell,4\nTotal,5\n")).n_rows == 3
+    table = read_table(saved("firm,x\nBP,3\nShell,4\nTotal,5\n"))
+    assert table.n_rows == 3 and "says 'Total', but is not the sum" in table.notes[0]
 
 
 def test_workbook(tmp_path):

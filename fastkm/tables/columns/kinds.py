@@ -9,7 +9,7 @@ import numpy as np
 
 from fastkm.tables.cells import MIXED, extension_name, is_list, is_number, is_text, stacked
 from fastkm.tables.libraries import pa, pl
-from fastkm.tables.numerals import UNREADABLE, NumberStyle, are_ambiguous
+from fastkm.tables.numerals import UNREADABLE, NumberStyle, are_ambiguous, without_unit
 from fastkm.tables.table import Table
 
 from .identifiers import doubts, earlier_results, identifier_reason
@@ -21,6 +21,7 @@ _LONGEST_NUMBER = 100
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _ADDRESS = rf"^\s*{_OCTET}(\.{_OCTET}){{3}}\s*$"
 _DATE = r"^\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -]\w{3,9}[ -]\d{2,4}|\w{3,9} \d{1,2}, \d{4})($|[ T]\d)"
+_WITH_UNIT = r"^\s*[-+−]?\d[\d.,]*\s*([\p{L}°℃][\p{L}/²³]{0,7}\d?)\s*$"
 _VECTOR = r"^\[\s*-?\d[-+\d.eE]*\s*,[-+\d.eE,\s]*\]?$"
 
 
@@ -51,6 +52,7 @@ class _Counts(NamedTuple):
     as_long_as_longest: int
     addresses: int
     dates: int
+    with_unit: int
     vectors: int
 
 
@@ -76,6 +78,10 @@ def _describe(table: Table, sample: Any) -> dict[str, Column]:
     fields, cells = list(sample.schema), dict(zip(sample.column_names, sample.columns, strict=True))
     texts = [field.name for field in fields if is_text(field.type) and not extension_name(field)]
     counts = dict(zip(texts, _count_cells([cells[name] for name in texts]), strict=True))
+    units = {name: _unit(cells[name]) for name, count in counts.items() if 2 * count.with_unit > count.filled}
+    for name, unit in units.items():
+        bare = without_unit(pl.Series(_unparsed_text(cells[name])), unit)
+        (counts[name],) = _count_cells([pa.chunked_array([bare.to_arrow()])])
     marks = {_own_mark(count) for count in counts.values() if _text_objection(count) is None} - {None}
     table_mark = marks.pop() if len(marks) == 1 else None
 
@@ -88,7 +94,8 @@ def _describe(table: Table, sample: Any) -> dict[str, Column]:
         kind, objection = _text_objection(count) or (NUMBERS, None)
         if pa.types.is_dictionary(field.type) and kind == NUMBERS:
             kind, objection = TEXT, "categories"
-        columns[field.name] = Column(kind, objection, _number_style(table, count, table_mark))
+        style = _number_style(table, count, table_mark)
+        columns[field.name] = Column(kind, objection, style._replace(unit=units.get(field.name, "")))
 
     names = [name for name, column in columns.items() if column.kind == NUMBERS]
     values = numbers(sample.select(names), [columns[name].style for name in names]).T
@@ -138,6 +145,12 @@ def _text_objection(count: _Counts) -> tuple[str, str] | None:
     if count.zero_padded and count.as_long_as_longest == count.filled:
         return TEXT, "codes with leading zeros"
     return None
+
+
+def _unit(cells: Any) -> str:
+    """The unit that a column's numbers share, or "". With several, as in seats 4A and 4B, they are no measurements."""
+    units = pl.Series(_unparsed_text(cells)).str.extract(_WITH_UNIT).drop_nulls().unique()
+    return units[0] if len(units) == 1 else ""
 
 
 def _own_mark(count: _Counts) -> str | None:
@@ -198,6 +211,7 @@ def _count_cells(columns: Sequence[Any]) -> list[_Counts]:
         as_long_as_longest=(lengths == lengths.max(axis=1, keepdims=True)).ravel() & ~np.isnan(as_point),
         addresses=others_having(_ADDRESS),
         dates=others_having(_DATE),
+        with_unit=others_having(_WITH_UNIT),
         vectors=others_having(_VECTOR),
     )
     totals = np.reshape([sorts[name] for name in _Counts._fields], (len(sorts), len(columns), -1)).sum(axis=2)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.tables.cells import as_text, is_text
+from fastkm.tables.errors import quoted
 from fastkm.tables.libraries import pl
 from fastkm.tables.names import positional_names
 from fastkm.tables.numerals import NumberStyle, looks_numeric
@@ -14,7 +15,7 @@ from fastkm.tables.table import Table
 
 from .header import HEAD_COLUMNS, Layout
 
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me|a)?|gesamt|totale|итого|合计|总计|合計", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me|a)?|average|mean|gesamt|totale|итого|合计|总计|合計", re.IGNORECASE)
 
 
 def tidy_table(label: str, cells: Any, header: Sequence[str], layout: Layout) -> Table:
@@ -34,9 +35,11 @@ def tidy_table(label: str, cells: Any, header: Sequence[str], layout: Layout) ->
         row_numbers = kept + (layout.body + 1)
         if len(kept) and kept[-1] >= len(kept):
             notes.append(f"skipped {kept[-1] + 1 - len(kept)} empty row(s)")
-    if _ends_in_total(cells):
+    if (total := _total_label(cells)) and _ends_in_sums(cells):
         notes.append("skipped the totals in the last row")
         cells = cells.slice(0, cells.num_rows - 1)
+    elif total:  # Total is also a company.
+        notes.append(f"the last row says {quoted(total)}, but is not the sum of the others, so it counts as data")
 
     given = [cell.strip() for cell in header] if layout.has_header else []
     given += [""] * (cells.num_columns - len(given))
@@ -72,14 +75,15 @@ def _filled_rows(cells: Any) -> np.ndarray:
     return found
 
 
-def _ends_in_total(cells: Any) -> bool:
-    """The label alone is not enough: Total is also a company."""
+def _total_label(cells: Any) -> str | None:
     if cells.num_rows < 3:
-        return False
+        return None
     last = cells.select(range(min(cells.num_columns, HEAD_COLUMNS))).slice(cells.num_rows - 1)
     labels = [cell for column in last.flatten().columns for cell in column.to_pylist() if isinstance(cell, str)]
-    if not any(_TOTAL.fullmatch(cell.strip()) for cell in labels):
-        return False
+    return next((cell for cell in labels if _TOTAL.fullmatch(cell.strip())), None)
+
+
+def _ends_in_sums(cells: Any) -> bool:
     columns = (NumberStyle(mark, True).parse(as_text(cells, at)) for at in range(cells.num_columns) for mark in ".,")
     with np.errstate(all="ignore"):
         return any(abs(np.nansum(values) / values[-1] - 2) < 1e-3 for values in columns)
