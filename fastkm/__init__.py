@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fastkm.analysis.compare import compare_weightings as compare_weightings
     from fastkm.analysis.stability import stability as stability
     from fastkm.analysis.summary import summarize as summarize
+    from fastkm.estimators.balanced import BalancedKMeans as BalancedKMeans
     from fastkm.estimators.kmeans import KMeans as KMeans
     from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastkm.models.model import Model as Model
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 
 # Imported at first use, so that `import fastkm` pays for neither Numba nor scikit-learn.
 _HOMES = {
+    "BalancedKMeans": "estimators.balanced",
     "KMeans": "estimators.kmeans",
     "MiniBatchKMeans": "estimators.minibatch",
     "Model": "models.model",

@@ -10,6 +10,7 @@ import numpy as np
 from fastkm.backends import Source, open_source
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.columns import column_statistics, moments_within_cutoff
+from fastkm.backends.prices import totals_of_labels
 from fastkm.backends.trimming import assigner_for, labels_for_users
 from fastkm.core.display import format_table
 from fastkm.core.validation import check_count
@@ -87,13 +88,17 @@ def summarize(
     with limit_threads(model.n_threads):
         points, space, names = model.bind(source), model.space, names_of(model, source, feature_names)
         moments, centers = column_statistics(source, model.missing, may_be_empty=True), space.internal(model.centers)
-        assigner = assigner_for(points, model.n_clusters)
-        totals = assigner.step(centers)
+        if model.prices is None:
+            assigner = assigner_for(points, model.n_clusters)
+            totals, own_labels = assigner.step(centers), assigner.labels
+            labels = labels_for_users(points, assigner, centers)
+        else:
+            labels = own_labels = np.asarray(model.predict(source))
+            totals = totals_of_labels(points, centers, labels)
         if space.cutoff is not None and space.objective.centers_are_means:
             # Outliers would make every contrast look small.
-            moments = moments_within_cutoff(points, centers, assigner.labels, moments)
+            moments = moments_within_cutoff(points, centers, own_labels, moments)
         contrasts = space.objective.contrasts(totals, space, moments)
-        labels = labels_for_users(points, assigner, centers)
         return Summary(
             feature_names=names,
             sizes=points.sizes(labels, model.n_clusters),
@@ -102,7 +107,7 @@ def summarize(
             centers=model.centers,
             contrasts=contrasts,
             distinctive=[[(names[j], float(row[j])) for j in _strongest(row, n_features)] for row in contrasts],
-            typical_rows=_typical_rows(points, assigner.labels, centers, n_rows),
+            typical_rows=_typical_rows(points, own_labels, centers, n_rows),
         )
 
 

@@ -14,6 +14,7 @@ from fastkm.objectives.space import Space
 from .totals import Assigner, FarRows, Totals, farthest_first
 
 _Result = TypeVar("_Result")
+_TABLE_CELLS = 1 << 20
 # Converting this many values at a time keeps NumPy's temporary arrays small.
 _CACHED_VALUES = 1 << 13
 
@@ -65,6 +66,7 @@ class Points(ABC):
     row_cost: float
     #: Bytes of one row of a dense X in memory, and else 0.
     row_bytes = 0
+    is_sparse = False
 
     @abstractmethod
     def assigner(self, k: int, near_convergence: bool = False) -> Assigner:
@@ -113,7 +115,6 @@ class LocalPoints(Points):
     sample_weight: np.ndarray
     #: Where rows are normalised, those of length 0. They have weight 0, label 0 and distance 1 to every centre.
     directionless = np.zeros(0, np.intp)
-    is_sparse = False
     algorithm: str
     source: LocalSource
 
@@ -165,6 +166,16 @@ class LocalPoints(Points):
         if len(self.directionless):
             labels[self.directionless], distances[self.directionless] = np.arange(m), 1
         return labels, distances
+
+    def cheapest_centers(self, centers: np.ndarray, m: int, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `nearest_centers`, by the squared distance plus each centre's price. No price may be negative."""
+        labels, sums = np.empty((self.n, m), np.int32), np.empty((self.n, m))
+        for rows in np.array_split(np.arange(self.n), min(self.n, 1 + self.n * len(centers) // _TABLE_CELLS)):
+            nearest, squares = self.part(rows).nearest_centers(centers, len(centers))
+            squares += prices[nearest]
+            least = np.arange(len(rows))[:, None], np.lexsort((nearest, squares))[:, :m]
+            labels[rows], sums[rows] = nearest[least], squares[least]
+        return labels, sums
 
     def step_once(self, centers: np.ndarray, before: np.ndarray | None, kept: Any) -> tuple[np.ndarray, Totals, Any]:
         """One step without an assigner to keep: the labels, the totals, and what would make the next call quicker.

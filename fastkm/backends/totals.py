@@ -89,6 +89,11 @@ class FarRows(NamedTuple):
     weights: np.ndarray
     labels: np.ndarray
 
+    def merge(self, other: "FarRows", count: int) -> "FarRows":
+        both = FarRows(*map(np.concatenate, zip(self, other, strict=True)))
+        order = np.argsort(-both.distances, kind="stable")[:count]
+        return FarRows(*(part[order] for part in both))
+
 
 def farthest_first(distances: np.ndarray, count: int) -> np.ndarray:
     """The places of up to `count` of the largest positive distances; the earliest on a tie."""

@@ -57,6 +57,20 @@ class Sweep(NamedTuple):
     sample_factors: tuple[int, int, int]
 
 
+class Balancing(NamedTuple):
+    """The work of a fit with limits on the clusters' sizes."""
+
+    #: Descents on the sample: from different starts, and then from moves of a centre.
+    n_starts: int
+    n_moves: int
+    #: The sample has this many rows for each cluster.
+    rows_per_cluster: int
+    #: The trainer makes at least so many passes, since its prices need them.
+    least_passes: int
+    #: Iterations on all rows end once one gains less than this share of the RSS.
+    least_gain: float
+
+
 class Effort(NamedTuple):
     #: The sample has this many rows for each cluster, and on narrow rows about this many cells.
     sample_rows_per_cluster: int
@@ -72,6 +86,7 @@ class Effort(NamedTuple):
     hartigan: Hartigan | None
     training: Training | None
     sweep: Sweep
+    balancing: Balancing
     #: Float64 copies of the centres at the peak. A search holds several runs at once.
     center_copies: int
     #: Whether to use every move on every restart, and not only those likeliest to pay.
@@ -96,6 +111,7 @@ EFFORTS = {
         hartigan=Hartigan(4e8, 4, 16),
         training=Training(64, 64, 1024, 1 << 16, 48, 3.3, 7),
         sweep=Sweep(3, (6, 2, 1)),
+        balancing=Balancing(2, 6, 64, 20, 1e-4),
         center_copies=24,
         most_sorted_rows=1 << 22,
     ),
@@ -110,6 +126,7 @@ EFFORTS = {
         hartigan=Hartigan(2e8, 3, 6),
         training=Training(32, 8, 256, 1 << 15, 32, 0.8, 3),
         sweep=Sweep(1, (1, 1, 1)),
+        balancing=Balancing(1, 0, 32, 6, 2e-3),
         center_copies=8,
         is_hasty=True,
     ),
@@ -124,6 +141,7 @@ EFFORTS = {
         hartigan=None,
         training=None,
         sweep=Sweep(1, (1, 1, 1)),
+        balancing=Balancing(1, 0, 64, 0, 0),
         center_copies=8,
     ),
     "best": Effort(
@@ -137,6 +155,7 @@ EFFORTS = {
         hartigan=Hartigan(2e10, 24, 60),
         training=Training(64, 64, 8192, 1 << 19, 96, 25, 60),
         sweep=Sweep(6, (6, 6, 6)),
+        balancing=Balancing(20, 200, 512, 100, 1e-6),
         center_copies=24,
         is_thorough=True,
         most_sorted_rows=sys.maxsize,

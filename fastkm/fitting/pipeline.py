@@ -63,7 +63,7 @@ class Pipeline:
             self._rules = self._stalling(rules)
         self._is_exact = isinstance(start, str) and has_exact_optimum(points.space, effort)
         self._optimum: Run | None = None
-        self._trains = not self._is_exact and _should_train(points, k, start, effort)
+        self._trains = not self._is_exact and should_train(points, k, start, effort)
         # Plain Lloyd iterations from centres that the user chose, or that avoid far rows, are left as they end.
         is_left = effort.sample_iterations == 0 and not (isinstance(start, str) and start in SEEKS_FAR_ROWS)
         is_left |= self._is_exact
@@ -104,7 +104,7 @@ class Pipeline:
             assert isinstance(start, str)
             rows = complete_rows(self.points, self._k, rng)
             if trained := rows and train(rows, self._k, METHODS[start], effort, self._rules, rng):
-                _, self.n_steps, self.n_rows = trained
+                self.n_steps, self.n_rows = trained.n_steps, trained.n_rows
                 return self._descend_on_all_rows(trained.centers, self._stalling(self._rules), rng, observe)
             self._trains = False
             self._draw_sample()
@@ -200,7 +200,7 @@ def is_worth_a_search(rows: LocalPoints, k: int) -> bool:
     return rows.n >= _SEARCH_ROWS_PER_CLUSTER * k or rows.n <= _FEW_ROWS
 
 
-def _should_train(points: Points, k: int, start: Start, effort: Effort) -> bool:
+def should_train(points: Points, k: int, start: Start, effort: Effort) -> bool:
     """Whether the trainer beats Lloyd iterations and the search on rows of this shape."""
     plan, n, d = effort.training, points.n_positive, points.space.d
     if "training" not in points.space.objective.moves:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastkm.backends import Points, open_source
 from fastkm.backends.prepared import PreparedCenters
+from fastkm.backends.prices import priced_labels
 from fastkm.backends.trimming import trimmed_labels, trimmed_rss
 from fastkm.backends.warmup import warm_up_dense, warm_up_sparse
 from fastkm.core.moments import settled_moments
@@ -108,6 +109,8 @@ class Model(VersionedPickle):
     missing : "error" or "ignore"
     cutoff : float or None
         After a fit with `trim`, the distance beyond which `predict` gives -1, in the units of `transform`.
+    prices : ndarray of shape (n_clusters,) or None
+        After a fit with limits on the sizes, what `predict` adds to each centre's squared distances.
     present_shares : ndarray of shape (n_clusters, n_features) or None
         After a fit with missing cells, the share of each cluster's weight that has a value in each column.
     n_clusters, n_features, n_iter : int
@@ -142,6 +145,7 @@ class Model(VersionedPickle):
     n_threads: int | None = None
     cluster_weights: NDArray[np.float64] | MaybeNone = _field(_Statistic)
     present_shares: NDArray[np.float64] | None = _field(_Statistic)
+    prices: NDArray[np.float64] | None = _field(_Statistic)
 
     _statistics = ClusterStatistics()
 
@@ -300,6 +304,8 @@ class Model(VersionedPickle):
         """
         with limit_threads(self.n_threads):
             points, prepared = self._bind(X)
+            if (prices := self._statistics.prices) is not None:
+                return priced_labels(points, prepared.internal, prices / self.space.inertia(1.0))
             if self.space.cutoff is not None:
                 return trimmed_labels(points, prepared.internal, self.space.cutoff)
             return points.nearest(prepared.suited_to(points))

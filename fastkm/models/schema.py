@@ -16,7 +16,7 @@ from .file import Destination, name_of, read_fields
 if TYPE_CHECKING:
     from .model import Model
 
-_ESTIMATORS = ("KMeans", "MiniBatchKMeans")
+_ESTIMATORS = ("BalancedKMeans", "KMeans", "MiniBatchKMeans")
 
 
 def model_fields(model: "Model") -> dict[str, Any]:
@@ -37,7 +37,7 @@ def model_fields(model: "Model") -> dict[str, Any]:
         "history": np.array(model.history, np.float64).reshape(-1, len(Iteration._fields)),
     }
     optional = {"offsets": space.offsets, "divisors": space.divisors, "cluster_weights": model.cluster_weights}
-    optional |= {"column_means": space.column_means, "present_shares": model.present_shares}
+    optional |= {"column_means": space.column_means, "present_shares": model.present_shares, "prices": model.prices}
     if space.objective.missing != "error":
         fields["missing"] = space.objective.missing
     if space.cutoff is not None:
@@ -53,6 +53,8 @@ def model_arguments(fields: dict[str, Any]) -> dict[str, Any]:
     _require(centers.size > 0 and np.isfinite(centers).all(), "centers", "finite numbers")
     inertia = float(_array(fields, "inertia", 1)[0])
     cluster_inertia, sizes = _array(fields, "cluster_inertia", k), _array(fields, "cluster_sizes", k)
+    prices = _array(fields, "prices", k).astype(float) if "prices" in fields else None
+    _require(prices is None or np.isfinite(prices).all(), "prices", "finite numbers")
     history = _array(fields, "history", None, len(Iteration._fields))
     return {
         "centers": centers,
@@ -65,6 +67,7 @@ def model_arguments(fields: dict[str, Any]) -> dict[str, Any]:
         "stop_reason": None if fields["stop_reason"] is None else str(fields["stop_reason"]),
         "cluster_weights": _array(fields, "cluster_weights", k) if "cluster_weights" in fields else None,
         "present_shares": _array(fields, "present_shares", k, d) if "present_shares" in fields else None,
+        "prices": prices,
     }
 
 

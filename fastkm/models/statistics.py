@@ -19,6 +19,7 @@ class ClusterStatistics(NamedTuple):
     cluster_sizes: np.ndarray | None = None
     cluster_weights: np.ndarray | None = None
     present_shares: np.ndarray | None = None
+    prices: np.ndarray | None = None
 
     def origins(self, centers: np.ndarray) -> np.ndarray:
         """For each of `centers`, the index of an equal one among the measured ones, or -1. None is used twice."""
@@ -32,17 +33,23 @@ class ClusterStatistics(NamedTuple):
         origins, n_before, snapshot = self.origins(centers), len(self.centers.values), Snapshot(centers)
         weights = self.cluster_sizes if self.cluster_weights is None else self.cluster_weights
         if len(centers) == n_before and origins.min() >= 0:
-            per_cluster = self.cluster_inertia, self.cluster_sizes, self.cluster_weights, self.present_shares
+            per_cluster = (
+                self.cluster_inertia,
+                self.cluster_sizes,
+                self.cluster_weights,
+                self.present_shares,
+                self.prices,
+            )
             reordered = (None if values is None else np.asarray(values)[origins] for values in per_cluster)
             return ClusterStatistics(snapshot, None, self.inertia, *reordered)
-        if weights is None:
-            return ClusterStatistics(snapshot)
-        # An unknown centre at the index of one that is gone was edited, and keeps its weight.
+        # An unknown centre at the index of one that is gone was edited, and keeps its weight and its price.
         edited = np.setdiff1d(np.flatnonzero(origins[:n_before] < 0), origins)
         origins[edited] = edited
-        # An added centre without weight would be reassigned by the first batch that gives it no row.
-        weights = np.asarray(weights, np.float64)
-        return ClusterStatistics(snapshot, cluster_weights=np.where(origins < 0, weights.min(), weights[origins]))
+        prices = None if self.prices is None else np.where(origins < 0, 0, self.prices[origins])
+        if weights is not None:
+            # An added centre without weight would be reassigned by the first batch that gives it no row.
+            weights = np.where(origins < 0, np.min(weights), np.asarray(weights, np.float64)[origins])
+        return ClusterStatistics(snapshot, cluster_weights=weights, prices=prices)
 
 
 def _key(center: np.ndarray) -> bytes:

@@ -24,7 +24,7 @@ def weighted_squares(x: Lanes, centers: np.ndarray, c: int, weights: np.ndarray,
 
 
 @helper
-def _inlined_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray) -> float:
+def inlined_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray) -> float:
     sums = zeros(np.float64, EXACT_LANES)
     for j in range(0, row[1], EXACT_LANES):
         sums += weighted_squares(read(row, j, EXACT_LANES), centers, c, weights, j)
@@ -33,7 +33,7 @@ def _inlined_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray
 
 @subroutine
 def squared_distance(row: Row, centers: np.ndarray, c: int, weights: np.ndarray) -> float:
-    return _inlined_distance(row, centers, c, weights)
+    return inlined_distance(row, centers, c, weights)
 
 
 @subroutine
@@ -56,7 +56,7 @@ def _measure_rows(
     rows: Rows, first: int, end: int, centers: np.ndarray, weights: np.ndarray, labels: np.ndarray, out: np.ndarray
 ) -> None:
     for i in range(first, end):
-        put(out, i, _inlined_distance(locate(rows, i), centers, int64(at(labels, i)), weights))
+        put(out, i, inlined_distance(locate(rows, i), centers, int64(at(labels, i)), weights))
 
 
 @kernel

@@ -55,16 +55,10 @@ class BlockAssigner:
 
     def farthest(self, count: int) -> FarRows:
         job = functools.partial(_farthest_in, self._last.centers, count)
-        return self._fold(job, functools.partial(_farthest_of_both, count))
+        return self._fold(job, functools.partial(FarRows.merge, count=count))
 
 
 def _farthest_in(centers: np.ndarray, count: int, block: Any) -> FarRows:
     assigner = block.points.assigner(len(centers))
     assigner.step(block.own(centers))
     return assigner.farthest(count)
-
-
-def _farthest_of_both(count: int, first: FarRows, second: FarRows) -> FarRows:
-    both = FarRows(*map(np.concatenate, zip(first, second, strict=True)))
-    order = np.argsort(-both.distances, kind="stable")[:count]
-    return FarRows(*(part[order] for part in both))

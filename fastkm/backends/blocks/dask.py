@@ -189,6 +189,8 @@ class DaskPoints(BlockPoints):
         return self.source.run_on_all(self.placed(_with_labels, job, self._step_behind[labels.name]))
 
     def sizes(self, labels: da.Array, k: int) -> np.ndarray:
+        if not isinstance(labels, da.Array):
+            return cluster_sizes(labels, k)
         if labels.name not in self._step_behind:
             return cluster_sizes(labels, k).compute()
         return np.array(self.fold(partial(ResidentBlock.sizes_at, step=self._step_behind[labels.name]), operator.add))

@@ -137,12 +137,12 @@ class DensePoints(ArrayPoints):
             totals.arrivals[:] = self._arrivals(labels, before, k)
         return labels, totals, running._replace(counted=np.zeros(0, np.int32))
 
-    def totals_of(self, indices: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> Totals:
+    def totals_of(self, indices: np.ndarray | slice, labels: np.ndarray, centers: np.ndarray) -> Totals:
         """Of the rows at `indices`, with these labels."""
         running = new_running_totals(self.n, self.space.d, len(centers))
         all_labels = running.counted.copy()
         all_labels[indices] = labels
-        pool = pool_for(len(indices) * self.space.d)
+        pool = pool_for(len(labels) * (self.space.d + 8))
         update_totals(pool, self.layout.rows, self.sample_weight, centers, self.space.weights, all_labels, running)
         return Totals(running.sums[0], running.statistics[0])
 
@@ -168,15 +168,15 @@ class DensePoints(ArrayPoints):
             self.source.check_finite()
         return self.final_labels(labels)
 
-    def nearest_centers(
-        self, centers: np.ndarray | EncodedCenters, m: int, prices: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """With `prices`, one for each centre and none negative, a squared distance includes its centre's price."""
+    def cheapest_centers(self, centers: np.ndarray, m: int, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.nearest_centers(encode_centers(centers, self.space, self.layout.quick_frame, m, prices), m)
+
+    def nearest_centers(self, centers: np.ndarray | EncodedCenters, m: int) -> tuple[np.ndarray, np.ndarray]:
         if not isinstance(centers, EncodedCenters):
-            if m == 1 and prices is None:
+            if m == 1:
                 labels = self.nearest(centers)
                 return labels[:, None], self.own_distances(centers, labels)[:, None]
-            centers = encode_centers(centers, self.space, self.layout.quick_frame, m, prices)
+            centers = encode_centers(centers, self.space, self.layout.quick_frame, m)
         labels, squares, finite = find_nearest(self.layout.rows, centers, m)
         if not finite:
             self.source.check_finite()

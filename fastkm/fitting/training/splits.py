@@ -7,6 +7,7 @@ from fastkm.kernels.training.codebook import (
     COSTLIEST_ROW,
     HIGHEST_COST,
     MASS,
+    PRICE,
     REMOVAL_COST,
     SHARE,
     SIDE_SUM,
@@ -27,15 +28,18 @@ def split_clusters(learner: Learner, n_new: int, relocates: bool) -> float:
     """Add `n_new` centres, and move others where that pays, by the last pass's statistics. Gives the moves' gain."""
     k, statistics = learner.k, learner.statistics
     by_axis, by_row = _gains_across_axes(statistics), statistics[:, HIGHEST_COST]
-    gains = np.maximum(by_axis, by_row)
-    donors = np.argsort(-gains, kind="stable")
-    removed = _removable(learner, donors[:n_new]) if relocates else donors[:0]
-    donors = donors[~np.isin(donors, removed)]
+    # Under limits on the sizes, a centre also serves its share of the rows at their price.
+    revenues = statistics[:, PRICE] * statistics[:, SIDE_WEIGHT : SIDE_WEIGHT + 2].sum() / k
+    gains, removal_costs = np.maximum(by_axis, by_row), statistics[:, REMOVAL_COST] + revenues
     optimism = 1 + _OPTIMISM * min(1, learner.sample.n / (k * _ADAPTING_ROWS))
+    gains = gains + revenues / optimism
+    donors = np.argsort(-gains, kind="stable")
+    removed = _removable(learner, removal_costs, donors[:n_new]) if relocates else donors[:0]
+    donors = donors[~np.isin(donors, removed)]
     removed = removed[: len(donors) - n_new]
-    removed = removed[statistics[removed, REMOVAL_COST] < optimism * gains[donors[n_new : n_new + len(removed)]]]
+    removed = removed[removal_costs[removed] < optimism * gains[donors[n_new : n_new + len(removed)]]]
     donors = donors[: n_new + len(removed)]
-    gain = float(gains[donors[n_new:]].sum() - statistics[removed, REMOVAL_COST].sum())
+    gain = float(gains[donors[n_new:]].sum() - removal_costs[removed].sum())
     _hand_over_rows(learner, removed)
     _split(learner, donors, np.concatenate([np.arange(k, k + n_new), removed]), by_row[donors] > by_axis[donors])
     if not n_new:
@@ -64,10 +68,10 @@ def _gains_across_axes(statistics: np.ndarray) -> np.ndarray:
         return np.nan_to_num(np.square(positions[:, 1] - positions[:, 0]) * weights.prod(axis=1) / weights.sum(axis=1))
 
 
-def _removable(learner: Learner, donors: np.ndarray) -> np.ndarray:
+def _removable(learner: Learner, costs: np.ndarray, donors: np.ndarray) -> np.ndarray:
     """Centres that may go at the same time, the cheapest first."""
     k = learner.k
-    cheapest = np.argsort(learner.statistics[:, REMOVAL_COST], kind="stable")[: int(np.ceil(k * _MOST_REMOVED_SHARE))]
+    cheapest = np.argsort(costs, kind="stable")[: int(np.ceil(k * _MOST_REMOVED_SHARE))]
     ranks, nearest = np.arange(len(cheapest)), learner.codebook.neighbours[cheapest, 1]
     # Two centres close together are each cheap to remove, but only while the other stays.
     first_conflict = np.full(k, k)
@@ -96,6 +100,7 @@ def _split(learner: Learner, donors: np.ndarray, added: np.ndarray, at_row: np.n
     means[added[at_row], : learner.sample.d] = learner.sample.values(rows)
     masses = statistics[donors, MASS] / 2  # Both halves have to adapt, so their past counts for less.
     statistics[added, MASS], statistics[donors, MASS] = masses * shares, masses * (1 - shares)
+    statistics[added, PRICE] = statistics[donors, PRICE]
     _restart_axes(learner, np.concatenate([donors, added]))
     neighbours[added], twins[donors], twins[added] = neighbours[donors], added, donors
 

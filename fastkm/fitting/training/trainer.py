@@ -1,4 +1,4 @@
-"""The course of a training: grow the centres by splits, relocate them while that pays, and let them come to rest.
+"""The mini-batch trainer: grow the centres by splits, relocate them while that pays, and lengthen their memory.
 
 The moving averages, and the test of a split's gain against a removal's cost, follow e-means (Bessa et al., 2026,
 arXiv 2611.09501).
@@ -24,6 +24,7 @@ from fastkm.objectives.space import Space
 
 from .encoding import EncodedSample, encode_sample
 from .learner import Learner
+from .prices import Prices
 from .splits import fill_empty_clusters, split_clusters
 
 #: Chooses k centres among points in memory.
@@ -49,7 +50,7 @@ _GROWING_MEMORY, _SHORT_MEMORY, _LONG_MEMORY = 0.15, 0.07, 0.8
 # A pass that lowers the RSS by less than this share uses up patience.
 _STALLED = 2e-3
 # A pass is repeated if the relocations after it promise this share of the RSS.
-_UNSETTLED, _MOST_REPEATS = 0.02, 40
+_WORTH_REPEATING, _MOST_REPEATS = 0.02, 40
 
 
 class Trained(NamedTuple):
@@ -57,12 +58,23 @@ class Trained(NamedTuple):
     #: The batches that it learned from, and their rows in all.
     n_steps: int
     n_rows: int
+    #: In internal units, if there were limits on the sizes.
+    prices: np.ndarray | None
 
 
 def train(
-    points: Points, k: int, seeding: Seeding, effort: Effort, rules: Rules, rng: np.random.Generator
+    points: Points,
+    k: int,
+    seeding: Seeding,
+    effort: Effort,
+    rules: Rules,
+    rng: np.random.Generator,
+    size_range: tuple[float, float] | None = None,
 ) -> Trained | None:
-    """Centres for at least two clusters. None for rows that are mostly zeros, or whose clusters 16 bits blur."""
+    """Centres for at least two clusters. None for rows that are mostly zeros, or whose clusters 16 bits blur.
+
+    `size_range` limits the sizes, as multiples of the mean. It gives None too if prices cannot bring them near it.
+    """
     plan = effort.training
     assert plan is not None
     space, bulk = points.space, pilot(points, _PILOT_ROWS, rng)
@@ -75,11 +87,16 @@ def train(
     for coarse in (True, False) if space.d in _COARSE_WIDTHS else (False,):
         size = _sample_size(points, k, plan, coarse)
         sample = encode_sample(points, coreset_sampler(points, _ROUGH_CENTERS, size, rng), frame, coarse)
-        course = _Course(sample, k, plan, effort.relocates, least_shift)
-        learner = course.run(seeding, unit_length, rng) if sample.n >= k and course.is_affordable else None
+        prices = None if size_range is None else Prices(*size_range)
+        training = _Training(sample, k, plan, effort.relocates, least_shift, prices)
+        learner = training.run(seeding, unit_length, rng) if sample.n >= k and training.is_affordable else None
         if learner is not None:
-            return Trained(_centers_of(learner, points, frame, rules.variances), course.n_steps, course.n_rows)
-        del sample, course
+            centers = _centers_of(learner, points, frame, rules.variances)
+            internal_prices = None if prices is None else prices.of(learner) / _zoom(frame, space) ** 2
+            return Trained(centers, training.n_steps, training.n_rows, internal_prices)
+        if training.is_unbalanced:
+            break
+        del sample, training
     return None
 
 
@@ -116,9 +133,13 @@ def _sample_size(points: Points, k: int, plan: Training, coarse: bool) -> int:
     return min(wanted, max(affordable if affordable >= points.n_positive else affordable * 2 // 3, least * k))
 
 
-class _Course:
-    def __init__(self, sample: EncodedSample, k: int, plan: Training, relocates: bool, least_shift: float) -> None:
-        self._relocates = relocates
+class _Training:
+    """One training on one encoded sample."""
+
+    def __init__(
+        self, sample: EncodedSample, k: int, plan: Training, relocates: bool, least_shift: float, prices: Prices | None
+    ) -> None:
+        self._relocates, self._prices, self.is_unbalanced = relocates, prices, False
         self.sample, self._k, self._plan, self._least_shift = sample, k, plan, least_shift
         self._n_neighbours = min(plan.neighbours, round_up(k))
         self._n_seeds = min(k, self._n_neighbours)
@@ -148,16 +169,19 @@ class _Course:
         while self._passes_left > 1:
             before, first_step = learner.codebook.means.copy() if self._least_shift else None, self.n_steps
             rss = self._pass(learner, memories[min(place, n_passes - 1)])
-            if not self._resolves(rss):
+            self.is_unbalanced = self._prices is not None and place > 0 and self._prices.have_failed(learner)
+            if self.is_unbalanced or not self._resolves(rss):
                 return None
             n_stalled, previous = n_stalled + (self.n_steps - first_step) * (rss > previous * (1 - _STALLED)), rss
             if place + 1 >= n_passes and n_stalled >= plan.patience:
                 break
             if before is not None and np.square(learner.codebook.means - before).sum() <= self._least_shift:
                 break
+            # Prices need some passes to recover from a relocation.
+            gain = split_clusters(learner, 0, self._relocates and (self._prices is None or 2 * place < n_passes))
             # A cluster is split once in a pass, so one that holds many groups of rows needs more passes.
-            is_unsettled = split_clusters(learner, 0, self._relocates) > _UNSETTLED * rss and n_repeats < _MOST_REPEATS
-            place, n_repeats = place + (not is_unsettled), n_repeats + is_unsettled
+            repeats = gain > _WORTH_REPEATING * rss and n_repeats < _MOST_REPEATS and self._prices is None
+            place, n_repeats = place + (not repeats), n_repeats + repeats
         if not self._resolves(self._pass(learner, 0.0)):
             return None
         fill_empty_clusters(learner)
@@ -168,7 +192,9 @@ class _Course:
         n_batches = min(max(1, round(self.sample.n / batch_rows)), _MOST_BATCHES) if memory else 1
         self.n_steps, self.n_rows = self.n_steps + n_batches, self.n_rows + self.sample.n
         learner.update_neighbours()
-        return learner.run_pass(n_batches, memory)
+        if self._prices is None:
+            return learner.run_pass(n_batches, memory)
+        return self._prices.run_pass(learner, n_batches, memory)
 
     def _resolves(self, rss: float) -> bool:
         return _RESOLUTION * self.sample.noise < rss < np.inf

@@ -1,0 +1,1 @@
+"""The assignment under limits on the clusters' sizes."""
