@@ -69,8 +69,10 @@ class Problem:
         )
 
     def _set_outliers_aside(self, k: int) -> None:
-        self._with_outliers = trimming_sample(self._all_points, k, self.rng)
-        self.points = likely_inliers(self._with_outliers, k, self.options.trim, self.rng)
+        # A fit from given centres leaves nothing to chance, and this sample sets its tolerance.
+        rng = self.rng if isinstance(self.options.init, str) else np.random.default_rng(0)
+        self._with_outliers = trimming_sample(self._all_points, k, rng)
+        self.points = likely_inliers(self._with_outliers, k, self.options.trim, rng)
 
     def _mean_variance(self) -> float:
         """Outliers that are trimmed must not loosen `tol`."""
