@@ -50,6 +50,10 @@ class Options:
     def objective(self) -> Objective:
         return objective_for(self.metric, self.missing)
 
+    @property
+    def learns_weights(self) -> bool:
+        return isinstance(self.feature_weights, str) and self.feature_weights == "learned"
+
     def __post_init__(self) -> None:
         if hasattr(self.init, "get_params") and not hasattr(self.init, "cluster_centers_"):
             raise ValueError(
@@ -78,6 +82,9 @@ class Options:
         check_random_state(self.random_state)
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"Expected callback to be callable or None; got {self.callback!r}.")
+        if self.learns_weights and (self.trim or self.metric != "euclidean"):
+            other = "trim" if self.trim else f'metric="{self.metric}"'
+            raise ValueError(f'feature_weights="learned" cannot be combined with {other}.')
         if objective.embedded_width and self.scale is not None:
             raise ValueError(f'scale="{self.scale}" cannot be combined with metric="{self.metric}".')
         if objective.normalizes_rows and self.scale is not None:

@@ -11,9 +11,11 @@ from fastkm.backends import Points, open_source
 from fastkm.backends.columns import column_statistics
 from fastkm.backends.trimming import TrimmingAssigner, labels_for_users
 from fastkm.core.lazy import lazy
+from fastkm.core.memory import MemoryPlan
 from fastkm.core.validation import as_generator, as_matrix, check_count, check_finite, column_names, matching_columns
 from fastkm.fitting.driver import Rules, Run, converge
 from fastkm.fitting.efforts import Effort
+from fastkm.fitting.learned_weights import learn_feature_weights
 from fastkm.fitting.limits import check_size, plan_fit
 from fastkm.fitting.pipeline import Pipeline, Start
 from fastkm.fitting.progress import Reporter
@@ -52,10 +54,10 @@ class Problem:
         request = options.feature_weights
         about_mean = isinstance(request, str) and request == "mad"
         self.moments = column_statistics(source, options.missing, options.scale, about_mean)
-        self.space = Space.fit(self.moments, source.dtype, source.names, request, options.scale, options.objective)
-        if not self.moments.has_gaps:  # So that the fit takes the very steps of one that refuses NaN.
-            self.space = self.space.replace(objective=METRICS[options.metric])
-        self.points = self._all_points = source.bind(self.space, options.algorithm, memory)
+        if options.learns_weights:
+            self._bind(None, memory)
+            request = self._learn_weights(n_clusters)
+        self._bind(request, memory)
         if not self.points.n_positive and self.moments.has_gaps:
             raise ValueError("Expected a row with usable cells, but every row of positive weight lacks them.")
         if not self.points.n_positive:
@@ -67,6 +69,24 @@ class Problem:
         self.rules = Rules(
             options.max_iter, shift, target, variances=self.space.objective.column_variances(self.space, self.moments)
         )
+
+    def _bind(self, feature_weights: Any, memory: MemoryPlan) -> None:
+        source, options = self.source, self.options
+        space = Space.fit(self.moments, source.dtype, source.names, feature_weights, options.scale, options.objective)
+        # Without gaps, the fit takes the very steps of one that refuses NaN.
+        self.space = space if self.moments.has_gaps else space.replace(objective=METRICS[options.metric])
+        self.points = self._all_points = source.bind(self.space, options.algorithm, memory)
+
+    def _learn_weights(self, k: Any) -> np.ndarray:
+        if k is None or isinstance(k, str):
+            raise ValueError(
+                'feature_weights="learned" needs a fixed number of clusters, so it cannot be combined with '
+                'n_clusters="auto", choose_k or a metric. Fit one k, and pass that model\'s feature weights instead.'
+            )
+        self.check_n_clusters(k)
+        init = self.options.init
+        start = "k-means++" if isinstance(init, str) or callable(init) else lambda: self._given_centers(init, k)
+        return learn_feature_weights(self.points, self.moments, self.options.scale, int(k), start, self.rng)
 
     def _set_outliers_aside(self, k: int) -> None:
         # A fit from given centres leaves nothing to chance, and this sample sets its tolerance.

@@ -15,7 +15,7 @@ from fastkm.models.model import Model
 from fastkm.options import Options
 from fastkm.problem import Problem
 
-WEIGHTINGS = ("none", "mad", "std", "var", "cv")
+WEIGHTINGS = ("none", "mad", "std", "var", "cv", "learned")
 # The most accurate optimum can be rare: on iris with "mad", under one run in a hundred ends there.
 _RUNS, _RUNS_ON_FEW_ROWS, _FEW_ROWS = 200, 1000, 1000
 
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass(repr=False)
 class Comparison(Mapping[str, Outcome]):
-    """Maps "none", "mad", "std", "var" and "cv" to their outcomes, and prints as a table."""
+    """Maps "none", "mad", "std", "var", "cv" and "learned" to their outcomes, and prints as a table."""
 
     outcomes: dict[str, Outcome]
     #: Why a weighting has no outcome.
@@ -77,7 +77,7 @@ class Comparison(Mapping[str, Outcome]):
 def compare_weightings(
     X: Any, y: Any, n_clusters: int | None = None, *, n_runs: int | None = None, **options: Any
 ) -> Comparison:
-    """Accuracy against the classes `y`, without weights and with each of the four dispersion weights.
+    """Accuracy against the classes `y`, without weights, with the four dispersion weights, and with learned ones.
 
     Each weighting gets one fit with the `options` of `kmeans`, and `n_runs` plain runs from random
     rows: by default 200, or 1,000 on up to 1,000 rows. `n_clusters` is the number of classes by default.
@@ -96,13 +96,12 @@ def compare_weightings(
     outcomes, skipped = {}, {}
     with limit_threads(settings.n_threads):
         for name in WEIGHTINGS:
-            weighted = dataclasses.replace(
-                settings, feature_weights=None if name == "none" else name, random_state=seed
-            )
             try:
-                problem = Problem(source, None, weighted)
+                request = None if name == "none" else name
+                weighted = dataclasses.replace(settings, feature_weights=request, random_state=seed)
+                problem = Problem(source, None, weighted, k)
             except ValueError as error:
-                if name != "cv":
+                if name not in ("cv", "learned"):
                     raise
                 skipped[name] = str(error)
             else:

@@ -144,8 +144,8 @@ def _add_text(add: Add) -> None:
 
 def _add_method(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("method").add_argument
-    purpose = f"let features that spread more count more ({', '.join(_DISPERSIONS)}), or give weights as A=2,B=0.5"
-    add("--weights", type=_weights, metavar="W", help=purpose)
+    purpose = f"let features count more that spread more ({', '.join(_DISPERSIONS)}) or separate the clusters (learned)"
+    add("--weights", type=_weights, metavar="W", help=f"{purpose}, or give weights as A=2,B=0.5")
     _add_scale(add)
     add("--metric", choices=("euclidean", "cosine"), help="default: euclidean")
     add("--effort", choices=("auto", "draft", "plain", "best"), help="how hard to search (default: auto)")
@@ -209,10 +209,10 @@ def _names(text: str) -> list[str]:
 
 
 def _weights(text: str) -> str | dict[str, float] | None:
-    if text in (*_DISPERSIONS, "none"):
+    if text in (*_DISPERSIONS, "learned", "none"):
         return None if text == "none" else text
     try:
         return {name.strip(): float(weight) for name, weight in (pair.rsplit("=", 1) for pair in _names(text))}
     except ValueError:
-        expected = f"{', '.join(_DISPERSIONS)}, or weights as A=2,B=0.5"
+        expected = f"{', '.join(_DISPERSIONS)}, learned, or weights as A=2,B=0.5"
         raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}") from None

@@ -58,7 +58,7 @@ def feature_weights_of(request: Any, moments: Moments, scale: str | None, names:
     if request is None:
         return np.ones(n_features)
     if isinstance(request, str):
-        check_choice("feature_weights", request, DISPERSIONS, ", an array or a mapping")
+        check_choice("feature_weights", request, DISPERSIONS, ", 'learned', an array or a mapping")
         return dispersion(moments, request, scale, names)
     # A pandas Series with text labels is a mapping in all but name.
     if isinstance(request, Mapping) or (hasattr(request, "to_dict") and request.index.dtype.kind not in "iu"):

@@ -28,8 +28,8 @@ class KMeans(BaseKMeans):
         A run ends when no label changes, the centres move by at most `tol` (relative to the
         data's variance), the inertia is at most `target_inertia`, or after `max_iter` iterations.
         With many clusters and `tol` > 0, it may also end once an iteration would gain next to nothing.
-    feature_weights : None, "std", "var", "cv", "mad", array or {column: weight}
-        Multiply each column's squared difference.
+    feature_weights : None, "std", "var", "cv", "mad", "learned", array or {column: weight}
+        Multiply each column's squared difference. "learned" favours the columns that separate the clusters.
     scale : None, "minmax", "standard" or "robust"
         "robust" uses the median and the interquartile range. Scaling applies before the weights.
         Centres stay in the units of X.

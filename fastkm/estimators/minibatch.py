@@ -117,7 +117,7 @@ class MiniBatchKMeans(BaseKMeans):
         """Cluster the rows of X from random batches of them."""
         options, batches = self._options(), self._batch_options()
         with limit_threads(self.n_threads):
-            fit = fit_in_batches(Problem(X, sample_weight, options), self.n_clusters, batches)
+            fit = fit_in_batches(Problem(X, sample_weight, options, self.n_clusters), self.n_clusters, batches)
         self._adopt(fit.model)
         self.n_steps_, self.n_iter_ = fit.n_steps, fit.n_passes
         return self
@@ -131,7 +131,7 @@ class MiniBatchKMeans(BaseKMeans):
             return self
         options, batches = self._options(), self._batch_options()
         with limit_threads(self.n_threads):
-            problem = Problem(X, sample_weight, options)
+            problem = Problem(X, sample_weight, options, self.n_clusters)
             stream = empty_stream(problem, self.n_clusters, batches.init_size)
             stream = stream.feed(problem.source, None, self.reassignment_ratio, self.compute_labels)
         self.n_steps_ = 1

@@ -109,7 +109,7 @@ def cluster_table(
     rows, settings = prepare(table, roles, scale=scale, missing=missing, random_state=random_state, **options)
     classes = None if truth is None else known_classes(rows.table, rows.table.find(truth))
     with limit_threads(settings.n_threads):
-        problem = problem_for(rows, settings)
+        problem = problem_for(rows, settings, n_clusters)
         model, choice = fit_model(problem, n_clusters, max_k, rows.table.label)
         fit = Fit(rows, number_by_size(model, rows.X, rows.unusable), settings, choice, classes)
     if text:
@@ -164,9 +164,12 @@ def prepare(table: Any, roles: Roles, *, scale: Any = "auto", missing: str = "ig
     return Prepared(rows, settings)
 
 
-def problem_for(rows: Rows, options: Options) -> Problem:
+def problem_for(rows: Rows, options: Options, n_clusters: Any = None) -> Problem:
     """Use it inside `limit_threads`."""
     source, preparation = rows.source, rows.preparation
+    if options.learns_weights and isinstance(n_clusters, int | np.integer):
+        check_k(int(n_clusters), source.shape[0], rows.table.label)
+        return Problem(source, None, options, n_clusters)
     if not preparation.categories:
         return Problem(source, None, options)
     given = options.feature_weights

@@ -22,8 +22,9 @@ SEEDS = {
 
 
 def assert_reproduces(comparison, expected):
-    assert list(comparison) == list(expected)
-    for name, outcome in comparison.items():
+    assert list(comparison) == [*expected, "learned"]
+    for name in expected:
+        outcome = comparison[name]
         assert (outcome.rss, outcome.correct, outcome.best_run_correct) == pytest.approx(expected[name], rel=1e-6)
 
 
@@ -31,6 +32,7 @@ def test_iris():
     comparison = compare_weightings(*load_iris(return_X_y=True), random_state=0)
     assert_reproduces(comparison, IRIS)
     assert str(comparison).splitlines()[5].split()[:6] == ["cv", "66.75988", "141", "94.0%", "144", "96.0%"]
+    assert comparison["learned"].correct == 127
 
 
 def test_seeds(shared_data):

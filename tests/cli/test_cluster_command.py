@@ -141,7 +141,7 @@ def test_k_is_chosen(fastkm, blobs):
 def test_weightings_are_compared(fastkm, shared_data):
     command = "compare", shared_data / "small" / "seeds.csv", "--truth variety --runs 50"
     correct = {name: outcome["correct"] for name, outcome in fastkm.json(*command)["weightings"].items()}
-    assert correct == {"none": 188, "mad": 185, "std": 187, "var": 179, "cv": 190}
+    assert correct == {"none": 188, "mad": 185, "std": 187, "var": 179, "cv": 190, "learned": 186}
     assert "1137.223" in fastkm(*command).out
 
 
