@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fastkm.analysis.stability import stability as stability
     from fastkm.analysis.summary import summarize as summarize
     from fastkm.estimators.balanced import BalancedKMeans as BalancedKMeans
+    from fastkm.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
     from fastkm.estimators.kmeans import KMeans as KMeans
     from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastkm.models.model import Model as Model
@@ -29,6 +30,7 @@ __version__ = "0.1.0"
 # Imported at first use, so that `import fastkm` pays for neither Numba nor scikit-learn.
 _HOMES = {
     "BalancedKMeans": "estimators.balanced",
+    "FuzzyCMeans": "estimators.fuzzy",
     "KMeans": "estimators.kmeans",
     "MiniBatchKMeans": "estimators.minibatch",
     "Model": "models.model",

@@ -18,7 +18,7 @@ def load(path: Destination) -> Any:
 
     Returns
     -------
-    KMeans, MiniBatchKMeans, Model, TableClusters, DocumentClusters, Breaks or ManyModels
+    KMeans, MiniBatchKMeans, FuzzyCMeans, Model, TableClusters, DocumentClusters, Breaks or ManyModels
         The kind of object that was saved. `Model.load` gives a `Model` for all but the last.
 
     Examples

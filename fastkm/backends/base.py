@@ -59,6 +59,7 @@ class Points(ABC):
     """Rows in a space. Centres and distances are in its internal units."""
 
     space: Space
+    source: Source
     n: int
     #: Rows of positive weight.
     n_positive: int

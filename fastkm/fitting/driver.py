@@ -81,7 +81,7 @@ def converge(
     """Iterate from `centers`. With the `earlier` iterations of a run, carry that run on."""
     history, previous = list(earlier), np.inf
     totals, momentum = assigner.step(centers), Momentum(space) if with_momentum else None
-    reason = None
+    reason, is_hard = None, space.objective.has_hard_clusters
     while not reason and len(history) < rules.max_iter:
         means, rss, moved, n_empty, shift = space.objective.update(totals, centers, space)
         if momentum:  # Its centres are no means, so runs are judged by the RSS of the clusters about theirs.
@@ -107,7 +107,7 @@ def converge(
             reason = "inertia"
         elif is_negligible and not is_exact:
             reason = "stalled"
-        elif moved == 0 and (previous < np.inf or shift == 0) and not repaired:
+        elif is_hard and moved == 0 and (previous < np.inf or shift == 0) and not repaired:
             reason = "labels"
         elif shift <= rules.shift and not repaired:
             reason = "centers"
@@ -119,7 +119,7 @@ def converge(
 
         if shift > 0 or (means is not centers and (means != centers).any()):
             centers, totals = means, assigner.step(means)
-            if reason == "centers" and not totals.counts.all():
+            if reason == "centers" and is_hard and not totals.counts.all():
                 reason = None  # The last small move emptied a cluster, which the next iteration repairs.
     statistics = Totals(NO_VALUES, totals.statistics, totals.cell_weights)
     return Run(centers, float(totals.rss.sum()), statistics, assigner, history, reason or "max_iter")

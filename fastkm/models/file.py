@@ -15,7 +15,7 @@ from fastkm.core.files import atomic_write
 
 FORMAT, VERSION = "fastkm-model", 2
 # A reader of version 1 would ignore these fields, and then label rows wrongly.
-_FIELDS_OF_VERSION_2 = "missing", "cutoff", "prices"
+_FIELDS_OF_VERSION_2 = "missing", "cutoff", "prices", "m"
 _HEADER = "model.json"
 # What zipfile, json and NumPy raise for bytes that they cannot read.
 _UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)

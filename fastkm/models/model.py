@@ -19,6 +19,7 @@ from fastkm.fitting.driver import Iteration
 from fastkm.fitting.limits import check_size, check_table
 from fastkm.kernels.dense.membership import share_out
 from fastkm.kernels.threads.limits import limit_threads, pool_for
+from fastkm.objectives.fuzzy import Fuzzy
 from fastkm.objectives.registry import objective_for
 from fastkm.objectives.space import Space
 
@@ -359,7 +360,7 @@ class Model(VersionedPickle):
             return points.distances(prepared.internal, source.dtype)
 
     def score(self, X: Matrix, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the RSS of X, so that higher is better.
+        """Minus the RSS of X, or the objective of a fuzzy fit, so that higher is better.
 
         Parameters
         ----------
@@ -368,14 +369,16 @@ class Model(VersionedPickle):
         """
         with limit_threads(self.n_threads):
             points, prepared = self._bind(X, sample_weight)
+            if self.space.m is not None:
+                points = points.source.bind(self.space.replace(objective=Fuzzy(self.space.m)))
             if self.space.cutoff is not None:
                 return -self.space.inertia(trimmed_rss(points, prepared.internal, self.space.cutoff))
             return -self.space.inertia(points.rss(prepared.internal))
 
     def membership(self, X: Matrix) -> NDArray[np.floating]:
-        """A weight for each row and cluster, inverse to the squared distance, that sums to 1 for each row.
+        """A weight for each row and cluster that sums to 1 for each row: the membership of fuzzy c-means.
 
-        This is the membership of fuzzy c-means with exponent 2.
+        It uses the m of a fuzzy fit, and otherwise m = 2, which makes it inverse to the squared distance.
 
         Parameters
         ----------
@@ -394,7 +397,8 @@ class Model(VersionedPickle):
             labels = np.maximum(nearest, 0)
             # 1 - cos is a squared distance already. Rounding must not let another cluster tie with the label.
             nudge = 1 + 2 * float(np.finfo(table.dtype).eps)
-            share_out(pool_for(8 * table.size), table, labels, not self.space.objective.takes_root, nudge)
+            exponent = (2 if self.space.objective.takes_root else 1) / ((self.space.m or 2) - 1)
+            share_out(pool_for(8 * table.size), table, labels, exponent, nudge)
         table[nearest < 0] = np.nan
         return table
 

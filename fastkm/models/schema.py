@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastkm.fitting.driver import Iteration
+from fastkm.objectives.fuzzy import Fuzzy
 from fastkm.objectives.registry import METRICS, objective_for
 from fastkm.objectives.space import Space
 
@@ -16,7 +17,7 @@ from .file import Destination, name_of, read_fields
 if TYPE_CHECKING:
     from .model import Model
 
-_ESTIMATORS = ("BalancedKMeans", "KMeans", "MiniBatchKMeans")
+_ESTIMATORS = ("BalancedKMeans", "FuzzyCMeans", "KMeans", "MiniBatchKMeans")
 
 
 def model_fields(model: "Model") -> dict[str, Any]:
@@ -40,6 +41,8 @@ def model_fields(model: "Model") -> dict[str, Any]:
     optional |= {"column_means": space.column_means, "present_shares": model.present_shares, "prices": model.prices}
     if space.objective.missing != "error":
         fields["missing"] = space.objective.missing
+    if space.m is not None:
+        fields["m"] = space.m
     if space.cutoff is not None:
         optional["cutoff"] = [space.cutoff]
     return fields | {name: np.asarray(array) for name, array in optional.items() if array is not None}
@@ -147,9 +150,10 @@ def space_from(fields: dict[str, Any], d: int, dtype: np.dtype) -> Space:
     cutoff = float(_array(fields, "cutoff", 1)[0]) if "cutoff" in fields else None
     _require(cutoff is None or cutoff >= 0, "cutoff", "a distance")
     _require(objective.may_rescale or unit == 1, "unit", f"1 for {metric}")
-    return Space(
+    space = Space(
         weights, *scaling, unit=float(unit), objective=objective, dtype=dtype, column_means=means, cutoff=cutoff
     )
+    return space.replace(m=Fuzzy(fields["m"]).m) if "m" in fields else space
 
 
 def _array(fields: dict[str, Any], name: str, *shape: int | None) -> np.ndarray:

@@ -25,6 +25,8 @@ class Objective:
     moves = frozenset({"breathing", "hartigan", "relocation", "swaps", "training"})
     #: Whether a centre is the plain mean of its rows, so that a row's share can be taken out of it.
     centers_are_means = True
+    #: Whether a row counts only towards its nearest centre, so that a run is over once no label changes.
+    has_hard_clusters = True
     #: Whether rows and centres are scaled to unit length.
     normalizes_rows = False
     #: Whether X and the feature weights may be multiplied by constants, to keep squares within float64.

@@ -24,6 +24,9 @@ _MEANS = Objective()
 class Space:
     """`feature_weights`, `offsets` and `divisors` define the distance as users know it."""
 
+    #: After a fit of fuzzy c-means, its fuzzifier, which memberships and the score follow.
+    m: float | None = None
+
     def __init__(
         self,
         feature_weights: np.ndarray,

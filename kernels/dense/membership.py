@@ -1,4 +1,4 @@
-"""Distances as the memberships of fuzzy c-means with exponent 2."""
+"""Distances as the memberships of fuzzy c-means."""
 
 import numpy as np
 
@@ -10,8 +10,11 @@ _BLOCK = 256
 
 
 @kernel
-def share_out(pool: np.ndarray, table: np.ndarray, labels: np.ndarray, squared: bool, nudge: float) -> None:
-    """Turn each row of distances, in place, into weights that sum to 1. The label's is multiplied by `nudge`."""
+def share_out(pool: np.ndarray, table: np.ndarray, labels: np.ndarray, exponent: float, nudge: float) -> None:
+    """Turn each row of distances, in place, into weights that sum to 1 and fall as distance ** -exponent.
+
+    The label's is multiplied by `nudge`.
+    """
     worker = parallel_region(pool)
     n, k = table.shape
     for block in tasks(worker, ceil_div(n, _BLOCK)):
@@ -20,7 +23,7 @@ def share_out(pool: np.ndarray, table: np.ndarray, labels: np.ndarray, squared: 
             for c in range(k):
                 ratio = own / at(table, (i, c))
                 ratio = ratio if ratio < 1 else 1.0  # Also on a centre, where it is 0 / 0.
-                table[i, c] = weight = ratio if squared else ratio * ratio
+                table[i, c] = weight = ratio * ratio if exponent == 2 else ratio if exponent == 1 else ratio**exponent
                 total += weight
             for c in range(k):
                 table[i, c] *= 1 / total

@@ -83,6 +83,8 @@ def as_sliceable_weights(sample_weight: Any, n_rows: int) -> Any:
 
 
 class BlockPoints(Points):
+    source: BlockSource
+
     def __init__(self, source: BlockSource, space: Space, algorithm: str, memory: MemoryPlan) -> None:
         self.source, self.space, self.memory = source, space, memory
         self.placement = Placement.new(space, algorithm)
