@@ -111,7 +111,7 @@ EFFORTS = {
         hartigan=Hartigan(4e8, 4, 16),
         training=Training(64, 64, 1024, 1 << 16, 48, 3.3, 7),
         sweep=Sweep(3, (6, 2, 1)),
-        balancing=Balancing(2, 6, 64, 20, 1e-4),
+        balancing=Balancing(2, 6, 64, 20, 2e-4),
         center_copies=24,
         most_sorted_rows=1 << 22,
     ),

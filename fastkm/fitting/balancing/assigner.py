@@ -33,7 +33,7 @@ _WIDTH_BY_CHANCE, _WIDTH_BY_MOVES = 3, 6
 _LARGE_GAP, _MOST_ROUNDS = 0.05, 8
 # Steps reuse the routes of a scan until they move less than this share of the most rows that one of them moved.
 _STALE = 0.35
-# Among more rows than this, a scan lists only some of a cluster's rows if most have a better cluster.
+# Among more rows than this, it pays to skip some in a scan, and to list only some of those that are misplaced.
 _FEW_ROWS = 1 << 15
 
 
@@ -94,18 +94,24 @@ class BalancedAssigner:
 
     def _make_rounds(self, known: Routes, is_exact: bool) -> None:
         """Until the labels are optimal, or unless `is_exact`, until a round starts from a small duality gap."""
-        n_routes, solution = _LEAST_ROUTES, None
+        n_routes, solution, margins, rss = _LEAST_ROUTES, None, None, 0.0
         for number in itertools.count(1):
-            routes, n_misplaced, rss = self._scan(n_routes, solution)
+            scan = self._scan(n_routes, solution, margins)
+            margins, rss = scan.margins, scan.rss if number == 1 else rss
             # Routes are only ever added, so the rounds must end. Without a new one, only rounding errors are left.
-            routes = routes.joined(known) if len(known.rows) else routes
-            if solution and not solution.excess and (not n_misplaced or len(routes.rows) == len(known.rows)):
+            routes = scan.routes.joined(known) if len(known.rows) else scan.routes
+            if solution and not solution.excess and (not scan.n_misplaced or len(routes.rows) == len(known.rows)):
                 return
+            self._transport, known, before = None, routes, self.prices  # Two problems need not fit in memory at once.
             self._transport = Transport(routes, self.labels, self._weights, self._limits)
-            solution, known = self._solve(self._transport), routes
+            solution = self._solve(self._transport)
             if not (solution.excess or is_exact) and (solution.gap <= _LARGE_GAP * rss or number >= _MOST_ROUNDS):
                 return
             n_routes = min(n_routes + (number > 2), _MOST_ROUTES)
+            if self._points.n > _FEW_ROWS:
+                rises = self.prices - before
+                margins -= (rises - rises.min())[self.labels] * (1 + 1e-6)
+                margins[self._transport.rows] = 0
 
     def _solve(self, transport: Transport) -> Solution:
         solution = transport.solve(self.prices)
@@ -135,23 +141,25 @@ class BalancedAssigner:
             totals = totals_of_labels(points, centers, self.labels)
         return totals
 
-    def _scan(self, n_routes: int, last: Solution | None) -> tuple[Routes, int, float]:
-        """The routes of the rows near a boundary, how many rows have a better cluster, and the labels' RSS."""
-        k, n, is_first = len(self.prices), self._points.n, not len(self.labels)
+    def _scan(self, n_routes: int, last: Solution | None, margins: np.ndarray | None) -> blocks.Boundary:
+        """Find the rows near a boundary. It skips those that an earlier scan's margins prove to be in place."""
+        k, n, labels = len(self.prices), self._points.n, self.labels if len(self.labels) else None
         splits = NO_ROUTES if self._transport is None or self._weights is None else self._transport.splits()[0]
         exits = None
         if last is not None and last.excess:
-            exits = blocks.Exits(
-                last.is_stuck, 2 * last.excess / (last.excess + self._limits.highs[last.is_stuck].sum())
-            )
-        width = _WIDTH_BY_CHANCE * np.sqrt(k / n) * (1 + 4 * is_first) + _WIDTH_BY_MOVES * self._most_moved / n
-        query = blocks.Query(
-            self._centers, self.prices - self.prices.min(), min(n_routes, k), width, n > _FEW_ROWS, splits, exits
+            stuck_weight = last.excess + self._limits.highs[last.is_stuck].sum()
+            exits = blocks.Exits(last.is_stuck, 2 * last.excess / stuck_weight)
+        elif margins is not None and n > _FEW_ROWS:
+            labels = np.where(margins > 0, np.int32(blocks.SKIPPED), self.labels)
+        width = (
+            _WIDTH_BY_CHANCE * np.sqrt(k / n) * (5 if labels is None else 1) + _WIDTH_BY_MOVES * self._most_moved / n
         )
-        found = self._points.map_blocks(
-            functools.partial(blocks.find_boundary, query), None if is_first else self.labels
-        )
-        routes, counts, costs, labels = zip(*(part for block in found for part in block), strict=True)
-        if is_first:
-            self.labels = np.concatenate(labels)
-        return Routes(*map(np.concatenate, zip(*routes, strict=True))), sum(counts), sum(costs)
+        prices = self.prices - self.prices.min()
+        query = blocks.Query(self._centers, prices, min(n_routes, k), width, n > _FEW_ROWS, splits, exits)
+        found = self._points.map_blocks(functools.partial(blocks.find_boundary, query), labels)
+        scan = blocks.Boundary.of_parts([part for block in found for part in block])
+        if labels is None:
+            self.labels = scan.labels
+        elif margins is not None:
+            np.copyto(scan.margins, margins, where=labels == blocks.SKIPPED)
+        return scan

@@ -9,11 +9,13 @@ from fastkm.backends.base import LocalPoints
 from fastkm.backends.totals import FarRows
 from fastkm.kernels.balancing.boundary import N_GAP_SUMS, list_boundary_rows
 
-from .transport import Routes
+from .transport import NO_ROUTES, Routes
 
 # A block is scanned in parts of so many routes, or of so many values of X, which bounds the memory.
 _PART_ROUTES, _PART_CELLS = 1 << 19, 1 << 24
 _LEAST_EXITS = 4
+#: In place of a label: the row need not be scanned.
+SKIPPED = -2
 
 
 class Exits(NamedTuple):
@@ -41,15 +43,23 @@ class Boundary(NamedTuple):
     #: Rows that have a better cluster than their label, at these prices.
     n_misplaced: int
     rss: float
-    #: The nearest centres with prices, if the rows had no labels yet.
-    labels: np.ndarray | None
+    #: For each row, how far the sum of its cheapest other centre lies above that of its label, at least.
+    margins: np.ndarray
+    #: Each row's cheapest centre, if the rows had no labels yet.
+    labels: np.ndarray
+
+    @classmethod
+    def of_parts(cls, parts: list["Boundary"]) -> "Boundary":
+        routes, counts, rss, margins, labels = zip(*parts, strict=True)
+        routes = Routes(*map(np.concatenate, zip(*routes, strict=True)))
+        return cls(routes, sum(counts), sum(rss), np.concatenate(margins), np.concatenate(labels))
 
 
 def find_boundary(query: Query, points: LocalPoints, first_row: int, labels: np.ndarray | None) -> list[Boundary]:
     """For each part of the block."""
     query = query._replace(centers=points.space.aligned_copy(query.centers))
     return [
-        _boundary_of(query, part, first_row + rows.start, None if labels is None else np.array(labels[rows]))
+        _skipping(query, part, first_row + rows.start, None if labels is None else np.array(labels[rows]))
         for rows, part in _parts(points, query.n_routes + 1)
     ]
 
@@ -61,7 +71,19 @@ def _parts(points: LocalPoints, n_routes: int) -> Iterator[tuple[slice, LocalPoi
         yield rows, points if size >= points.n else points.part(rows)  # type: ignore[arg-type]
 
 
-def _boundary_of(query: Query, points: LocalPoints, first_row: int, given: np.ndarray | None) -> Boundary:
+def _skipping(query: Query, points: LocalPoints, first_row: int, labels: np.ndarray | None) -> Boundary:
+    if labels is None or labels.min() > SKIPPED:
+        return _boundary_of(query, points, np.arange(first_row, first_row + points.n), labels)
+    scanned, margins = np.flatnonzero(labels != SKIPPED), np.zeros(points.n, np.float32)
+    if not len(scanned):
+        return Boundary(NO_ROUTES, 0, 0.0, margins, labels[:0])
+    found = _boundary_of(query, points.part(scanned), first_row + scanned, labels[scanned])
+    margins[scanned] = found.margins
+    return found._replace(margins=margins)
+
+
+def _boundary_of(query: Query, points: LocalPoints, indices: np.ndarray, given: np.ndarray | None) -> Boundary:
+    """`indices` are the places of these points among all rows."""
     centers, prices, m, width, lists_few, wanted, exits = query
     nearest, priced = points.cheapest_centers(centers, m, prices)
     labels = nearest[:, 0].clip(0) if given is None else given
@@ -72,16 +94,19 @@ def _boundary_of(query: Query, points: LocalPoints, first_row: int, given: np.nd
         nearest, priced, weighty, own, width, lists_few, np.zeros((len(prices), N_GAP_SUMS)), *found
     )
     clusters = found.clusters[:count].copy()
-    routes = Routes(found.rows[:count] + first_row, clusters, found.costs[:count] - prices[clusters])
-    wanted = wanted.take(np.arange(*np.searchsorted(wanted.rows, [first_row, first_row + points.n])))
+    routes = Routes(indices[found.rows[:count]], clusters, found.costs[:count] - prices[clusters])
+    wanted = wanted.take(np.arange(*np.searchsorted(wanted.rows, [indices[0], indices[-1] + 1])))
     if len(wanted.rows):
-        costs = points.part(wanted.rows - first_row).own_distances(centers, wanted.clusters)
+        costs = points.part(np.searchsorted(indices, wanted.rows)).own_distances(centers, wanted.clusters)
         routes = routes.joined(wanted._replace(costs=costs))
     if exits is not None and len(stuck := np.flatnonzero(exits.is_stuck[labels] & (weighty >= 0))):
         found = _exit_routes(query, exits, points.part(stuck), labels[stuck], own[stuck])
-        routes = routes.joined(found._replace(rows=stuck[found.rows] + first_row))
+        routes = routes.joined(found._replace(rows=indices[stuck[found.rows]]))
+    with np.errstate(all="ignore"):  # What float32 cannot hold counts as no margin.
+        margins = (np.where(nearest[:, 0] == labels, priced[:, min(1, m - 1)], 0) - own).astype(np.float32)
+    margins[~(margins < np.inf)] = 0
     rss = float(np.einsum("i,i", np.where(weighty >= 0, own - prices[labels], 0), points.weights))
-    return Boundary(routes, n_misplaced, rss, labels if given is None else None)
+    return Boundary(routes, n_misplaced, rss, margins, labels if given is None else labels[:0])
 
 
 def _exit_routes(query: Query, exits: Exits, points: LocalPoints, labels: np.ndarray, own: np.ndarray) -> Routes:

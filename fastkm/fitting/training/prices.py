@@ -7,11 +7,12 @@ from fastkm.kernels.training.codebook import PRICE, REMOVAL_COST, SIDE_WEIGHT
 from .learner import Learner
 
 # A step is this share of what would remove a cluster's excess. The centres follow the prices, so more would oscillate.
-_STEP = 0.04
+_STEP = 0.08
 # A cluster's gap is averaged with this share of the others', so that an empty cluster has one too.
-_POOLED = 0.2
-# Where dense and sparse regions need very different prices, such steps leave the sizes this far from their limits.
-_MOST_EXCESS = 0.2
+_POOLED = 0.1
+# Where dense and sparse regions need very different prices, such steps leave the sizes far from their limits.
+# This is how far they may be, as a share of the mean size, at the first pass and at the last.
+_MOST_EXCESS = 0.7, 0.2
 
 
 class Prices:
@@ -37,6 +38,8 @@ class Prices:
             # The mean gap between its rows' two lowest scores is about the rise in price that would empty a cluster.
             gaps = statistics[:, REMOVAL_COST] + _POOLED * statistics[:, REMOVAL_COST].mean()
             steps = _STEP * gaps / (seen + _POOLED * seen.mean() + 1e-300)
+            # An isolated cluster has a wide gap, and would cheapen itself until it took the rows of all the others.
+            steps = np.where(sizes < 1, np.minimum(steps, np.median(steps)), steps)
             above, below = (self.of(learner) + steps * (sizes - limit).clip(-2, 2) for limit in (self._high, self._low))
             prices = above.clip(min=0) + below.clip(max=0)
             self._offset = -prices.min()
@@ -44,10 +47,12 @@ class Prices:
 
         return learner.run_pass(n_batches, memory, step)
 
-    def have_failed(self, learner: Learner) -> bool:
-        """Whether the last pass's sizes were far from the limits."""
+    def have_failed(self, learner: Learner, progress: float) -> bool:
+        """Whether the last pass's sizes were too far from the limits, at that share of the training."""
         sizes = _weights(learner) / _weights(learner).mean()
-        return bool(np.abs(sizes - sizes.clip(self._low, self._high)).mean() > _MOST_EXCESS)
+        return bool(
+            np.abs(sizes - sizes.clip(self._low, self._high)).mean() > np.interp(progress, (0, 1), _MOST_EXCESS)
+        )
 
 
 def _weights(learner: Learner) -> np.ndarray:

@@ -169,7 +169,7 @@ class _Training:
         while self._passes_left > 1:
             before, first_step = learner.codebook.means.copy() if self._least_shift else None, self.n_steps
             rss = self._pass(learner, memories[min(place, n_passes - 1)])
-            self.is_unbalanced = self._prices is not None and place > 0 and self._prices.have_failed(learner)
+            self.is_unbalanced = self._prices is not None and self._prices.have_failed(learner, place / n_passes)
             if self.is_unbalanced or not self._resolves(rss):
                 return None
             n_stalled, previous = n_stalled + (self.n_steps - first_step) * (rss > previous * (1 - _STALLED)), rss
@@ -177,10 +177,10 @@ class _Training:
                 break
             if before is not None and np.square(learner.codebook.means - before).sum() <= self._least_shift:
                 break
-            # Prices need some passes to recover from a relocation.
-            gain = split_clusters(learner, 0, self._relocates and (self._prices is None or 2 * place < n_passes))
+            # Prices would need many passes to recover from a relocation.
+            gain = split_clusters(learner, 0, self._relocates and self._prices is None)
             # A cluster is split once in a pass, so one that holds many groups of rows needs more passes.
-            repeats = gain > _WORTH_REPEATING * rss and n_repeats < _MOST_REPEATS and self._prices is None
+            repeats = gain > _WORTH_REPEATING * rss and n_repeats < _MOST_REPEATS
             place, n_repeats = place + (not repeats), n_repeats + repeats
         if not self._resolves(self._pass(learner, 0.0)):
             return None
