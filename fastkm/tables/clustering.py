@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkm.backends.columns import column_statistics
 from fastkm.core.validation import check_choice, check_count
-from fastkm.core.weighting import DISPERSIONS
+from fastkm.core.weighting import DISPERSIONS, column_scaling
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.model import Model
 from fastkm.options import Options
@@ -129,6 +130,8 @@ def prepare(table: Any, roles: Roles, *, scale: Any = "auto", missing: str = "ig
     """A table's features, and the options of `kmeans` that suit them. Options are checked before a file is read."""
     reading = {name: options.pop(name) for name in ReadOptions.__dataclass_fields__ if name in options}
     check_choice("missing", missing, ("ignore", "error"))
+    if hasattr(options.get("init"), "cluster_centers_"):
+        raise ValueError("Expected init to be a method or centres, since a table's clusters are numbered by size.")
     if "sample_weight" in options:
         raise ValueError("Expected row_weight=..., the name of a column, in place of sample_weight.")
     if roles.coordinates and options.setdefault("metric", "geographic") != "geographic":
@@ -171,7 +174,7 @@ def problem_for(rows: Rows, options: Options, n_clusters: Any = None) -> Problem
         check_k(int(n_clusters), source.shape[0], rows.table.label)
         return Problem(source, None, options, n_clusters)
     if not preparation.categories:
-        return Problem(source, None, options)
+        return Problem(source, None, options, n_clusters)
     given = options.feature_weights
     if given is not None and len(given) != len(preparation.columns):
         raise ValueError(f"Expected feature_weights to have one weight for each of {preparation.columns}.")
@@ -180,14 +183,13 @@ def problem_for(rows: Rows, options: Options, n_clusters: Any = None) -> Problem
 
     # A column's indicators are not scaled one by one, which would blow up its rare categories. They share one
     # weight, under which their variances add up to that of a scaled numeric column.
-    unweighted = Problem(source, None, dataclasses.replace(options, feature_weights=None))
-    divisors, moments, first = unweighted.space.divisors, unweighted.moments, len(preparation.numeric)
+    moments, first = column_statistics(source, options.missing, options.scale), len(preparation.numeric)
+    divisors = column_scaling(moments, options.scale)[1] / (moments.unit if options.scale else 1)
     for size in sizes[first:]:
         part, first = slice(first, first + size), first + size
         variance = moments.variance[part].sum() / moments.unit**2 or 1.0
-        weights[part] *= (_MINMAX_VARIANCE if options.scale == "minmax" else 1) / variance
-        weights[part] *= 1 if divisors is None else divisors[part] ** 2
-    return Problem(source, None, dataclasses.replace(options, feature_weights=weights))
+        weights[part] *= divisors[part] ** 2 / variance * (_MINMAX_VARIANCE if options.scale == "minmax" else 1)
+    return Problem(source, None, dataclasses.replace(options, feature_weights=weights), n_clusters)
 
 
 def fit_model(problem: Problem, n_clusters: Any, max_k: int | None, label: str) -> tuple[Model, Any]:
@@ -195,7 +197,7 @@ def fit_model(problem: Problem, n_clusters: Any, max_k: int | None, label: str) 
     if n_clusters == "auto":
         choice = choose_up_to(problem, max_k)
         return choice.model(), choice
-    check_k(n_clusters, problem.points.n_positive, label)
+    check_k(n_clusters, problem.source.shape[0] if problem.options.trim else problem.points.n_positive, label)
     return problem.fit(n_clusters), None
 
 

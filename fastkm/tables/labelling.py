@@ -34,6 +34,8 @@ def label_rows(model: Model, X: Any, unusable: np.ndarray) -> Labelling:
             part[:, 0] for part in model.nearest(np.array(block) if isinstance(X, np.memmap) else block)
         )
         labels[unusable[slice(*np.searchsorted(unusable, [start, start + step]))] - start] = -1
+        if model.cutoff is not None:
+            labels[distances > model.cutoff] = -1
         distances = np.where(labels < 0, np.nan, distances.astype(np.float64))
         with np.errstate(over="ignore"):
             costs = distances**2 if objective.takes_root else distances

@@ -232,3 +232,15 @@ def test_a_preparation_that_does_not_fit_the_centres_is_not_saved(tmp_path):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         cluster_table(customers(), 3, **options)
+
+
+def test_trimmed_rows_are_in_no_cluster():
+    found = cluster_table(customers(), 3, trim=0.05)
+    assert np.count_nonzero(found.labels < 0) == 12 == N - found.cluster_sizes.sum()
+    assert_array_equal(found.predict(customers()), found.labels)
+
+
+@pytest.mark.parametrize(("scale", "variance"), [("none", 1), ("robust", 1), ("minmax", 1 / 12)])
+def test_a_column_of_categories_counts_alike_under_any_scale(scale, variance):
+    found = cluster_table(customers(), 1, columns=["plan"], categorical="auto", scale=scale)
+    assert found.inertia / N == pytest.approx(variance)

@@ -104,7 +104,9 @@ def test_numbers_as_people_write_them(saved, cells, values):
     assert features_of(read_table(saved(content))).X[:, 0].tolist() == values
 
 
-@pytest.mark.parametrize("cells", [("192.168.100.200", "192.168.100.201"), ("1.20.300", "1.21.100"), ("4A", "5B")])
+@pytest.mark.parametrize(
+    "cells", [("192.168.100.200", "192.168.100.201"), ("1.20.300", "1.21.100"), ("4A", "5A"), ("4 kg", "5 lb")]
+)
 def test_dotted_names_are_not_thousands(saved, cells):
     features = features_of(read_table(saved("host,load\n{},1.250\n{},2.500\n".format(*cells))))
     assert features.feature_names == ["load"]

@@ -21,7 +21,8 @@ _LONGEST_NUMBER = 100
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _ADDRESS = rf"^\s*{_OCTET}(\.{_OCTET}){{3}}\s*$"
 _DATE = r"^\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -]\w{3,9}[ -]\d{2,4}|\w{3,9} \d{1,2}, \d{4})($|[ T]\d)"
-_WITH_UNIT = r"^\s*[-+−]?\d[\d.,]*\s*([\p{L}°℃][\p{L}/²³]{0,7}\d?)\s*$"
+# One letter straight after a number is more often part of a code than a unit.
+_WITH_UNIT = r"^\s*[-+−]?\d[\d.,]*(\s+\p{L}|\s*(?:[gm℃]|[\p{L}°][\p{L}/²³]{1,7}\d?))\s*$"
 _VECTOR = r"^\[\s*-?\d[-+\d.eE]*\s*,[-+\d.eE,\s]*\]?$"
 
 
@@ -148,8 +149,8 @@ def _text_objection(count: _Counts) -> tuple[str, str] | None:
 
 
 def _unit(cells: Any) -> str:
-    """The unit that a column's numbers share, or "". With several, as in seats 4A and 4B, they are no measurements."""
-    units = pl.Series(_unparsed_text(cells)).str.extract(_WITH_UNIT).drop_nulls().unique()
+    """The unit that a column's numbers share, or "". With several, they cannot be compared."""
+    units = pl.Series(_unparsed_text(cells)).str.extract(_WITH_UNIT).str.strip_chars().drop_nulls().unique()
     return units[0] if len(units) == 1 else ""
 
 
