@@ -81,6 +81,8 @@ def table_overview(clusters: TableClusters) -> Overview:
 def table_drawings(clusters: TableClusters) -> dict[str, Callable[[Any], Any]]:
     fit = clusters.fitted()
     names = [f"log {name}" if name in clusters.preparation.log else name for name in fit.rows.feature_names]
+    n_centered = len(clusters.preparation.means or ())
+    names[:n_centered] = [f"{name} less its mean" for name in names[:n_centered]]
     return drawings(clusters.model, fit.rows.X, names, fit.choice)
 
 
@@ -134,7 +136,7 @@ def _centers(clusters: TableClusters) -> Grid:
     lines = np.column_stack([*([clusters.model.feature_weights] * is_weighted), clusters.centers.T]).tolist()
     names = [f"{name} (log average)" if name in preparation.log else name for name in fit.rows.feature_names]
     cells = [[name, *line] for name, line in zip(names, lines, strict=True)]
-    shares = [[name, *map(Share, np.abs(line))] for name, *line in cells[len(preparation.numeric) :]]
+    shares: list[list[Any]] = [[name, *map(Share, np.abs(line))] for name, *line in cells[len(preparation.numeric) :]]
     if preparation.is_sparse:  # Few of so many are shown.
         shares.sort(key=lambda line: -max(line[1:]))
     return Grid("Centres", header, cells[: len(preparation.numeric)] + shares)

@@ -182,7 +182,7 @@ class _Encoder:
         if preparation.means is None:
             preparation.means = [float(np.nanmean(column, dtype=np.float64)) for column in numeric.T]
         values, columns = np.ones((n, d + len(self.categories))), np.empty((n, d + len(self.categories)), np.int32)
-        values[:, :d], columns[:, :d] = np.where(np.isnan(numeric), preparation.means, numeric), np.arange(d)
+        values[:, :d], columns[:, :d] = np.nan_to_num(numeric - preparation.means), np.arange(d)
         first = d
         for at, found in enumerate(self.categories, d):
             values[:, at], columns[:, at] = found.codes >= 0, first + np.maximum(found.codes, 0)

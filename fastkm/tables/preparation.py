@@ -22,7 +22,8 @@ class Preparation:
     categories: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     vectors: str | None = None
     missing: str = "ignore"
-    #: Only for a sparse matrix, which cannot mark a cell as missing: the mean of each numeric feature.
+    #: Only for a sparse matrix: the mean of each numeric feature, which is subtracted. A missing cell is then 0, and
+    #: distances, which come from the rows' lengths there, do not cancel.
     means: list[float] | None = None
 
     @property
@@ -53,8 +54,10 @@ class Preparation:
             block[:, j] = np.copysign(np.log1p(np.abs(block[:, j]) / scale), block[:, j])
 
     def in_original_units(self, features: np.ndarray) -> np.ndarray:
-        """Undoes `take_logarithms`, in a copy if there are any."""
-        features = features.copy() if self.log else features
+        """Undoes `take_logarithms` and the subtraction of `means`, in a copy if there is anything to undo."""
+        features = features.copy() if self.log or self.means else features
+        if self.means:
+            features[:, : len(self.means)] += self.means
         for j, scale in self._log_scales():
             features[:, j] = np.copysign(np.expm1(np.abs(features[:, j])) * scale, features[:, j])
         return features

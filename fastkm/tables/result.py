@@ -114,9 +114,10 @@ class TableClusters(VersionedPickle):
 
     @centers.setter
     def centers(self, centers: Any) -> None:
-        if self.preparation.log:
-            centers = np.array(centers, np.float64)
+        if self.preparation.log or self.preparation.means:
+            centers, means = np.array(centers, np.float64), self.preparation.means or []
             self.preparation.take_logarithms(centers)
+            centers[:, : len(means)] -= means
         self.model.centers = centers
 
     @property

@@ -163,7 +163,7 @@ def _as_csv(batch: Any, checked: set[str], **dialect: Any) -> io.BytesIO:
     # Few columns hold a formula, and one look at all the text finds them.
     unchecked = (frame.to_series(at) for at, name in enumerate(batch.column_names) if name not in checked)
     if texts := [column for column in unchecked if column.dtype == pl.String]:
-        are_risky = _are_formulas(pl.concat(texts)).to_numpy().reshape(len(texts), -1).any(axis=1)
+        are_risky: Any = _are_formulas(pl.concat(texts)).to_numpy().reshape(len(texts), -1).any(axis=1)
         frame = frame.with_columns(_as_text(column).alias(column.name) for column in compress(texts, are_risky))
     text = io.BytesIO()
     frame.write_csv(text, include_header=False, **dialect)

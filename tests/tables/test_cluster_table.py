@@ -70,6 +70,7 @@ def test_many_categories_stay_sparse(gaps):
     found = cluster_table(table, 3, categorical="auto", tol=0)
     filled = table.fillna(table[["age", "spend"]].mean())
     assert_is_kmeans_of(found, explicit(filled, ["plan", "city", "shop"], has_gaps=False))
+    assert_allclose(found.centers[:, :2], filled.groupby(found.labels)[["age", "spend"]].mean())
     assert any("count as their column's mean" in note for note in found.notes) == gaps
     assert_array_equal(pickle.loads(pickle.dumps(found)).predict(table), found.labels)
     wide = pl.DataFrame({"x": np.arange(20_000) % 3, "shop": np.arange(20_000) % 5000})
