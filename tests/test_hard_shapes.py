@@ -226,7 +226,7 @@ def test_cells_that_are_not_real_numbers_are_named(X, place):
         (Z, {"tol": -1}, "tol .* at least 0"),
         (Z, {"tol": np.nan}, "tol .* at least 0"),
         (Z, {"target_inertia": -1}, "target_inertia .* at least 0"),
-        (Z, {"scale": "robust"}, "scale .*'minmax'"),
+        (Z, {"scale": "z-score"}, "scale .*'minmax'"),
         (Z, {"metric": "l1"}, "metric .*'cosine'"),
         (Z, {"metric": "cosine", "scale": "minmax"}, "scale=None"),
         (Z * 0, {"metric": "cosine"}, "direction"),

@@ -1,5 +1,6 @@
 """Turning what users pass into arrays, with errors that name the cause."""
 
+import difflib
 import numbers
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.random import Generator, RandomState
 
 from fastkm.kernels.dense.rows import KINDS, NO_VALUES
 
+from .advice import cell_advice, count_advice, ragged_advice, shape_advice
 from .frames import dense_values, is_numeric_frame, vector_values
 
 _CHECK_CELLS = 1 << 22
@@ -57,12 +59,11 @@ def describe_column(j: int, names: Sequence[str] | None) -> str:
     return f"column {j}" + (f" ({names[j]!r})" if names else "")
 
 
-def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
+def check_shape(shape: tuple[int, ...], name: str = "X", given: Any = None) -> None:
+    """`given` is the user's own object, which the advice is made to fit."""
     if len(shape) != 2:
-        raise ValueError(
-            f"Expected {name} to be a 2D array of rows by features, got shape {shape}. Reshape your data with "
-            f"{name}.reshape(-1, 1) if it has one feature, or {name}.reshape(1, -1) if it is one row."
-        )
+        advice = shape_advice(given, shape, name)
+        raise ValueError(f"Expected {name} to be a 2D array of rows by features, got shape {shape}. {advice}")
     for size, unit in zip(shape, ("sample", "feature"), strict=True):
         if size == 0:
             raise ValueError(f"{name} has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
@@ -76,8 +77,8 @@ def as_matrix(X: Any, name: str = "X") -> np.ndarray:
     try:
         matrix = dense_values(X) if is_numeric_frame(X) else np.asarray(X)
     except ValueError as error:
-        raise ValueError(f"Expected the rows of {name} to be equally long: {error}") from None
-    check_shape(matrix.shape, name)
+        raise ValueError(f"Expected the rows of {name} to be equally long: {ragged_advice(X, name) or error}") from None
+    check_shape(matrix.shape, name, X)
     if np.ma.is_masked(X):
         row, column = np.argwhere(X.mask)[0]
         raise ValueError(f"{name} has a masked value at row {row}, column {column}.")
@@ -109,7 +110,9 @@ def as_centers(centers: Any) -> np.ndarray:
 
 def _parse_cells(matrix: np.ndarray, name: str, names: Sequence[str] | None) -> np.ndarray:
     def refuse(i: int, j: int, cause: str) -> NotANumberError:
-        return NotANumberError(f"{name} has {matrix[i, j]!r} at row {i}, {describe_column(j, names)}: {cause}.")
+        place, cell = f"row {i}, {describe_column(j, names)}", matrix[i, j]
+        advice = cell_advice(cell, names[j]) if names and name == "X" else ""
+        return NotANumberError(f"{name} has {cell!r:.80} at {place}: {cause}.{advice}")
 
     if matrix.dtype.kind == "c":
         i, j = divmod(int(np.argmax(matrix.imag != 0)), matrix.shape[1])
@@ -210,7 +213,13 @@ def as_codes(values: Any, n_rows: int, name: str) -> np.ndarray:
 
 def check_choice(name: str, value: Any, choices: Collection, other: str = "") -> None:
     if not (value is None or isinstance(value, str)) or value not in choices:
-        raise ValueError(f"Expected {name} to be one of {', '.join(map(repr, choices))}{other}; got {value!r}.")
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"Expected {name} to be one of {listed}{other}; got {value!r}.{_suggestion(value, choices)}")
+
+
+def _suggestion(value: Any, choices: Collection) -> str:
+    close = difflib.get_close_matches(value.lower(), filter(None, choices), 1) if isinstance(value, str) else []
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def _is_integer(value: Any, least: int) -> bool:
@@ -219,7 +228,7 @@ def _is_integer(value: Any, least: int) -> bool:
 
 def check_count(name: str, value: Any, other: str = "") -> None:
     if not _is_integer(value, least=1):
-        raise ValueError(f"Expected {name} to be an integer of at least 1{other}; got {value!r}.")
+        raise ValueError(f"Expected {name} to be an integer of at least 1{other}; got {count_advice(name, value)}")
 
 
 def check_amount(name: str, value: Any) -> None:

@@ -25,7 +25,7 @@ _ORDERED_SHUFFLES = {"dataframe.shuffle.method": "tasks"}
 def frame_as_array(frame: Any, sample_weight: Any) -> tuple[da.Array, Any]:
     """The rows, and the weights. Weights from the same shuffle as the rows become an array in the same order."""
     if frame.ndim != 2:
-        check_shape((len(frame),))
+        check_shape((len(frame),), "X", frame)
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biuf":
             column = describe_column(j, column_names(frame))
