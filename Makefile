@@ -12,7 +12,7 @@ demo: $(VENV)/has-cli
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -q
 
-test-slow: $(VENV)/has-test
+test-slow: $(VENV)/has-test-slow
 	$(BIN)/python -m pytest -q -m slow
 
 # The quick tests again, with every array and vector access checked.

@@ -14,13 +14,20 @@ if TYPE_CHECKING:
     from fastkm.estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
     from fastkm.estimators.kmeans import KMeans as KMeans
     from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
+    from fastkm.estimators.patching import patch_sklearn as patch_sklearn
     from fastkm.models.model import Model as Model
     from fastkm.variants.breaks import breaks as breaks
     from fastkm.variants.many import kmeans_many as kmeans_many
 
+    from . import kernels as kernels
+    from . import metrics as metrics
+    from . import plot as plot
+    from . import text as text
     from .api import dispersion_weights as dispersion_weights
+    from .api import k_means as k_means
     from .api import kmeans as kmeans
     from .api import kmeans_plusplus as kmeans_plusplus
+    from .compiling import warmup as warmup
     from .loading import load as load
     from .selection import choose_k as choose_k
     from .tables.clustering import cluster_table as cluster_table
@@ -39,27 +46,31 @@ _HOMES = {
     "cluster_table": "tables.clustering",
     "compare_weightings": "analysis.compare",
     "dispersion_weights": "api",
+    "k_means": "api",
     "kmeans": "api",
     "kmeans_many": "variants.many",
     "kmeans_plusplus": "api",
     "load": "loading",
+    "patch_sklearn": "estimators.patching",
     "stability": "analysis.stability",
     "summarize": "analysis.summary",
+    "warmup": "compiling",
 }
 _MODULES = ("kernels", "metrics", "plot", "text")
-
-__all__ = list(_HOMES)
 
 _register_old_modules()
 
 
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f".{name}", __name__)
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
-    return globals()[name]
+if not TYPE_CHECKING:  # Type checkers would take any misspelt name for one of these.
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return importlib.import_module(f".{name}", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

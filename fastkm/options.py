@@ -1,7 +1,7 @@
 """The options of a fit, and their checks."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastkm.backends.dense.choice import ALGORITHMS
@@ -18,7 +18,7 @@ class Options:
     """docs/reference.md says what each means."""
 
     init: Any = "k-means++"
-    n_init: int | str = "auto"
+    n_init: Any = "auto"
     max_iter: int = 300
     tol: float = 1e-4
     target_inertia: float | None = None
@@ -36,7 +36,7 @@ class Options:
     copy_x: bool = True
 
     @classmethod
-    def parse(cls, options: dict[str, Any]) -> "Options":
+    def parse(cls, options: Mapping[str, Any]) -> "Options":
         for name in options:
             if name not in cls.__dataclass_fields__:
                 check_choice("an option", name, cls.__dataclass_fields__)

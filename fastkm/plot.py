@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +13,13 @@ from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import joined
 from fastkm.backends.trimming import trimmed_labels
 from fastkm.core.display import printable
+from fastkm.core.hints import Fitted, Matrix, SampleWeight
 from fastkm.fitting.sampling import Sample, gather, sampler_around
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.model import Model
+
+if TYPE_CHECKING:
+    from fastkm.selection import Choice
 
 try:
     from matplotlib import colormaps, font_manager, patheffects, rcParams, ticker
@@ -35,8 +39,23 @@ _TRIMMED = 0.0, 0.0, 0.0, 1.0
 _LINE, _ACCENT, _GREY = "#1f77b4", "#d62728", "#777777"
 
 
-def rss_curve(choice: Any, ax: Axes | None = None) -> Axes:
-    """RSS against k from `choose_k`, with its candidates and the curve of data without clusters."""
+def rss_curve(choice: "Choice", ax: Axes | None = None) -> Axes:
+    """RSS against k from `choose_k`, with its candidates and the curve of data without clusters.
+
+    Parameters
+    ----------
+    choice : Choice
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> fastkm.plot.rss_curve(fastkm.choose_k(X, range(1, 5))).figure.savefig("rss.png")
+    """
     ax, table = _axes(ax), choice.table
     ax.plot(table.k, table.reference_rss, "--", color=_GREY, linewidth=1, label="without clusters")
     ax.plot(table.k, table.rss, "o-", color=_LINE, markersize=3, label="the data")
@@ -53,12 +72,29 @@ def rss_curve(choice: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Sequence[str] | None = None) -> Axes:
+def clusters(model: Fitted, X: Matrix, ax: Axes | None = None, *, feature_names: Sequence[str] | None = None) -> Axes:
     """The rows, coloured by cluster, and the centres.
 
     Over two columns are shown on their first two principal axes in the model's distance. Many rows are
     represented by a sample that keeps small, remote clusters. Trimmed rows are black, and a missing cell is drawn
     at its centre's value.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+    X : as for `fastkm.kmeans`
+    ax : matplotlib.axes.Axes, optional
+    feature_names : list of str, optional
+        By default those of the model or of X.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> fastkm.plot.clusters(fastkm.kmeans(X, 3), X).figure.savefig("clusters.png")
     """
     model, source = as_model(model), open_source(X)
     with limit_threads(model.n_threads):
@@ -88,16 +124,34 @@ def clusters(model: Any, X: Any, ax: Axes | None = None, *, feature_names: Seque
 
 
 def profiles(
-    model: Any,
-    X: Any,
+    model: Fitted,
+    X: Matrix,
     ax: Axes | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: SampleWeight = None,
     feature_names: Sequence[str] | None = None,
 ) -> Axes:
     """A grid of the centres' values, coloured by how far each is from the overall mean.
 
     Of many clusters it shows the largest, and of many features those that differ most between them.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+    X : as for `fastkm.kmeans`
+    ax : matplotlib.axes.Axes, optional
+    sample_weight : array-like of shape (n_samples,), optional
+    feature_names : list of str, optional
+        By default those of the model or of X.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> fastkm.plot.profiles(fastkm.kmeans(X, 3), X).figure.savefig("profiles.png")
     """
     summary = summarize(model, X, sample_weight=sample_weight, feature_names=feature_names, n_rows=1)
     rows = np.sort(np.argsort(-summary.shares, kind="stable")[:_MOST_PROFILE_CLUSTERS])
@@ -124,8 +178,23 @@ def profiles(
     return ax
 
 
-def convergence(model: Any, ax: Axes | None = None) -> Axes:
-    """The RSS at each iteration of the winning run, over bars for the rows that changed cluster."""
+def convergence(model: Fitted, ax: Axes | None = None) -> Axes:
+    """The RSS at each iteration of the winning run, over bars for the rows that changed cluster.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> fastkm.plot.convergence(fastkm.kmeans(X, 3)).figure.savefig("convergence.png")
+    """
     model = as_model(model)
     if not model.history:
         raise ValueError("Expected a model with a history of iterations, but this one has none.")

@@ -122,7 +122,7 @@ class Problem:
             elif k > self.points.n:
                 self._set_outliers_aside(int(k))
 
-    def fit(self, k: int) -> Model:
+    def fit(self, k: Any) -> Model:
         effort, init = self.options.resolved_effort, self.options.init
         run = self._trimmed_fit(k) if self.options.trim else self.best_run(k, effort)[0]
         if hasattr(init, "cluster_centers_") and effort.sample_iterations != 0:

@@ -2,12 +2,17 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastkm.backends import open_source
 from fastkm.core.display import format_table
+from fastkm.core.hints import (
+    FitOptions,
+    Matrix,
+)
 from fastkm.core.validation import as_codes, as_generator, check_count
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.metrics.matching import accuracy
@@ -36,10 +41,17 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass(repr=False)
 class Comparison(Mapping[str, Outcome]):
-    """Maps "none", "mad", "std", "var", "cv" and "learned" to their outcomes, and prints as a table."""
+    """Maps "none", "mad", "std", "var", "cv" and "learned" to their outcomes, and prints as a table.
+
+    Attributes
+    ----------
+    outcomes : dict of str to Outcome
+    skipped : dict of str to str
+        Why a weighting has no outcome.
+    n_rows : int
+    """
 
     outcomes: dict[str, Outcome]
-    #: Why a weighting has no outcome.
     skipped: dict[str, str]
     n_rows: int
 
@@ -75,12 +87,31 @@ class Comparison(Mapping[str, Outcome]):
 
 
 def compare_weightings(
-    X: Any, y: Any, n_clusters: int | None = None, *, n_runs: int | None = None, **options: Any
+    X: Matrix, y: ArrayLike, n_clusters: int | None = None, *, n_runs: int | None = None, **options: Unpack[FitOptions]
 ) -> Comparison:
-    """Accuracy against the classes `y`, without weights, with the four dispersion weights, and with learned ones.
+    """Accuracy against known classes, without weights, with the four dispersion weights, and with learned ones.
 
-    Each weighting gets one fit with the `options` of `kmeans`, and `n_runs` plain runs from random
-    rows: by default 200, or 1,000 on up to 1,000 rows. `n_clusters` is the number of classes by default.
+    Parameters
+    ----------
+    X : array, dataframe or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        Each row's class.
+    n_clusters : int, optional
+        By default the number of classes.
+    n_runs : int, optional
+        Plain runs from random rows for each weighting: by default 200, or 1,000 on up to 1,000 rows.
+    **options
+        Those of `fastkm.kmeans` but `feature_weights`, for one more fit with each weighting.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> comparison = fastkm.compare_weightings([[1, 5], [2, 6], [9, 5], [10, 6]], list("aabb"), n_runs=5)
+    >>> comparison["std"].accuracy
+    1.0
     """
     if "feature_weights" in options:
         raise ValueError("Expected no feature_weights: compare_weightings tries each of its own.")

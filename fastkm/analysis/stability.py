@@ -1,11 +1,10 @@
 """Cluster-wise stability (Hennig, 2007): whether refits on resampled rows find each cluster again."""
 
-from typing import Any
-
 import numpy as np
 
 from fastkm.backends.base import LocalPoints
 from fastkm.backends.trimming import within_cutoff
+from fastkm.core.hints import Fitted, Matrix, SampleWeight, Seed
 from fastkm.core.validation import as_generator, check_count
 from fastkm.fitting.driver import Rules, Run
 from fastkm.fitting.efforts import Effort
@@ -25,7 +24,7 @@ _RULES = Rules(max_iter=100, shift=0.0, least_gain=1e-5)
 
 
 def stability(
-    model: Any, X: Any, *, n_resamples: int = 30, random_state: Any = None, sample_weight: Any = None
+    model: Fitted, X: Matrix, *, n_resamples: int = 30, random_state: Seed = None, sample_weight: SampleWeight = None
 ) -> np.ndarray:
     """How well refits on resampled rows find each cluster again, from 0 to 1.
 

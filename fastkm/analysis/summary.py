@@ -13,6 +13,7 @@ from fastkm.backends.columns import column_statistics, moments_within_cutoff
 from fastkm.backends.prices import totals_of_labels
 from fastkm.backends.trimming import assigner_for, labels_for_users
 from fastkm.core.display import format_table
+from fastkm.core.hints import Fitted, Matrix, SampleWeight
 from fastkm.core.validation import check_count
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.model import Model
@@ -24,21 +25,31 @@ _LEAST_CONTRAST = 0.25
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Summary:
-    """Each array has one item for each cluster. It prints as a table."""
+    """The result of `summarize`. It prints as a table.
+
+    Attributes
+    ----------
+    feature_names : list of str
+    sizes, shares, rss : ndarray of shape (n_clusters,)
+        Each cluster's rows, its share of the total weight, and its RSS.
+    centers : ndarray of shape (n_clusters, n_features)
+        In the units of X.
+    contrasts : ndarray of shape (n_clusters, n_features)
+        The cluster's mean minus the overall mean, in standard deviations of the column. For cosine, the plain
+        difference between means of rows scaled to unit length.
+    distinctive : list of list of (str, float)
+        The name and contrast of the features that set each cluster apart, strongest first.
+    typical_rows : list of ndarray
+        The positions in X of the rows nearest to each centre, nearest first.
+    """
 
     feature_names: list[str]
-    #: Rows, and their share of the total weight.
     sizes: np.ndarray
     shares: np.ndarray
     rss: np.ndarray
-    #: In the units of X.
     centers: np.ndarray
-    #: [cluster, feature]: the cluster's mean minus the overall mean, in standard deviations of the
-    #: column. For cosine, the plain difference between means of rows scaled to unit length.
     contrasts: np.ndarray
-    #: The (name, contrast) of the features that set each cluster apart, strongest first.
     distinctive: list[list[tuple[str, float]]]
-    #: The positions in X of the rows nearest to each centre, nearest first.
     typical_rows: list[np.ndarray]
 
     def __repr__(self) -> str:
@@ -73,15 +84,36 @@ def names_of(model: Model, source: Source, given: Sequence[str] | None) -> list[
 
 
 def summarize(
-    model: Any,
-    X: Any,
+    model: Fitted,
+    X: Matrix,
     *,
-    sample_weight: Any = None,
+    sample_weight: SampleWeight = None,
     feature_names: Sequence[str] | None = None,
     n_features: int = 3,
     n_rows: int = 3,
 ) -> Summary:
-    """Describe the clusters that `model` makes of X, with up to `n_features` features and `n_rows` rows each."""
+    """Describe the clusters that a model makes of X: their sizes, what sets each apart, and typical rows.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+    X, sample_weight
+        The fitted rows or new ones, as for `fastkm.kmeans`.
+    feature_names : list of str, optional
+        By default those of the model or of X.
+    n_features, n_rows : int
+        The most distinctive features, and the most typical rows, to name for each cluster.
+
+    Returns
+    -------
+    Summary
+
+    Examples
+    --------
+    >>> X = [[1.0], [2.0], [3.0], [20.0]]
+    >>> fastkm.summarize(fastkm.kmeans(X, 2), X).shares
+    array([0.75, 0.25])
+    """
     model, source = as_model(model), open_source(X, sample_weight)
     check_count("n_features", n_features)
     check_count("n_rows", n_rows)

@@ -1,11 +1,23 @@
 """k-means with limits on the clusters' sizes, as an estimator."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastkm.core.hints import (
+    Callback,
+    CountOrAuto,
+    EffortName,
+    FeatureWeights,
+    Init,
+    Matrix,
+    Metric,
+    Missing,
+    SampleWeight,
+    Scale,
+    Seed,
+)
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.options import Options
 from fastkm.problem import Problem
@@ -52,19 +64,19 @@ class BalancedKMeans(BaseKMeans):
         *,
         size_min: ArrayLike | None = None,
         size_max: ArrayLike | None = None,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
+        init: Init = "k-means++",
+        n_init: CountOrAuto = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
-        feature_weights: Any = None,
-        scale: str | None = None,
-        metric: str = "euclidean",
-        missing: str = "error",
-        effort: str = "auto",
+        feature_weights: FeatureWeights = None,
+        scale: Scale | None = None,
+        metric: Metric = "euclidean",
+        missing: Missing = "error",
+        effort: EffortName = "auto",
         n_threads: int | None = None,
         verbose: int = 0,
-        callback: Callable | None = None,
-        random_state: Any = None,
+        callback: Callback | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.size_min = size_min
@@ -88,7 +100,7 @@ class BalancedKMeans(BaseKMeans):
         prices = self.model_.prices
         return np.zeros(self.n_clusters_) if prices is None else prices
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Self:
         """Cluster the rows of X within the limits. `y` is ignored."""
         options = Options(**{name: value for name, value in vars(self).items() if name in Options.__dataclass_fields__})
         with limit_threads(self.n_threads):
@@ -97,11 +109,11 @@ class BalancedKMeans(BaseKMeans):
 
     def assign(
         self,
-        X: Any,
+        X: Matrix,
         size_min: ArrayLike | None = None,
         size_max: ArrayLike | None = None,
         *,
-        sample_weight: ArrayLike | None = None,
+        sample_weight: SampleWeight = None,
     ) -> NDArray[np.int32]:
         """Share new rows among the fitted centres at the least RSS, within limits of their own.
 

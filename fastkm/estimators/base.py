@@ -1,23 +1,31 @@
 """What the estimators share: the fitted attributes and the methods of a `Model`, under scikit-learn's names."""
 
 import copy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fastkm.core.hints import Labels, Matrix, MaybeLazy, MaybeNone, Metric, Missing, SampleWeight, Scale
 from fastkm.core.validation import column_labels, column_names
+from fastkm.fitting.driver import Iteration
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.file import Destination, estimator_field
-from fastkm.models.model import Matrix, MaybeLazy, Model
+from fastkm.models.model import Model
 from fastkm.models.pickling import VersionedPickle, is_lazy
 
+from .interface import SklearnInterface
 from .streaming import Stream
 
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
+    from sklearn.pipeline import Pipeline
 
-class _FromModel:
+_Value = TypeVar("_Value")
+
+
+class _FromModel(Generic[_Value]):
     """A fitted attribute that lives in `model_`, so that the two cannot disagree.
 
     Until there is a model, it is an ordinary attribute, which a subclass may set as it likes.
@@ -26,9 +34,9 @@ class _FromModel:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, estimator: "BaseKMeans | None", owner: Any = None) -> Any:
+    def __get__(self, estimator: "BaseKMeans | None", owner: Any = None) -> _Value:
         if estimator is None:
-            return self
+            return self  # type: ignore[return-value]
         attributes = vars(estimator)
         if "model_" in attributes and self._name not in estimator._deleted:
             return getattr(estimator.model_, self._name)
@@ -58,15 +66,15 @@ class _FromModel:
             estimator._deleted += (self._name,)
 
 
-class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class BaseKMeans(VersionedPickle, SklearnInterface):
     """The base class of the estimators. A subclass fits a `Model`, and passes it to `_adopt`."""
 
     n_threads: int | None
-    scale: str | None
-    metric: Any
+    scale: Scale | None
+    metric: Metric
     feature_weights: Any
     #: For an estimator without these parameters, and for a pickle from before them.
-    missing: Any = "error"
+    missing: Missing = "error"
     trim = 0.0
     #: The class that `fastkm.load` rebuilds, also for a user's subclass.
     _saved_as = "KMeans"
@@ -75,12 +83,16 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
     #: Of the stream of `partial_fit`.
     _checkpoint: dict[str, Any] | None = None
 
-    cluster_centers_ = _FromModel()
-    labels_ = _FromModel()
-    inertia_ = _FromModel()
-    cluster_inertia_ = _FromModel()
-    cluster_sizes_ = _FromModel()
-    history_ = _FromModel()
+    model_: Model
+    n_clusters_: int
+    n_features_in_: int
+    n_iter_: int
+    cluster_centers_ = _FromModel[np.ndarray]()
+    labels_ = _FromModel[Labels | MaybeNone]()
+    inertia_ = _FromModel[float | MaybeNone]()
+    cluster_inertia_ = _FromModel[NDArray[np.float64] | MaybeNone]()
+    cluster_sizes_ = _FromModel[NDArray[np.intp] | MaybeNone]()
+    history_ = _FromModel[list[Iteration]]()
 
     @property
     def centers(self) -> np.ndarray:
@@ -168,7 +180,7 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
         """Each row's distance to each centre; for cosine, 1 - cos. See `Model.transform`."""
         return self._model_for(X).transform(X)
 
-    def score(self, X: Matrix, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> float:
         """Minus the residual sum of squares of X. `y` is ignored."""
         return self._model_for(X).score(X, sample_weight)
 
@@ -180,6 +192,10 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
         """Compile what `predict` and `nearest` need, at any batch size. See `Model.warmup`."""
         self._model_for(None).warmup(sparse=sparse)
 
+    def to_sklearn(self) -> "KMeans | Pipeline":
+        """A fitted object of scikit-learn's own classes that predicts the same labels. See `Model.to_sklearn`."""
+        return self._model_for(None).to_sklearn()
+
     def save(self, path: Destination) -> None:
         """Write the model to a path or a binary file object, in the format that `fastkm.load` reads."""
         model, parameters = self._model_for(None), self.get_params()
@@ -187,10 +203,14 @@ class BaseKMeans(VersionedPickle, ClassNamePrefixFeaturesOutMixin, TransformerMi
             parameters["feature_weights"] = model.feature_weights
         model.save(path, estimator=estimator_field(self._saved_as, parameters))
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_predict(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Labels | MaybeLazy:
+        """Fit, and return `labels_`."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(
+        self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None
+    ) -> NDArray[np.floating] | MaybeLazy:
+        """Fit, and return each row's distance to each centre."""
         return self.fit(X, sample_weight=sample_weight).model_.transform(X)
 
     def __sklearn_tags__(self) -> Any:

@@ -5,16 +5,16 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from fastkm.core.hints import CountOrAuto, FeatureWeights, Init, Matrix, SampleWeight, Scale, Seed
 from fastkm.core.validation import check_amount, check_count
 from fastkm.fitting.collapse import count_collapsed, working_m
 from fastkm.fitting.driver import Rules, converge
 from fastkm.fitting.limits import plan_fit
 from fastkm.fitting.progress import Reporter
 from fastkm.kernels.threads.limits import limit_threads
-from fastkm.models.model import Matrix, Model
+from fastkm.models.model import Model
 from fastkm.objectives.fuzzy import Fuzzy
 from fastkm.options import Options
 from fastkm.problem import Problem
@@ -73,15 +73,15 @@ class FuzzyCMeans(BaseKMeans):
         n_clusters: int = 8,
         *,
         m: float = 2.0,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
+        init: Init = "k-means++",
+        n_init: CountOrAuto = "auto",
         max_iter: int = 300,
         tol: float = 1e-8,
-        feature_weights: Any = None,
-        scale: str | None = None,
+        feature_weights: FeatureWeights = None,
+        scale: Scale | None = None,
         n_threads: int | None = None,
         verbose: int = 0,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.m = m
@@ -95,7 +95,7 @@ class FuzzyCMeans(BaseKMeans):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Matrix, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Self:
         """Cluster the rows of X, which must be dense. `y` is ignored."""
         objective, options = Fuzzy(self.m), Options(**{name: getattr(self, name) for name in _OPTIONS})
         check_count("n_clusters", self.n_clusters)

@@ -1,9 +1,22 @@
 """scikit-learn's `KMeans`, on top of `kmeans`."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 from fastkm.api import kmeans
+from fastkm.core.hints import (
+    Algorithm,
+    Callback,
+    CountOrAuto,
+    EffortName,
+    FeatureWeights,
+    Init,
+    Matrix,
+    Metric,
+    Missing,
+    SampleWeight,
+    Scale,
+    Seed,
+)
 from fastkm.options import Options
 
 from .base import BaseKMeans
@@ -51,30 +64,59 @@ class KMeans(BaseKMeans):
     random_state : None, int, RandomState or Generator
     copy_x : bool
         Has no effect: X is never modified.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        In the units of X. Setting it makes an estimator fitted.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre, or -1 for a row in no cluster.
+    inertia_ : float
+        The residual sum of squares (RSS), after scaling and weights.
+    cluster_inertia_, cluster_sizes_ : ndarray of shape (n_clusters,)
+        Each cluster's RSS and number of rows.
+    feature_weights_ : ndarray of shape (n_features,)
+    n_clusters_, n_features_in_, n_iter_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X has names for its columns.
+    history_ : list of Iteration
+        The RSS, the moved rows and the centres' shift at each iteration of the winning run.
+    stop_reason_ : str
+    model_ : Model
+        The fit without scikit-learn's interface.
+
+    Examples
+    --------
+    >>> model = fastkm.KMeans(2, init=[[0, 0], [9, 9]]).fit([[1, 2], [1, 4], [10, 2], [10, 6]])
+    >>> model.cluster_centers_
+    array([[ 1.,  3.],
+           [10.,  4.]])
+    >>> model.predict([[12, 3]])
+    array([1], dtype=int32)
     """
 
     __module__ = "fastkm"  # Pickles name the class by its public path.
 
     def __init__(
         self,
-        n_clusters: Any = 8,
+        n_clusters: CountOrAuto = 8,
         *,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
+        init: Init = "k-means++",
+        n_init: CountOrAuto = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         target_inertia: float | None = None,
-        feature_weights: Any = None,
-        scale: str | None = None,
-        metric: str = "euclidean",
-        missing: str = "error",
+        feature_weights: FeatureWeights = None,
+        scale: Scale | None = None,
+        metric: Metric = "euclidean",
+        missing: Missing = "error",
         trim: float = 0.0,
-        effort: str = "auto",
-        algorithm: str = "auto",
+        effort: EffortName = "auto",
+        algorithm: Algorithm = "auto",
         n_threads: int | None = None,
         verbose: int = 0,
-        callback: Callable | None = None,
-        random_state: Any = None,
+        callback: Callback | None = None,
+        random_state: Seed = None,
         copy_x: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
@@ -99,11 +141,11 @@ class KMeans(BaseKMeans):
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in Options.__dataclass_fields__}
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Self:
         """Cluster the rows of X."""
         return self._adopt(kmeans(X, self.n_clusters, sample_weight=sample_weight, **self._options()))
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Self:
         """Learn from one batch of a stream. `labels_` and `inertia_` are then those of the batch.
 
         The first batch is fitted in full, and fixes the scaling and the feature weights. After that,

@@ -5,6 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastkm.core.hints import (
+    CountOrAuto,
+    FeatureWeights,
+    Init,
+    Labels,
+    Matrix,
+    MaybeLazy,
+    Metric,
+    SampleWeight,
+    Scale,
+    Seed,
+)
 from fastkm.core.validation import check_amount, check_count
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.options import Options
@@ -46,6 +58,21 @@ class MiniBatchKMeans(BaseKMeans):
     reassignment_ratio : float
         With 0, centres only follow their rows. Otherwise a centre also moves elsewhere where that lowers the RSS.
         In `partial_fit`, so does one with less than this share of the heaviest one's weight that has won no row lately.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, inertia_
+        As for `KMeans`, like the other fitted attributes. After `partial_fit`, the last two are those of the batch.
+    n_steps_, n_iter_ : int
+        The batches that the centres have learned from, and the passes over X that they amount to.
+
+    Examples
+    --------
+    >>> model = fastkm.MiniBatchKMeans(2, init=[[0.0], [9.0]])
+    >>> for batch in [[1.0], [8.0]], [[3.0], [10.0]]:
+    ...     model = model.partial_fit(batch)
+    >>> model.cluster_centers_.ravel()
+    array([2., 9.])
     """
 
     __module__ = "fastkm"  # Pickles name the class by its public path.
@@ -53,22 +80,22 @@ class MiniBatchKMeans(BaseKMeans):
 
     def __init__(
         self,
-        n_clusters: Any = 8,
+        n_clusters: int = 8,
         *,
-        init: Any = "k-means++",
+        init: Init = "k-means++",
         max_iter: int = 100,
         batch_size: int = 1024,
         verbose: int = 0,
         compute_labels: bool = True,
-        random_state: Any = None,
+        random_state: Seed = None,
         tol: float = 0.0,
         max_no_improvement: int | None = 10,
         init_size: int | None = None,
-        n_init: int | str = "auto",
+        n_init: CountOrAuto = "auto",
         reassignment_ratio: float = 0.01,
-        feature_weights: Any = None,
-        scale: str | None = None,
-        metric: str = "euclidean",
+        feature_weights: FeatureWeights = None,
+        scale: Scale | None = None,
+        metric: Metric = "euclidean",
         n_threads: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -113,7 +140,7 @@ class MiniBatchKMeans(BaseKMeans):
             self.batch_size, init_size, self.max_no_improvement, self.reassignment_ratio, self.compute_labels
         )
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Self:
         """Cluster the rows of X from random batches of them."""
         options, batches = self._options(), self._batch_options()
         with limit_threads(self.n_threads):
@@ -122,7 +149,7 @@ class MiniBatchKMeans(BaseKMeans):
         self.n_steps_, self.n_iter_ = fit.n_steps, fit.n_passes
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Self:
         """Learn from one batch of a stream. The first fixes the scaling and the feature weights."""
         if "model_" in vars(self):
             check_amount("reassignment_ratio", self.reassignment_ratio)
@@ -137,6 +164,6 @@ class MiniBatchKMeans(BaseKMeans):
         self.n_steps_ = 1
         return self._adopt(stream.model, stream.checkpoint())
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_predict(self, X: Matrix, y: Any = None, sample_weight: SampleWeight = None) -> Labels | MaybeLazy:
         labels = super().fit_predict(X, y, sample_weight)
         return self.predict(X) if labels is None else labels

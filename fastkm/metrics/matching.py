@@ -1,14 +1,28 @@
 """Agreement between clusters and known classes."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastkm.core.validation import as_codes
 
 
-def accuracy(y_true: Any, labels: Any) -> float:
-    """The share of rows that are right under the best one-to-one matching of clusters to classes."""
+def accuracy(y_true: ArrayLike, labels: ArrayLike) -> float:
+    """The share of rows that are right under the best one-to-one matching of clusters to classes.
+
+    Parameters
+    ----------
+    y_true, labels : array-like of shape (n_samples,)
+        Each row's known class, and its cluster.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> fastkm.metrics.accuracy(["cat", "cat", "dog", "dog"], [1, 1, 0, 1])
+    0.75
+    """
     from scipy.optimize import linear_sum_assignment
 
     y_true, labels = np.asarray(y_true), np.asarray(labels)

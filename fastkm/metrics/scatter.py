@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastkm.analysis.projection import coordinates
 from fastkm.backends.base import LocalPoints
 from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import DensePoints, DenseSource
+from fastkm.core.hints import FeatureWeights, Matrix, Metric, Missing, SampleWeight, Scale
 from fastkm.objectives.space import Space
 
 from .labelled import membership_matrix, place_labelled, row_count, weighty_rows
@@ -34,16 +36,34 @@ def variance_ratio(between: Any, within: Any, n_rows: float, k: Any) -> Any:
 
 
 def calinski_harabasz(
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: ArrayLike,
     *,
-    sample_weight: Any = None,
-    feature_weights: Any = None,
-    scale: str | None = None,
-    metric: str = "euclidean",
-    missing: str = "error",
+    sample_weight: SampleWeight = None,
+    feature_weights: FeatureWeights = None,
+    scale: Scale | None = None,
+    metric: Metric = "euclidean",
+    missing: Missing = "error",
 ) -> float:
-    """The variance between clusters over that within them. Higher is better; 1 if nothing varies within."""
+    """The variance between clusters over that within them. Higher is better; 1 if nothing varies within.
+
+    Parameters
+    ----------
+    X : array, dataframe or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Each row's cluster, as a number or as text.
+    sample_weight, feature_weights, scale, metric, missing
+        As for `fastkm.kmeans`. Give those of the fit, to judge it in its own distance.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> fastkm.metrics.calinski_harabasz([[0], [2], [10], [12]], [0, 0, 1, 1])
+    50.0
+    """
     points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
     means, weights, squares = _scatter(points, codes)
     masses, within = np.bincount(codes, points.weights), (squares * points.weights).sum()
@@ -54,16 +74,34 @@ def calinski_harabasz(
 
 
 def davies_bouldin(
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: ArrayLike,
     *,
-    sample_weight: Any = None,
-    feature_weights: Any = None,
-    scale: str | None = None,
-    metric: str = "euclidean",
-    missing: str = "error",
+    sample_weight: SampleWeight = None,
+    feature_weights: FeatureWeights = None,
+    scale: Scale | None = None,
+    metric: Metric = "euclidean",
+    missing: Missing = "error",
 ) -> float:
-    """The mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better."""
+    """The mean, over clusters, of the worst ratio of two clusters' radii to their distance. Lower is better.
+
+    Parameters
+    ----------
+    X : array, dataframe or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Each row's cluster, as a number or as text.
+    sample_weight, feature_weights, scale, metric, missing
+        As for `fastkm.kmeans`. Give those of the fit, to judge it in its own distance.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> fastkm.metrics.davies_bouldin([[0], [2], [10], [12]], [0, 0, 1, 1])
+    0.2
+    """
     points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
     means, _, squares = _scatter(points, codes)
     radii = np.bincount(codes, np.sqrt(squares) * points.weights) / np.bincount(codes, points.weights)

@@ -1,14 +1,16 @@
 """The silhouette (Rousseeuw, 1987): how much nearer a row is to its own cluster than to the next."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastkm.analysis.projection import coordinates
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import DensePoints
+from fastkm.core.hints import FeatureWeights, Matrix, Metric, Missing, SampleWeight, Scale, Seed
 from fastkm.core.validation import as_generator, check_count
 from fastkm.fitting.sampling import Sample, gather, sample_by_cluster, sampler_around
 from fastkm.kernels.dense.silhouette import BLOCK, cluster_distances
@@ -22,20 +24,39 @@ _BLOCK_CELLS = 1 << 22
 
 
 def silhouette(
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: ArrayLike,
     *,
     sample_size: int | None = None,
-    random_state: Any = None,
-    sample_weight: Any = None,
-    feature_weights: Any = None,
-    scale: str | None = None,
-    metric: str = "euclidean",
-    missing: str = "error",
+    random_state: Seed = None,
+    sample_weight: SampleWeight = None,
+    feature_weights: FeatureWeights = None,
+    scale: Scale | None = None,
+    metric: Metric = "euclidean",
+    missing: Missing = "error",
 ) -> float:
     """The rows' mean silhouette, from -1 to 1. Higher is better.
 
     It is exact, in time proportional to n², unless `sample_size` asks for an estimate from about that many rows.
+
+    Parameters
+    ----------
+    X : array, dataframe or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Each row's cluster, as a number or as text.
+    sample_size : int, optional
+        With it, X may also be on disk or in Dask.
+    random_state, sample_weight, feature_weights, scale, metric, missing
+        As for `fastkm.kmeans`. Give those of the fit, to judge it in its own distance.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> round(fastkm.metrics.silhouette([[0], [2], [10], [12]], [0, 0, 1, 1]), 3)
+    0.798
     """
     points, codes = place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing)
     if sample_size is None:
@@ -50,15 +71,33 @@ def silhouette(
 
 
 def silhouette_samples(
-    X: Any,
-    labels: Any,
+    X: Matrix,
+    labels: ArrayLike,
     *,
-    feature_weights: Any = None,
-    scale: str | None = None,
-    metric: str = "euclidean",
-    missing: str = "error",
+    feature_weights: FeatureWeights = None,
+    scale: Scale | None = None,
+    metric: Metric = "euclidean",
+    missing: Missing = "error",
 ) -> np.ndarray:
-    """Each row's exact silhouette. It is 0 for a cluster's only row, and for cosine, for a row of zeros."""
+    """Each row's exact silhouette. It is 0 for a cluster's only row, and for cosine, for a row of zeros.
+
+    Parameters
+    ----------
+    X : array, dataframe or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Each row's cluster, as a number or as text.
+    feature_weights, scale, metric, missing
+        As for `fastkm.kmeans`. Give those of the fit, to judge it in its own distance.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+
+    Examples
+    --------
+    >>> fastkm.metrics.silhouette_samples([[0], [2], [10], [12]], [0, 0, 1, 1]).round(2)
+    array([0.82, 0.78, 0.78, 0.82])
+    """
     points, codes = place_labelled(X, labels, None, feature_weights, scale, metric, missing)
     local, codes = weighty_rows(points, codes)
     result = np.zeros(points.n)

@@ -2,8 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +12,7 @@ from fastkm.backends.prepared import PreparedCenters
 from fastkm.backends.prices import priced_labels
 from fastkm.backends.trimming import trimmed_labels, trimmed_rss
 from fastkm.backends.warmup import warm_up_dense, warm_up_sparse
+from fastkm.core.hints import GivenWeights, Matrix, MaybeLazy, MaybeNone, Metric, Missing
 from fastkm.core.moments import settled_moments
 from fastkm.core.validation import MOST_DENSE_FEATURES, as_centers, check_count, column_names
 from fastkm.fitting.driver import Iteration
@@ -29,11 +29,9 @@ from .schema import checked, faults_reported_as, model_arguments, model_fields, 
 from .statistics import ClusterStatistics
 from .tracking import Snapshot, TrackedCenters
 
-#: Rows by features: an array or tensor, nested lists, a dataframe, a sparse matrix, an array on disk, or Dask.
-Matrix: TypeAlias = Any
-# In `T | MaybeNone`, type checkers check each use as a T, and ask for no test of the rarer case, as in typeshed.
-MaybeNone: TypeAlias = Any
-MaybeLazy: TypeAlias = Any
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
+    from sklearn.pipeline import Pipeline
 
 _ESTIMATOR_ATTRIBUTES = {"cluster_centers_": "centers", "n_features_in_": "n_features"} | {
     f"{name}_": name
@@ -159,9 +157,9 @@ class Model(VersionedPickle):
         cls,
         centers: Matrix,
         *,
-        metric: Literal["euclidean", "cosine", "geographic"] = "euclidean",
-        missing: Literal["error", "ignore"] = "error",
-        feature_weights: ArrayLike | Mapping[Any, float] | None = None,
+        metric: Metric = "euclidean",
+        missing: Missing = "error",
+        feature_weights: GivenWeights | None = None,
     ) -> Self:
         """A model without a fit.
 
@@ -247,7 +245,7 @@ class Model(VersionedPickle):
         return self.space.objective.missing
 
     @property
-    def cutoff(self) -> float | None:
+    def cutoff(self) -> float | MaybeNone:
         return self.space.cutoff
 
     def ignoring_missing(self) -> Self:
@@ -419,6 +417,33 @@ class Model(VersionedPickle):
                 warm_up_dense(prepared)
             if sparse:
                 warm_up_sparse()
+
+    def to_sklearn(self) -> "KMeans | Pipeline":
+        """A fitted object of scikit-learn's own classes that predicts the same labels, up to rounding.
+
+        Tools such as skl2onnx, MLflow and skops take it. Like scikit-learn's own, it needs rows of the centres' dtype.
+
+        Returns
+        -------
+        sklearn.cluster.KMeans or sklearn.pipeline.Pipeline
+            A pipeline that ends in `KMeans` for scaling, feature weights, cosine, or rows far from the origin.
+
+        Raises
+        ------
+        ValueError
+            If scikit-learn cannot express the model: it ignores missing cells, has a cut-off or prices,
+            or is geographic.
+
+        Examples
+        --------
+        >>> model = Model.from_centers([[0.0, 0.0], [3.0, 4.0]], feature_weights=[9, 1])
+        >>> model.to_sklearn().predict([[2.0, 0.0]])
+        array([1], dtype=int32)
+        """
+        from fastkm.estimators.export import to_sklearn  # The one import upwards; see pyproject.toml.
+
+        self._follow_centers()
+        return to_sklearn(self)
 
     def save(self, path: Destination, **attached: Any) -> None:
         """Write a file that `fastkm.load` and `Model.load` read. It holds no labels, and no row of the data.

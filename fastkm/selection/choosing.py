@@ -4,12 +4,17 @@ import copy
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from fastkm.analysis.stability import bootstrap_overlaps
 from fastkm.backends.base import LocalPoints
+from fastkm.core.hints import (
+    FitOptions,
+    Matrix,
+    SampleWeight,
+)
 from fastkm.core.validation import check_count
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.metrics.labelled import row_count
@@ -38,7 +43,13 @@ _MOST_PROBED_VALUES = 1 << 20
 _RESAMPLES = 8
 
 
-def choose_k(X: Any, k_values: Iterable[int] | None = None, *, sample_weight: Any = None, **options: Any) -> Choice:
+def choose_k(
+    X: Matrix,
+    k_values: Iterable[int] | None = None,
+    *,
+    sample_weight: SampleWeight = None,
+    **options: Unpack[FitOptions],
+) -> Choice:
     """Fit a range of k, and say which are worth using and how strong the evidence for clusters is.
 
     Parameters

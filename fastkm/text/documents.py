@@ -1,12 +1,17 @@
 """Clustering documents: TF-IDF, then cosine k-means."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy import sparse
 
 from fastkm.api import kmeans
+from fastkm.core.hints import (
+    CountOrAuto,
+    FitOptions,
+    SampleWeight,
+)
 from fastkm.core.lazy import lazy
 from fastkm.core.validation import check_count
 from fastkm.kernels.threads.limits import limit_threads
@@ -40,7 +45,17 @@ def _as_documents(texts: Any) -> list[str]:
 
 
 class DocumentClusters(VersionedPickle):
-    """The result of `cluster_documents`: a model, the term of each feature, and its inverse document frequency."""
+    """The result of `cluster_documents`.
+
+    Attributes
+    ----------
+    model : Model
+        Of the documents' TF-IDF rows.
+    vocabulary : list of str
+        The term of each feature.
+    idf : ndarray of shape (n_features,)
+        Each term's inverse document frequency.
+    """
 
     __module__ = "fastkm.text"  # Pickles name the class by its public path.
 
@@ -166,11 +181,11 @@ def vectorize_documents(
 
 def cluster_documents(
     texts: Iterable[str],
-    n_clusters: int | str = 8,
+    n_clusters: CountOrAuto = 8,
     *,
-    sample_weight: Any = None,
+    sample_weight: SampleWeight = None,
     stop_words: Iterable[str] | None = (),
-    **options: Any,
+    **options: Unpack[FitOptions],
 ) -> DocumentClusters:
     """Group texts by topic.
 

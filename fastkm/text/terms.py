@@ -45,7 +45,23 @@ def _stop_terms(stop_words: Iterable[str] | None) -> frozenset[str]:
 
 
 def split_terms(text: str, stop_words: Iterable[str] | None = ()) -> list[str]:
-    """Lower-case words without stop words; in scripts without spaces, characters and their pairs."""
+    """Lower-case words without stop words; in scripts without spaces, characters and their pairs.
+
+    Parameters
+    ----------
+    text : str
+    stop_words : list of str or None
+        As for `cluster_documents`.
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> fastkm.text.split_terms("The cars are fast")
+    ['cars', 'fast']
+    """
     unwanted = _stop_terms(stop_words)
     return [piece for piece in _pieces(text) if _is_term(piece) and piece not in unwanted]
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkm.api import kmeans
+from fastkm.core.hints import MaybeNone, SampleWeight
 from fastkm.core.validation import as_matrix, check_choice, check_count
 from fastkm.models.file import Destination
 from fastkm.models.model import Model
@@ -44,7 +45,7 @@ class Breaks(VersionedPickle):
         return self._model.centers[:, 0]
 
     @property
-    def labels(self) -> np.ndarray | None:
+    def labels(self) -> np.ndarray | MaybeNone:
         return self._model.labels
 
     @property
@@ -85,7 +86,7 @@ def breaks(
     x: ArrayLike,
     k: int | Literal["auto"],
     *,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: SampleWeight = None,
     n_threads: int | None = None,
 ) -> Breaks:
     """Split numbers into the k classes of least RSS: the natural breaks of Fisher and Jenks.

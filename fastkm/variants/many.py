@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkm.api import kmeans
+from fastkm.core.hints import EffortName, MaybeNone, SampleWeight, Seed
 from fastkm.core.validation import as_generator, as_matrix, as_weights, check_count
 from fastkm.fitting.many import fit_one_column, fit_small, label_small, scan_cycles
 from fastkm.kernels.dense.rows import KINDS
@@ -36,7 +37,11 @@ class ManyModels(VersionedPickle):
     """
 
     def __init__(
-        self, centers: np.ndarray, inertia: np.ndarray, labels: np.ndarray | None = None, n_threads: int | None = None
+        self,
+        centers: np.ndarray,
+        inertia: np.ndarray,
+        labels: np.ndarray | MaybeNone = None,
+        n_threads: int | None = None,
     ) -> None:
         self.centers, self.inertia, self.labels, self.n_threads = centers, inertia, labels, n_threads
 
@@ -82,9 +87,9 @@ def kmeans_many(
     X: ArrayLike,
     n_clusters: int,
     *,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: SampleWeight = None,
     max_iter: int = 300,
-    random_state: int | np.random.RandomState | np.random.Generator | None = None,
+    random_state: Seed = None,
     n_threads: int | None = None,
 ) -> ManyModels:
     """Cluster each of p sets of rows on its own. No problem's result depends on the others.
@@ -140,7 +145,7 @@ def kmeans_many(
             is_fitted = (inertia >= least_rss) | ((inertia == 0) & ~np.isnan(least_rss))
             left = np.flatnonzero(~is_fitted)  # What float32 could not fit is left to `kmeans`.
         _check_finite(X, left)
-        effort = "best" if d == 1 else "auto"  # However long a column is, "best" solves it exactly.
+        effort: EffortName = "best" if d == 1 else "auto"  # However long a column is, "best" solves it exactly.
         for j in left:
             own = weights[j % len(weights)] if weights.size else None
             model = kmeans(X[j], k, sample_weight=own, effort=effort, max_iter=max_iter, random_state=seed)

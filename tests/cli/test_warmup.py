@@ -35,10 +35,17 @@ def use_the_library():
         fastkm.choose_k(X, range(1, 4), random_state=0)
         for metric in ("silhouette", "calinski_harabasz", "davies_bouldin"):
             getattr(fastkm.metrics, metric)(X, model.labels_)
+    for X in dense:
+        gapped = np.where(rng.random(X.shape) < 0.05, np.nan, X)
+        fastkm.KMeans(7, missing="ignore", trim=0.05, random_state=0).fit(gapped).nearest(gapped, 3)
+        fastkm.BalancedKMeans(7, random_state=0).fit(X, sample_weight=rng.random(len(X))).assign(X)
+        fastkm.FuzzyCMeans(3, m=1.02, random_state=0).fit(X).membership(X)
+        fastkm.breaks(X[:, 0], 4)
 
 
 def check_warmup():
     assert main(["warmup"]) == 0
+    assert "sklearn" not in sys.modules and callable(fastkm.warmup)
     versions = compiled_versions()
     # A private function is not loaded when its caller comes from the cache.
     unreached = [name for name, count in versions.items() if not count and "._" not in name]

@@ -19,7 +19,7 @@ def test_two_thousand_fits_leave_no_memory_behind():
         print([(megabytes_in_use(range(i, i + 500)), sys.getallocatedblocks()) for i in range(0, 2000, 500)])
     """
     # The first process fills the cache, since compiling takes memory. glibc is told to return what is freed.
-    run("from fastkm.cli.warmup import reach_every_kernel; print(reach_every_kernel())", 600)
+    run("import fastkm; print(fastkm.warmup())", 600)
     (megabytes, blocks), *_, (megabytes_later, blocks_later) = run(code, 900, MALLOC_TRIM_THRESHOLD_=131072)
     assert megabytes_later - megabytes < 10
     assert blocks_later - blocks < 1500  # Less than one Python object for each fit.

@@ -1,19 +1,21 @@
-"""A pytest plugin that points scikit-learn's own k-means tests at fastkm, and lists where the two differ."""
+"""A pytest plugin that points scikit-learn's own tests at fastkm, and lists where the two differ."""
 
 import inspect
 import re
 import traceback
 
 import pytest
-import sklearn.cluster
 
 import fastkm
 
-#: docs/switching.md explains each. A test that is listed here and passes is an error.
+#: docs/switching.md explains each. A name may end in its first parameter. A listed test that passes is an error.
 DIFFERENCES = {
     "test_kmeans_verbose": "verbose shows a progress bar on standard error, in place of lines on standard output",
     "test_warning_elkan_1_cluster": 'algorithm="elkan" works for one cluster, so there is nothing to warn of',
     "test_kmeans_plusplus_sparse_int64_indices": "sparse rows may have 64-bit indices, so they are not refused",
+    # Of the estimators that use k-means:
+    "test_verbose[kmeans]": "SpectralClustering passes verbose on, which shows a progress bar",
+    "test_nonuniform_strategies[kmeans": "three rows tie for two empty clusters, and fastkm's pick has the lower RSS",
 }
 #: These never touch the names that are replaced.
 NOT_OURS = (
@@ -21,19 +23,17 @@ NOT_OURS = (
     "test_euclidean_distance",
     "test_inertia",
     "test_is_same_clustering",
-    "test_k_means_function",
 )
 # A call that patches something, with a private name in one of its first two arguments.
 _PATCHES_PRIVATE_NAME = re.compile(r"\b(setattr|patch|patch\.object)\(([^,()]*,)?[^,()]*\b_[a-zA-Z]")
 
-sklearn.cluster.KMeans = fastkm.KMeans
-sklearn.cluster.kmeans_plusplus = fastkm.kmeans_plusplus
+fastkm.patch_sklearn()
 
 
 def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if item.originalname not in NOT_OURS and "minibatch" not in item.name.lower()]
     for item in items:
-        if reason := DIFFERENCES.get(item.originalname):
+        if reason := DIFFERENCES.get(item.originalname) or DIFFERENCES.get(item.name.partition("-")[0]):
             item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
         elif _PATCHES_PRIVATE_NAME.search(inspect.getsource(item.function)):
             item.add_marker(pytest.mark.skip(reason="patches scikit-learn's private code"))
