@@ -48,7 +48,8 @@ def _check_expressible(model: "Model") -> None:
 
 def _shift(model: "Model", divisors: np.ndarray) -> np.ndarray | None:
     """The centres' mean if rows must be moved from there to the origin. Sparse rows never must, and stay sparse."""
-    mean = model.centers.mean(axis=0, dtype=np.float64)
+    # The scaler rounds it to the rows' dtype, and the centres must move by the same amount.
+    mean = model.centers.mean(axis=0, dtype=np.float64).astype(model.space.dtype).astype(np.float64)
     variance = np.square((model.centers - mean) / divisors).sum() / model.n_clusters
     if model.inertia is not None and model.cluster_weights is not None and model.space.unit == 1:
         variance += model.inertia / model.cluster_weights.sum()

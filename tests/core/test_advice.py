@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+import zarr
 from sklearn.datasets import load_iris
 
 import fastkm
@@ -32,6 +33,8 @@ def refusal(X):
         (da.from_array(ROWS[:, 0]), "X.reshape(-1, 1)"),
         ([1, 2, 3], "np.asarray(X).reshape(-1, 1)"),
         (pa.array(ROWS[:, 0]), "np.asarray(X).reshape(-1, 1)"),
+        (FRAME.index, "X.to_frame()"),
+        (zarr.array(ROWS[:, 0]), "np.asarray(X).reshape(-1, 1)"),
         (FRAME["a"], "X.to_frame()"),
         (FRAME.iloc[0], "X.to_frame().T"),
         (pl.Series(ROWS[:, 0]), "X.to_frame()"),

@@ -43,9 +43,11 @@ def test_labels_and_distances_are_the_same(space, feature_weights, dtype, k):
 
 
 @pytest.mark.parametrize("options", OPTIONS[:2])
-@pytest.mark.parametrize(("factor", "offset"), [(1, 1e12), (1e200, 0), (1e-200, 0)])
-def test_rows_far_from_the_origin_and_of_extreme_size(options, factor, offset):
-    model, rows = fit(X * factor + offset, **options), NEW * factor + offset
+@pytest.mark.parametrize(
+    ("factor", "offset", "dtype"), [(1, 1e12, "f8"), (1, 1e6, "f4"), (1e200, 0, "f8"), (1e-200, 0, "f8")]
+)
+def test_rows_far_from_the_origin_and_of_extreme_size(options, factor, offset, dtype):
+    model, rows = fit((X * factor + offset).astype(dtype), **options), (NEW * factor + offset).astype(dtype)
     np.testing.assert_array_equal(model.to_sklearn().predict(rows), model.predict(rows))
 
 
@@ -66,6 +68,12 @@ def test_column_names_are_checked(options):
     assert len(exported.get_feature_names_out()) == 6
     with pytest.raises(ValueError, match="feature names"):
         exported.predict(frame[list("bacd")])
+
+
+@pytest.mark.parametrize("kind", [fastkm.MiniBatchKMeans, fastkm.FuzzyCMeans])
+def test_the_other_estimators(kind):
+    model = kind(2, feature_weights=WEIGHTS, random_state=0).fit(X)
+    np.testing.assert_array_equal(model.to_sklearn().predict(X), model.labels_)
 
 
 def test_a_plain_model_becomes_a_kmeans_with_its_own_copy_of_the_present_centers():

@@ -43,7 +43,7 @@ def _block_rows(X: Any, block_bytes: int, row_bytes: int, most_rows: int) -> int
 class DiskSource(BlockSource):
     def __init__(self, X: Any, sample_weight: Any = None) -> None:
         self.shape = tuple(X.shape)
-        check_shape(self.shape)
+        check_shape(self.shape, "X", X)
         (n, d), first_row = self.shape, as_matrix(X[0:1])
         self._X, self.names = X, column_names(X)
         self.dtype = np.dtype(np.float32 if first_row.dtype == np.float32 else np.float64)
