@@ -2,18 +2,27 @@
 
 import importlib
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from typing import Any
 
-from fastkm.api import k_means, kmeans_plusplus
+from fastkm.api import k_means, kmeans, kmeans_plusplus
 
 from .kmeans import KMeans
 from .minibatch import MiniBatchKMeans
 
+
+def _plain_k_means(X: Any, n_clusters: int, **options: Any) -> tuple[Any, ...]:
+    model = kmeans(X, n_clusters, effort="plain", **options)
+    return model.centers, model.labels, model.inertia
+
+
 # Each module that holds one of the names, but for the one that defines them: pickles look the originals up there.
-_REPLACEMENTS = {
-    "sklearn.cluster": (KMeans, MiniBatchKMeans, k_means, kmeans_plusplus),
-    "sklearn.cluster._bicluster": (KMeans, MiniBatchKMeans),
-    "sklearn.cluster._spectral": (k_means,),
-    "sklearn.mixture._base": (kmeans_plusplus,),
+_REPLACEMENTS: dict[str, dict[str, Any]] = {
+    "sklearn.cluster": {ours.__name__: ours for ours in (KMeans, MiniBatchKMeans, k_means, kmeans_plusplus)},
+    "sklearn.mixture._base": {"kmeans_plusplus": kmeans_plusplus},
+    # These take the best of ten starts, so a search after each would only cost time.
+    "sklearn.cluster._spectral": {"k_means": _plain_k_means},
+    "sklearn.cluster._bicluster": {"KMeans": partial(KMeans, effort="plain"), "MiniBatchKMeans": MiniBatchKMeans},
 }
 
 
@@ -41,8 +50,7 @@ def patch_sklearn() -> AbstractContextManager[object]:
     modules = {importlib.import_module(name): ours for name, ours in _REPLACEMENTS.items()}
     with ExitStack() as undo:
         for module, replacements in modules.items():
-            for replacement in replacements:
-                name = replacement.__name__
+            for name, replacement in replacements.items():
                 undo.callback(setattr, module, name, getattr(module, name))
                 setattr(module, name, replacement)
         return undo.pop_all()

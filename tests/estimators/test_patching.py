@@ -83,7 +83,7 @@ with fastkm.patch_sklearn():
             if name.startswith("sklearn") and any(getattr(v, "__module__", "").startswith(owner) for v in values):
                 yield name
     print(*holders("sklearn"))
-print(*holders("fastkm"), end="")
+print(*holders(("fastkm", "functools")), end="")
 """
 
 
