@@ -78,7 +78,7 @@ def _fit_large(narrow: np.ndarray, wide: np.ndarray) -> None:
 def _fit_variants(narrow: np.ndarray, wide: np.ndarray) -> None:
     kmeans_many(narrow[None], 3, random_state=0)
     kmeans_many(narrow[None, :, :1], 3, random_state=0)
-    for X in narrow, wide:
+    for X in narrow, wide.astype(np.float32):
         gapped = np.where(X > 1, np.nan, X)
         model = kmeans(gapped, 5, missing="ignore", scale="robust", feature_weights="mad", random_state=0)
         model.transform(gapped)

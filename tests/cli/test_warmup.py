@@ -39,7 +39,7 @@ def use_the_library():
         gapped = np.where(rng.random(X.shape) < 0.05, np.nan, X)
         fastkm.KMeans(7, missing="ignore", trim=0.05, random_state=0).fit(gapped).nearest(gapped, 3)
         fastkm.BalancedKMeans(7, random_state=0).fit(X, sample_weight=rng.random(len(X))).assign(X)
-        fastkm.FuzzyCMeans(3, m=1.02, random_state=0).fit(X).membership(X)
+        fastkm.FuzzyCMeans(3, m=1.005, random_state=0).fit(X).membership(X)
         fastkm.breaks(X[:, 0], 4)
 
 
