@@ -14,6 +14,7 @@ from fastkm.fitting.efforts import EFFORTS
 from fastkm.fitting.seeding import METHODS
 from fastkm.objectives.registry import METRICS, MISSING
 from fastkm.options import Options
+from fastkm.tables.readers.options import ReadOptions
 
 from .test_docs import PAGES, ROOT, examples
 
@@ -68,6 +69,9 @@ fastkm.breaks(X, "Auto")
 fastkm.kmeans_many(X, 3).label
 fastkm.metrics.silhouette(X, model.labels, metric="cos")
 fastkm.text.cluster_documents(["a"], 3, efort="draft")
+fastkm.cluster_table("rows.csv", 3, seperator=";")
+fastkm.cluster_table("rows.csv", 3, scale="off")
+fastkm.cluster_table("rows.csv", 3).profil()
 """
 RIGHT = """\
 assert_type(model, fastkm.Model)
@@ -96,6 +100,8 @@ def test_the_types_list_the_values_and_options_that_exist():
     for literal, values in tables.items():
         assert set(get_args(literal)) == set(values)
     assert hints.FitOptions.__optional_keys__ == Options.__dataclass_fields__.keys()
+    reading = hints.TableOptions.__optional_keys__ - hints.SearchOptions.__optional_keys__
+    assert reading == ReadOptions.__dataclass_fields__.keys()
 
 
 @pytest.mark.slow

@@ -78,3 +78,14 @@ class FitOptions(SearchOptions, total=False):
     scale: Scale | None
     missing: Missing
     random_state: Seed
+
+
+class TableOptions(SearchOptions, total=False):
+    """The further options of `cluster_table`: those of a fit, and the fields of `ReadOptions`."""
+
+    encoding: str | None
+    separator: str | None
+    decimal: Literal[".", ","] | None
+    header: bool | None
+    skip_rows: int | None
+    sheet: str | None

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fastkm.core.hints import MaybeNone
 from fastkm.core.moments import Moments
 from fastkm.core.weighting import column_scaling, feature_weights_of
 from fastkm.kernels.simd.memory import aligned, round_up
@@ -30,8 +31,8 @@ class Space:
     def __init__(
         self,
         feature_weights: np.ndarray,
-        offsets: np.ndarray | None = None,
-        divisors: np.ndarray | None = None,
+        offsets: np.ndarray | MaybeNone = None,
+        divisors: np.ndarray | MaybeNone = None,
         *,
         unit: float = 1.0,
         objective: Objective = _MEANS,

@@ -2,11 +2,18 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
 from fastkm.backends.columns import column_statistics
+from fastkm.core.hints import (
+    CountOrAuto,
+    Missing,
+    Scale,
+    Seed,
+    TableOptions,
+)
 from fastkm.core.validation import check_choice, check_count
 from fastkm.core.weighting import DISPERSIONS, column_scaling
 from fastkm.kernels.threads.limits import limit_threads
@@ -31,12 +38,12 @@ _MINMAX_VARIANCE = 1 / 12
 
 def cluster_table(
     table: Any,
-    n_clusters: int | str = 8,
+    n_clusters: CountOrAuto = 8,
     *,
     columns: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
-    scale: str | None = "auto",
-    missing: str = "ignore",
+    scale: Scale | Literal["auto", "none"] | None = "auto",
+    missing: Missing = "ignore",
     categorical: Sequence[str] | str | None = None,
     log: Sequence[str] | None = None,
     vectors: str | None = None,
@@ -46,8 +53,8 @@ def cluster_table(
     text: str | None = None,
     stop_words: Sequence[str] | None = (),
     max_k: int | None = None,
-    random_state: Any = 0,
-    **options: Any,
+    random_state: Seed = 0,
+    **options: Unpack[TableOptions],
 ) -> TableClusters:
     """Cluster the rows of a table as it comes, with its gaps, categories and mixed units.
 

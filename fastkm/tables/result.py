@@ -9,6 +9,7 @@ import numpy as np
 
 from fastkm.core.files import atomic_write
 from fastkm.core.frames import is_frame
+from fastkm.core.hints import MaybeNone
 from fastkm.models.file import Destination
 from fastkm.models.model import Model
 from fastkm.models.pickling import VersionedPickle
@@ -143,7 +144,7 @@ class TableClusters(VersionedPickle):
         return None if fit is None or fit.classes is None else labelled_accuracy(fit.classes, fit.labelling.labels)
 
     @property
-    def top_terms(self) -> list[list[str]] | None:
+    def top_terms(self) -> list[list[str]] | MaybeNone:
         """With `text`, the terms that set each cluster apart."""
         return self.fit.top_terms if self.fit else None
 
