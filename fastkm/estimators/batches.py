@@ -37,7 +37,11 @@ def fit_in_batches(problem: Problem, k: int, options: BatchOptions) -> BatchFit:
     n, patience = problem.points.n, options.max_no_improvement
     assert MINI_BATCH.training is not None
     training = MINI_BATCH.training._replace(
-        patience=patience or 0, stops_by_tol=True, least_batch=options.batch_size, most_rows=problem.rules.max_iter * n
+        evenness=0,
+        patience=patience or 0,
+        stops_by_tol=True,
+        least_batch=options.batch_size,
+        most_rows=problem.rules.max_iter * n,
     )
     effort = MINI_BATCH._replace(
         least_seeding_rows=options.init_size,

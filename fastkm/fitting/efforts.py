@@ -39,6 +39,8 @@ class Training(NamedTuple):
     #: Passes once all centres exist: so many for each doubling of k beyond 64, and at least the second number.
     passes_per_doubling: float
     least_passes: int
+    #: Gains and costs count by this power of a cluster's size. Clusters of like sizes make a quicker vector index.
+    evenness: float = 0
     #: Passes go on until this many batches have been in passes that gained next to nothing,
     patience: int = 0
     #: or, if this is set, until one moves the centres by at most `tol`.
@@ -124,7 +126,7 @@ EFFORTS = {
         least_update=5e-3,
         search=None,
         hartigan=Hartigan(2e8, 3, 6),
-        training=Training(32, 8, 256, 1 << 15, 32, 0.8, 3),
+        training=Training(32, 8, 256, 1 << 15, 32, 0.8, 3, evenness=0.7),
         sweep=Sweep(1, (1, 1, 1)),
         balancing=Balancing(1, 0, 32, 6, 2e-3),
         center_copies=8,

@@ -21,18 +21,20 @@ _MOST_REMOVED_SHARE = 0.25
 # Tiny clusters cannot adapt, so this applies in full only from so many rows for each.
 _OPTIMISM, _ADAPTING_ROWS = 0.5, 200
 # Two-means ends in a local optimum too, so all but the best axes start afresh after each pass.
-_RESTARTED_SHARE = 0.85
+# Fewer do if a cluster has fewer rows than features, since one pass then finds no good axis.
+_RESTARTED_SHARES = 0.45, 0.85
 
 
-def split_clusters(learner: Learner, n_new: int, relocates: bool) -> float:
+def split_clusters(learner: Learner, n_new: int, relocates: bool, evenness: float) -> float:
     """Add `n_new` centres, and move others where that pays, by the last pass's statistics. Gives the moves' gain."""
     k, statistics = learner.k, learner.statistics
     by_axis, by_row = _gains_across_axes(statistics), statistics[:, HIGHEST_COST]
-    # Under limits on the sizes, a centre also serves its share of the rows at their price.
-    revenues = statistics[:, PRICE] * statistics[:, SIDE_WEIGHT : SIDE_WEIGHT + 2].sum() / k
-    gains, removal_costs = np.maximum(by_axis, by_row), statistics[:, REMOVAL_COST] + revenues
+    sizes = statistics[:, SIDE_WEIGHT : SIDE_WEIGHT + 2].sum(axis=1)
     optimism = 1 + _OPTIMISM * min(1, learner.sample.n / (k * _ADAPTING_ROWS))
-    gains = gains + revenues / optimism
+    # Under limits on the sizes, a centre also serves its share of the rows at their price.
+    revenues, favour = statistics[:, PRICE] * sizes.mean(), (sizes / sizes.mean()) ** evenness
+    gains = favour * np.maximum(by_axis, by_row) + revenues / optimism
+    removal_costs = favour * statistics[:, REMOVAL_COST] + revenues
     donors = np.argsort(-gains, kind="stable")
     removed = _removable(learner, removal_costs, donors[:n_new]) if relocates else donors[:0]
     donors = donors[~np.isin(donors, removed)]
@@ -43,7 +45,8 @@ def split_clusters(learner: Learner, n_new: int, relocates: bool) -> float:
     _hand_over_rows(learner, removed)
     _split(learner, donors, np.concatenate([np.arange(k, k + n_new), removed]), by_row[donors] > by_axis[donors])
     if not n_new:
-        _restart_axes(learner, np.argsort(by_axis, kind="stable")[: int(_RESTARTED_SHARE * k)])
+        share = np.interp(learner.sample.n / (k * learner.sample.d), (0, 1), _RESTARTED_SHARES)
+        _restart_axes(learner, np.argsort(by_axis, kind="stable")[: int(share * k)])
     learner.k += n_new
     return gain
 

@@ -162,7 +162,7 @@ class _Training:
             if not self._resolves(self._pass(learner, _GROWING_MEMORY)):
                 return None
             goal = round(self._n_seeds * (self._k / self._n_seeds) ** (doubling / self._n_doublings))
-            split_clusters(learner, min(goal - learner.k, learner.k), self._relocates)
+            split_clusters(learner, min(goal - learner.k, learner.k), self._relocates, plan.evenness)
         n_passes = max(plan.least_passes, round(plan.passes_per_doubling * math.log2(self._k / 64)))
         memories = np.geomspace(_SHORT_MEMORY, _LONG_MEMORY, n_passes)
         place, previous, n_stalled, n_repeats = 0, np.inf, 0, 0
@@ -178,7 +178,7 @@ class _Training:
             if before is not None and np.square(learner.codebook.means - before).sum() <= self._least_shift:
                 break
             # Prices would need many passes to recover from a relocation.
-            gain = split_clusters(learner, 0, self._relocates and self._prices is None)
+            gain = split_clusters(learner, 0, self._relocates and self._prices is None, plan.evenness)
             # A cluster is split once in a pass, so one that holds many groups of rows needs more passes.
             repeats = gain > _WORTH_REPEATING * rss and n_repeats < _MOST_REPEATS
             place, n_repeats = place + (not repeats), n_repeats + repeats

@@ -61,7 +61,7 @@ def test_a_split_finds_the_means_of_two_uneven_groups():
     learner = Learner(encoded(X, None, False), groups[[0, 2]], 3, 16, False, rng)
     for _ in range(3):
         learner.run_pass(8, 1.0)
-    split_clusters(learner, 1, relocates=False)
+    split_clusters(learner, 1, relocates=False, evenness=0)
     assert reference.squared_distances(groups, learner.codebook.means[:, :20]).min(axis=1).max() < 1
 
 
@@ -74,7 +74,7 @@ def test_the_index_finds_the_nearest_centres_and_nearly_every_label():
         centers = learner.codebook.means[: learner.k, :6].copy()
         learner.run_pass(4 if memory else 1, memory)
         if learner.k < 512:
-            split_clusters(learner, learner.k, relocates=True)
+            split_clusters(learner, learner.k, relocates=True, evenness=0)
     neighbours, true = learner.codebook.neighbours, reference.squared_distances(centers, centers).argsort(axis=1)
     assert all(len(set(listed)) == 32 for listed in neighbours.tolist())
     assert np.mean(neighbours[:, :4] == true[:, :4]) > 0.95
