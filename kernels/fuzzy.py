@@ -12,23 +12,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 
 from .dense.frame import stage
 from .dense.reduce import ARRIVED, COUNT, RSS, WEIGHT
 from .dense.rows import Rows, locate
 from .runtime.jit import helper, int64, kernel
 from .simd.across import total
-from .simd.memory import at, load, load_columns, load_tuple, on_stack, prefetch, put, splat_each, splat_rows, store
+from .simd.memory import at, load, load_columns, load_tuple, on_stack, prefetch, put, splat_each, store
 from .simd.power import power
 from .simd.vector import (
     BATCH,
     LANES,
+    Vector,
     call_llvm,
     convert,
     fma,
     instruction,
+    lane_numbers,
     lanewise,
     minimum,
+    shuffle,
     splat,
     suffix,
     where,
@@ -37,6 +41,8 @@ from .simd.vector import (
 from .threads.parallel import THREAD, ceil_div, parallel_region, tasks
 
 TILE = 64
+#: Centres that are worked on side by side.
+CENTERS = BATCH // 2
 # Features that are transposed at a time, so that they stay in the first cache.
 _PART = 128
 # Only a row that lies on a centre reaches this power of two, under a huge m. It outweighs all others even so.
@@ -46,7 +52,7 @@ _LEAST_SINGLE, _LEAST_DOUBLE = 2.0**-90, 2.0**-900
 
 
 class Scratch(NamedTuple):
-    """Of one thread, or with a first axis for the threads. Clusters are padded to BATCH, and features to LANES."""
+    """Of one thread, or with a first axis for the threads. Clusters are padded to CENTERS, and features by a vector."""
 
     staged: np.ndarray  # [row, feature]: the tile in the frame.
     table: np.ndarray  # [cluster, row]: first the squared distances, and then the weights.
@@ -54,10 +60,21 @@ class Scratch(NamedTuple):
 
 
 @instruction
-def _batch_for(array: Any) -> Any:
-    """As a constant, the number of centres whose sums fit in the registers."""
-    count = BATCH * 32 // array.dtype.bitwidth
+def _lanes_for(array: Any) -> Any:
+    """As a constant, the items in a vector of 128 bytes. The registers hold CENTERS such sums in either dtype."""
+    count = 1024 // array.dtype.bitwidth
     return types.literal(count), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@instruction
+def _widen(items: Any, lanes: Any) -> Any:
+    """A batch of vectors of one lane, each repeated to this many."""
+
+    def emit(_: Any, builder: Any, value: Any, __: Any) -> Any:
+        members = cgutils.unpack_tuple(builder, value, items.batch)
+        return cgutils.pack_array(builder, [shuffle(builder, one, one, [0] * lanes.literal_value) for one in members])
+
+    return Vector(items.dtype, lanes.literal_value, items.batch), emit
 
 
 @instruction
@@ -72,37 +89,31 @@ def _add_square(a: Any, b: Any, summed: Any) -> Any:
 
 
 @helper
-def _measure(
-    centers: np.ndarray,
-    gains: np.ndarray,
-    numbers: np.ndarray,
-    k: int,
-    rows: Rows,
-    start: int,
-    first: int,
-    scratch: Scratch,
-) -> None:
-    """The squared distances of LANES rows. They come from differences, so a row on a centre gets exactly 0.
+def _measure(centers: np.ndarray, gains: np.ndarray, rows: Rows, start: int, first: int, scratch: Scratch) -> None:
+    """The squared distances of one vector of rows. They come from differences, so a row on a centre gets exactly 0.
 
-    Meanwhile it asks memory, bit by bit, for the LANES rows that follow.
+    Meanwhile it asks memory, bit by bit, for the rows that follow.
     """
-    size, columns = _batch_for(centers), on_stack(centers, _PART, LANES)
-    d, ahead = rows.d, rows.address + (start + first + LANES) * rows.row_stride
-    step = ceil_div(LANES * rows.row_stride, d * ceil_div(k, size))
-    for part in range(0, d, _PART):
-        width = min(d - part, int64(_PART))
-        for j in range(0, width, 4):
-            four = load_columns(scratch.staged, load_tuple(numbers, first, LANES), part + j)
-            store(columns, (j, 0), four * splat_each(gains, part + j, LANES, 4))
-        for c in range(0, k, size):
-            batch, squares = load_tuple(numbers, c, size), zeros(centers, LANES, size)
+    lanes, numbers = _lanes_for(centers), on_stack(np.int32, TILE)
+    columns, ahead = on_stack(centers, _PART, lanes), rows.address + (start + first + lanes) * rows.row_stride
+    step = ceil_div(lanes * rows.row_stride, rows.d * (len(centers) // CENTERS))
+    store(numbers, 0, lane_numbers(TILE))
+    for part in range(0, rows.d, _PART):
+        width = min(rows.d - part, int64(_PART))
+        for r in range(0, lanes, LANES):
+            for j in range(0, width, 4):
+                four = load_columns(scratch.staged, load_tuple(numbers, first + r, LANES), part + j)
+                store(columns, (j, r), four * splat_each(gains, part + j, LANES, 4))
+        for c in range(0, len(centers), CENTERS):
+            squares = zeros(centers, lanes, CENTERS)
             for f in range(width):
-                squares = _add_square(load(columns, (f, 0)), splat_rows(centers, batch, part + f), squares)
+                values = _widen(load(centers, (c, part + f), 1, CENTERS), lanes)
+                squares = _add_square(load(columns, (f, 0), lanes), values, squares)
                 prefetch(ahead)
                 ahead += step
-            store(
-                scratch.table, (c, first), squares + load(scratch.table, (c, first), LANES, size) if part else squares
-            )
+            if part:
+                squares += load(scratch.table, (c, first), lanes, CENTERS)
+            store(scratch.table, (c, first), squares)
 
 
 @helper
@@ -137,15 +148,16 @@ def _weigh(
 
 
 @helper
-def _add_rows(numbers: np.ndarray, k: int, d: int, n_rows: int, scratch: Scratch, sums: np.ndarray) -> None:
+def _add_rows(k: int, d: int, n_rows: int, scratch: Scratch, sums: np.ndarray) -> None:
     """Add each row of the tile to each centre's sums, times its weight for that centre."""
-    size = _batch_for(scratch.table)
-    for j in range(0, d, LANES):
-        for c in range(0, k, size):
-            batch, added = load_tuple(numbers, c, size), zeros(scratch.table, LANES, size)
+    lanes = _lanes_for(scratch.table)
+    for j in range(0, d, lanes):
+        for c in range(0, k, CENTERS):
+            added = zeros(scratch.table, lanes, CENTERS)
             for r in range(n_rows):
-                added = fma(splat_rows(scratch.table, batch, r), load(scratch.staged, (r, j)), added)
-            store(sums, (c, j), load(sums, (c, j), LANES, size) + convert(added, np.float64))
+                weights = _widen(load(scratch.table, (c, r), 1, CENTERS), lanes)
+                added = fma(weights, load(scratch.staged, (r, j), lanes), added)
+            store(sums, (c, j), load(sums, (c, j), lanes, CENTERS) + convert(added, np.float64))
 
 
 @kernel
@@ -157,7 +169,6 @@ def fuzzy_pass(
     frame: np.ndarray,  # in: it only shifts the rows, so that columns of feature weight 0 are summed too.
     gains: np.ndarray,  # in [feature]: in proportion to the roots of the feature weights.
     centers: np.ndarray,  # in [padded cluster, feature]: in the frame, times the gains.
-    numbers: np.ndarray,  # in [padded cluster or TILE, whichever is more]: 0, 1, 2, ...
     m: float,  # in
     scratches: Scratch,
     tallies: np.ndarray,  # [slab, cluster, weight or cost, lane]: zeros at first.
@@ -177,13 +188,15 @@ def fuzzy_pass(
         for start in range(origin + first_tile * TILE, min(origin + end_tile * TILE, rows.n), TILE):
             n_rows = min(rows.n - start, int64(TILE))
             store(weights, 0, zeros(weights, TILE))
-            for first in range(0, n_rows, LANES):
-                for r in range(first, min(first + LANES, n_rows)):
+            for first in range(0, n_rows, _lanes_for(centers)):
+                end = min(first + _lanes_for(centers), n_rows)
+                for r in range(first, end):
                     stage(locate(rows, start + r), frame, scratch.staged, r)
                     put(weights, r, at(sample_weight, start + r) / heaviest if len(sample_weight) else 1.0)
-                _measure(centers, gains, numbers, k, rows, start, first, scratch)
-                _weigh(m, k, first, weights, nearest, scratch, tallies[slab])
-            _add_rows(numbers, k, rows.d, n_rows, scratch, sums[slab])
+                _measure(centers, gains, rows, start, first, scratch)
+                for r in range(first, end, LANES):
+                    _weigh(m, k, r, weights, nearest, scratch, tallies[slab])
+            _add_rows(k, rows.d, n_rows, scratch, sums[slab])
             for r in range(n_rows):
                 label = at(nearest, r)
                 if at(weights, r) > 0:

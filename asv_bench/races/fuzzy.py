@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import contestants, report, workloads
+from .. import contestants, report
 from ..arena import Arena
-from ..cases import Case, start_rows
+from ..cases import EMBEDDINGS, WORKLOADS, Case, start_rows
 
 ITERATIONS = 20
 
@@ -19,7 +19,8 @@ contestants.CONTESTANTS["scikit-fuzzy"] = contestants.Contestant("scikit-fuzzy",
 
 
 def first_rows(workload: str, n_rows: int, dtype: str) -> np.ndarray:
-    return workloads.load(workload)[0][:n_rows].astype(dtype)
+    case = (WORKLOADS | EMBEDDINGS)[workload]
+    return case.make(*case.args)[:n_rows].astype(dtype)
 
 
 CASES = [
@@ -28,8 +29,8 @@ CASES = [
         ("pixels", 100_000, 8, "float32"),
         ("table", 100_000, 10, "float64"),
         ("sift", 50_000, 16, "float64"),
-        ("fashion", 20_000, 10, "float32"),
-        ("fashion", 20_000, 10, "float64"),
+        ("fashion10", 20_000, 10, "float32"),
+        ("fashion10", 20_000, 10, "float64"),
     ]
 ]
 

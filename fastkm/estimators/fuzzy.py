@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastkm.core.hints import CountOrAuto, FeatureWeights, Init, Matrix, SampleWeight, Scale, Seed
 from fastkm.core.validation import check_amount, check_count
-from fastkm.fitting.collapse import count_collapsed, working_m
+from fastkm.fitting.collapse import find_collapse
 from fastkm.fitting.driver import Rules, converge
 from fastkm.fitting.limits import plan_fit
 from fastkm.fitting.progress import Reporter
@@ -117,11 +117,10 @@ class FuzzyCMeans(BaseKMeans):
             # From given centres, the iterations are those of the textbook.
             rules, observe = Rules(self.max_iter, self.tol * variance), reporter.observer(0)
             run = converge(points.assigner(k), start, space, rules, observe, with_momentum=not is_given)
-        if n_collapsed := count_collapsed(run.centers, start, space, variance * space.d):
-            lower = working_m(problem.points, start, objective.m, variance * space.d, np.random.default_rng(0))
+        if collapse := find_collapse(problem.points, start, run.centers, objective.m, variance * space.d):
             message = (
-                f"{n_collapsed} of the {k} centres have collapsed onto another, so their clusters mean nothing: "
-                f"m={objective.m:g} is too high for these rows. Use m={lower:.12g}, or fewer clusters."
+                f"{collapse.n_centers} of the {k} centres have collapsed onto another, which makes labels arbitrary: "
+                f"m={objective.m:g} is too high for these rows. Use m={collapse.working_m:.12g}, or fewer clusters."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 

@@ -179,3 +179,15 @@ def test_no_check_fails_that_scikit_learns_kmeans_passes():
     failed, excused = (checks_with_status(kind(), "failed") for kind in (FuzzyCMeans, sklearn.cluster.KMeans))
     assert {name: error for name, error in failed.items() if name not in excused} == {}
     check_dataframe_column_names_consistency("FuzzyCMeans", FuzzyCMeans(2))
+
+
+def test_centres_that_move_to_neighbouring_groups_have_not_collapsed(recwarn):
+    X = np.repeat([[0.0], [1.0], [1000.0]], 50, axis=0) + np.linspace(-0.1, 0.1, 150)[:, None]
+    assert_array_equal(FuzzyCMeans(3, init=[[-20.0], [21.0], [1000.0]]).fit(X).cluster_sizes_, 50)
+    assert not recwarn
+
+
+def test_a_collapse_on_dense_rows_of_mostly_zeros():
+    X = sparse.random_array((2000, 600), density=0.01, random_state=0).toarray()
+    with pytest.warns(ConvergenceWarning, match="collapsed"):
+        FuzzyCMeans(4, random_state=0).fit(X)

@@ -8,16 +8,16 @@ from fastkm.backends.totals import FarRows, Totals
 from fastkm.core.memory import MemoryPlan
 from fastkm.kernels.dense.frame import GAIN, ORIGIN, with_singles
 from fastkm.kernels.dense.reduce import N_STATISTICS, RSS, VALUE, WEIGHT
-from fastkm.kernels.fuzzy import TILE, Scratch, fuzzy_pass
+from fastkm.kernels.fuzzy import CENTERS, TILE, Scratch, fuzzy_pass
 from fastkm.kernels.simd.memory import aligned, apart, round_up
-from fastkm.kernels.simd.vector import BATCH, LANES
+from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
 from fastkm.objectives.space import Space
 
 from .points import DensePoints, DenseSource
 
-_MOST_SLABS, _LEAST_SLAB_ROWS, _SLAB_ROWS_PER_CLUSTER = 32, 512, 32
+_MOST_SLABS, _LEAST_SLAB_ROWS, _SLAB_ROWS_PER_CLUSTER = 32, 512, 64
 # float32 serves while each cluster's radius is this share of its centre's distance from the frame's origin,
 _LEAST_RADIUS = 1e-3
 # and neither its weight nor a column's values are so small that they underflow.
@@ -66,25 +66,24 @@ class FuzzyPoints(DensePoints):
     def _run(self, offsets: np.ndarray, dtype: np.dtype, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel's sums and statistics, for centres at `offsets` from the frame's origin."""
         (k, width), origin, gains = offsets.shape, self.layout.frame[ORIGIN], self.layout.frame[GAIN].astype(dtype)
-        frame, n_padded = np.stack([origin, np.ones(width)]), round_up(k, BATCH)
+        frame, n_padded = np.stack([origin, np.ones(width)]), round_up(k, CENTERS)
         if dtype == np.float32 and (origin == origin.astype(dtype)).all():
             frame = with_singles(frame)
         padded = np.zeros((n_padded, width), dtype)
         padded[:k] = offsets.astype(dtype) * gains  # Rounded as the rows are, so that a row can lie on a centre.
         work = self.n * (k + 4) * (self.space.d * dtype.itemsize / 32 + 6)
         pool = pool_for(work)
-        # The spare lanes keep the rows of a tile from falling into the same sets of the cache.
         shapes = (TILE, width + LANES), (n_padded, TILE), (k, LANES)
         scratch = Scratch(*map(apart, [int(pool[SIZE])] * 3, shapes, [dtype, dtype, np.float64]))
         n_slabs = min(_MOST_SLABS, self.n // max(_LEAST_SLAB_ROWS, _SLAB_ROWS_PER_CLUSTER * k)) & -2 or 1
-        tallies, sums = (aligned((n_slabs, *shape), np.float64) for shape in [(k, 2, LANES), padded.shape])
+        tallies, sums = (aligned((n_slabs, *shape), np.float64) for shape in [(k, 2, LANES), (n_padded, width + LANES)])
         statistics = np.zeros((n_slabs, k, N_STATISTICS))
         for span in spans(-(-self.n // (n_slabs * TILE)), work, pool):
             fuzzy_pass(
                 pool, self.layout.rows, self.sample_weight, self._heaviest, frame, gains, padded,
-                np.arange(n_padded + TILE), self._m, scratch, tallies, labels, sums, statistics, *span,
+                self._m, scratch, tallies, labels, sums, statistics, *span,
             )  # fmt: skip
-        return sums.sum(axis=0)[:k], statistics.sum(axis=0)
+        return sums.sum(axis=0)[:k, :width], statistics.sum(axis=0)
 
 
 def _suits_float32(offsets: np.ndarray, gains: np.ndarray, sums: np.ndarray, statistics: np.ndarray) -> bool:
