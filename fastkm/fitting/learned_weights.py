@@ -4,28 +4,45 @@ Clusters and weights are improved in turns, on a sample. Both steps raise the su
 criterion of sparse k-means (Witten and Tibshirani, 2010) without its bound on the sum of the weights.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastkm.backends.base import LocalPoints, Points
-from fastkm.backends.totals import Totals
 from fastkm.core.moments import Moments
 from fastkm.core.weighting import column_scaling
 from fastkm.objectives.space import Space
 
-from .driver import Rules
-from .efforts import effort_named
+from .driver import Rules, converge
+from .efforts import EFFORTS
 from .pipeline import Pipeline, Start
 from .progress import Reporter
 from .restarts import best_run
 from .sampling import coreset, seeding_size
 
 # Turns end once one raises the criterion by less than this share.
-_LEAST_GAIN, _MOST_TURNS = 1e-3, 20
+_LEAST_GAIN, _MOST_TURNS = 3e-4, 10
+# Beyond so many clusters, no single one sways the weights, and fewer turns do.
+_FEW_CLUSTERS, _TURNS_WITH_MANY = 32, 3
 # Variances within this factor of each other give about the clusters of standardised columns.
 _ALIKE = 2
 # A column's share is at least this, so that without any clusters all columns count alike.
 _LEAST_SHARE = 1e-12
-_FIRST_FIT = Rules(100, 0.0, least_gain=1e-3)
+_DESCENT = Rules(100, 0.0, least_gain=1e-3)
+
+
+class _Clusters(NamedTuple):
+    means: np.ndarray
+    #: [cluster, feature]: its part of the column's share of variance between the clusters.
+    parts: np.ndarray
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.parts.sum(axis=0)
+
+    @property
+    def criterion(self) -> float:
+        return float((self.shares**2).sum())
 
 
 def learn_feature_weights(
@@ -42,37 +59,33 @@ def learn_feature_weights(
     def standardised(shares: np.ndarray) -> LocalPoints:
         return sample.source.bind(Space.fit(moments, space.dtype, None, shares * varies, "standard", space.objective))
 
-    def turn(rows: LocalPoints, centers: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The criterion, the shares and the means of the clusters that these centres give."""
-        totals = rows.assigner(k).step(centers)
-        shares = _shares(totals, rows.space, moments)
-        return float(shares @ shares), shares, space.objective.update(totals, centers, rows.space).centers
+    def fitted(rows: LocalPoints, effort: str) -> _Clusters:
+        pipeline = Pipeline(rows, k, start, _DESCENT, EFFORTS["plain" if callable(start) else effort], rng)
+        return _assign(rows, best_run(pipeline, 1, rng, Reporter(rows.space, None, 0, 1)).centers, moments)
 
-    # A column may be wide from noise or because the clusters differ in it, so both readings get a start.
-    readings = [standardised(np.ones(len(varies)))]
-    if precisions.max() > _ALIKE * precisions[varies].min():
-        readings.append(sample)
-    firsts = (turn(rows, _first_centers(rows, k, start, rng)) for rows in readings)
-    criterion, shares, centers = max(firsts, key=lambda first: first[0])
-    for _ in range(_MOST_TURNS):
-        before, (criterion, shares, centers) = criterion, turn(standardised(shares), centers)
-        if criterion <= before * (1 + _LEAST_GAIN):
+    # With few clusters, one of them wasted on a column of noise matters, and that column's weight would confirm it.
+    has_few = k <= _FEW_CLUSTERS
+    starts = [fitted(standardised(np.ones(len(varies))), "auto" if has_few else "draft")]
+    if k > 2 and has_few:  # The columns that set the most distinct cluster apart can undo such a split.
+        means, parts = starts[0]
+        rows = standardised(parts[parts.sum(axis=1).argmax()])
+        starts.append(_assign(rows, converge(rows.assigner(k), means, rows.space, _DESCENT).centers, moments))
+    if precisions.max() > _ALIKE * precisions[varies].min():  # A column may be wide because the clusters differ in it.
+        starts.append(fitted(sample, "draft"))
+
+    clusters = max(starts, key=lambda clusters: clusters.criterion)
+    for _ in range(_MOST_TURNS if has_few else _TURNS_WITH_MANY):
+        before, clusters = clusters, _assign(standardised(clusters.shares), clusters.means, moments)
+        if clusters.criterion <= before.criterion * (1 + _LEAST_GAIN):
             break
-    weights = shares * (precisions / precisions.max())
+    weights = clusters.shares * (precisions / precisions.max())
     return weights / weights.mean()
 
 
-def _first_centers(rows: LocalPoints, k: int, start: Start, rng: np.random.Generator) -> np.ndarray:
-    """It needs the search of a default fit: from a poor optimum, the weights may settle on a column of noise."""
-    pipeline = Pipeline(rows, k, start, _FIRST_FIT, effort_named("auto", callable(start)), rng)
-    return best_run(pipeline, 1, rng, Reporter(rows.space, None, 0, 1)).centers
-
-
-def _shares(totals: Totals, space: Space, moments: Moments) -> np.ndarray:
-    """Of each column's variance, the share between the clusters."""
+def _assign(rows: LocalPoints, centers: np.ndarray, moments: Moments) -> _Clusters:
+    space, totals = rows.space, rows.assigner(len(centers)).step(centers)
     weights = totals.weights_by_cell[:, : space.d]
-    between, summed = (
-        (weights * space.objective.contrasts(totals, space, moments) ** 2).sum(axis=0),
-        weights.sum(axis=0),
+    parts = (
+        weights * space.objective.contrasts(totals, space, moments) ** 2 / np.where(weights.any(0), weights.sum(0), 1)
     )
-    return np.maximum(between / np.where(summed > 0, summed, 1), _LEAST_SHARE)
+    return _Clusters(space.objective.update(totals, centers, space).centers, np.maximum(parts, _LEAST_SHARE))

@@ -32,7 +32,7 @@ def test_iris():
     comparison = compare_weightings(*load_iris(return_X_y=True), random_state=0)
     assert_reproduces(comparison, IRIS)
     assert str(comparison).splitlines()[5].split()[:6] == ["cv", "66.75988", "141", "94.0%", "144", "96.0%"]
-    assert comparison["learned"].correct == 127
+    assert comparison["learned"].correct == 128
 
 
 def test_seeds(shared_data):
