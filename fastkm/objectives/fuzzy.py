@@ -40,6 +40,9 @@ class Fuzzy(Objective):
         """A cluster is empty only if it has no weight: a centre need not be any row's nearest."""
         is_empty, means = totals.weights == 0, centers.copy()
         np.divide(totals.sums.sum(axis=1), totals.weights[:, None], out=means, where=~is_empty[:, None])
+        # Rounding must not move a centre off the rows that lie on it: under a large m they would lose their membership.
+        rounding = 8 * np.finfo(space.dtype).eps * np.abs(centers).max(axis=0)
+        np.copyto(means, centers, where=(totals.rss == 0)[:, None] & (np.abs(means - centers) <= rounding))
         means = space.project_centers(means)
         shift = float(space.squared_norms(means - centers).sum())
         return Update(means, float(totals.rss.sum()), int(totals.arrivals.sum()), int(is_empty.sum()), shift)

@@ -102,8 +102,7 @@ def test_agrees_with_scikit_fuzzy():
 def test_rows_on_centres_belong_to_them_alone(m, dtype):
     X = np.repeat([[0.1, 0.7], [3.3, 0.2], [0.3, 9.1]], 5, axis=0).astype(dtype)
     model = FuzzyCMeans(3, m=m, init=X[::5]).fit(X)
-    assert_allclose(model.cluster_centers_, X[::5], rtol=1e-14)
-    assert_array_equal(model.membership(model.cluster_centers_), np.eye(3))
+    assert_array_equal(model.membership(X), np.repeat(np.eye(3), 5, axis=0))
 
 
 def test_near_one_it_is_k_means_and_a_centre_without_weight_is_moved():
