@@ -150,7 +150,7 @@ class Problem:
     def _trimmed_run(self, centers: np.ndarray) -> Run:
         """Search on the sample, if the effort does, and then take concentration steps on all rows."""
         options, effort = self.options, self.options.resolved_effort
-        if effort.search and not effort.is_hasty:
+        if effort.search and not effort.favours_speed:
             centers = search_trimmed(self._with_outliers, centers, options.trim, options.max_iter, effort, self.rng)
         assigner = TrimmingAssigner(self._all_points, len(centers), options.trim)
         with contextlib.closing(Reporter(self.space, options.callback, options.verbose, 1)) as reporter:
@@ -159,7 +159,7 @@ class Problem:
     def best_run(self, k: int, effort: Effort, search_each: bool | None = None) -> tuple[Run, Pipeline]:
         """The lowest restart, on all rows. By default each restart that `n_init` asks for has a search of its own."""
         self.check_n_clusters(k)
-        options, (start, n_restarts), points = self.options, self.start(k), self._weighty_points()
+        options, (start, n_restarts), points = self.options, self.start(k), self._counted_points()
         if search_each is None:
             search_each = options.n_init != "auto" or effort.is_thorough or not effort.search
         # With `trim`, this run is only a start, and its RSS is not that of the fit.
@@ -201,7 +201,7 @@ class Problem:
             present_shares=run.totals.present_shares(space.d),
         )
 
-    def _weighty_points(self) -> Points:
+    def _counted_points(self) -> Points:
         """Without the rows of weight 0, if the copy is small, so that a search takes the very same steps."""
         points = self.points
         if self.space.d == 1 and self.moments.has_gaps and points.n_positive <= _MOST_COPIED_VALUES_OF_ONE_COLUMN:

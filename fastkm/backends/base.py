@@ -101,7 +101,11 @@ class Points(ABC):
         """
 
     @abstractmethod
-    def like(self, parts: Sequence[Any], weights: np.ndarray) -> "LocalPoints":
+    def map_rows(self, job: "RowJob", centers: np.ndarray, dtype: Any, *row_shape: int) -> Any:
+        """An array of what the job gives for each row. On disk it may be a memmap, and in Dask it is lazy."""
+
+    @abstractmethod
+    def from_rows(self, parts: Sequence[Any], weights: np.ndarray) -> "LocalPoints":
         """Points in memory, in the same space, from parts that `LocalPoints.rows` gave. No weights means ones."""
 
     def final_labels(self, labels: Any) -> Any:
@@ -157,6 +161,9 @@ class LocalPoints(Points):
     def map_blocks(self, job: "BlockJob[_Result]", labels: Any = None) -> Iterable[_Result]:
         return [job(self, 0, labels)]
 
+    def map_rows(self, job: "RowJob", centers: np.ndarray, dtype: Any, *row_shape: int) -> Any:
+        return job(self, centers)
+
     def nearest_with_distances(self, centers: np.ndarray, m: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         labels, squares = self.nearest_centers(centers, m)
         distances = squares if dtype == squares.dtype else np.empty(squares.shape, dtype)
@@ -199,7 +206,7 @@ class LocalPoints(Points):
 
     def subset(self, indices: np.ndarray, weights: np.ndarray) -> "LocalPoints":
         """The rows at ascending `indices`, with new weights."""
-        return self.like([self.rows(indices)], weights)
+        return self.from_rows([self.rows(indices)], weights)
 
     def part(self, indices: np.ndarray) -> "LocalPoints":
         """The rows at ascending `indices`, with their own weights."""
@@ -251,3 +258,5 @@ def cluster_sizes(labels: Any, k: int) -> Any:
 
 #: Gets a block's points, the number of its first row, and its labels if any were given. It may run in another process.
 BlockJob = Callable[[LocalPoints, int, Any], _Result]
+#: Gets a block's points and the centres, and returns an array with an item for each row.
+RowJob = Callable[[LocalPoints, np.ndarray], np.ndarray]

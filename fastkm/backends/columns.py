@@ -10,7 +10,7 @@ import numpy as np
 
 from fastkm.backends.dense.gaps import refuse_infinity
 from fastkm.backends.dense.points import DenseSource
-from fastkm.core.moments import Moments, settled_moments
+from fastkm.core.moments import Moments, stable_moments
 from fastkm.core.validation import NaNError, describe_column
 from fastkm.kernels.dense.moments import HIGH, LOW, SUM
 from fastkm.kernels.dense.rows import view_rows
@@ -40,7 +40,7 @@ def column_statistics(
 ) -> Moments:
     """The moments, with the quartiles if the scale needs them. Refuses infinity, and NaN unless it is ignored."""
     moments = _moments_with_gaps(source, about_mean) if missing == "ignore" else None
-    moments = moments or settled_moments(source.moments, about_mean)
+    moments = moments or stable_moments(source.moments, about_mean)
     if moments.has_gaps and not may_be_empty and not moments.weight.all():
         column = describe_column(int(moments.weight.argmin()), source.names)
         raise ValueError(f"X has no value in {column}: all its cells are missing, or in rows of weight 0.")
@@ -71,7 +71,7 @@ def _moments_with_gaps(source: Source, about_mean: bool) -> Moments | None:
         return None
     if not (isinstance(source, DenseSource) and np.isnan(source.X[:_PEEKED_ROWS]).any()):
         with contextlib.suppress(NaNError):
-            return settled_moments(source.moments, about_mean)
+            return stable_moments(source.moments, about_mean)
     points = _unscaled(source)
 
     def measure(unit: float, origin: np.ndarray | None) -> Moments:
@@ -86,7 +86,7 @@ def _moments_with_gaps(source: Source, about_mean: bool) -> Moments | None:
         return moments
     with np.errstate(all="ignore"):
         about_mean |= not np.isfinite(moments.squares).all()
-        return settled_moments(lambda *at: moments if at[0] == 1 and at[1] is None else measure(*at), about_mean)
+        return stable_moments(lambda *at: moments if at[0] == 1 and at[1] is None else measure(*at), about_mean)
 
 
 def _moments_of_block(unit: float, origin: np.ndarray, points: Any, *_: Any) -> Moments:

@@ -9,15 +9,13 @@ from .base import LocalPoints, Points
 from .totals import Totals
 
 
-def priced_labels(points: Any, centers: np.ndarray, prices: np.ndarray) -> Any:
+def priced_labels(points: Points, centers: np.ndarray, prices: np.ndarray) -> Any:
     """Each row's centre of least squared distance plus price, the lowest index on a tie. It is lazy for Dask."""
-    if not isinstance(points, LocalPoints):
-        return points.source.stack(points.placed(_labels_of_block, centers, prices), (), np.int32)
-    return points.final_labels(points.cheapest_centers(centers, 1, prices - prices.min())[0].reshape(-1))
+    return points.map_rows(functools.partial(_cheapest, prices - prices.min()), centers, np.int32)
 
 
-def _labels_of_block(centers: np.ndarray, prices: np.ndarray, block: Any) -> np.ndarray:
-    return priced_labels(block.points, block.own(centers), prices)
+def _cheapest(prices: np.ndarray, points: LocalPoints, centers: np.ndarray) -> np.ndarray:
+    return points.final_labels(points.cheapest_centers(centers, 1, prices)[0].reshape(-1))
 
 
 def totals_of_labels(points: Points, centers: np.ndarray, labels: np.ndarray) -> Totals:

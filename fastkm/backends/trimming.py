@@ -115,10 +115,12 @@ def assigner_for(points: Points, k: int) -> Assigner:
     return points.assigner(k) if points.space.cutoff is None else TrimmingAssigner(points, k)
 
 
-def trimmed_labels(points: Any, centers: np.ndarray, cutoff: float) -> Any:
+def trimmed_labels(points: Points, centers: np.ndarray, cutoff: float) -> Any:
     """Each row's nearest centre, or -1 if that lies beyond the cut-off. Refuses what `nearest` refuses."""
-    if not isinstance(points, LocalPoints):
-        return points.source.stack(points.placed(_labels_of_block, centers, cutoff), (), np.int32)
+    return points.map_rows(functools.partial(_nearest_within, cutoff), centers, np.int32)
+
+
+def _nearest_within(cutoff: float, points: LocalPoints, centers: np.ndarray) -> np.ndarray:
     labels = points.nearest(centers)
     return np.where(within_cutoff(points, centers, labels, cutoff), labels, np.int32(-1))
 
@@ -141,10 +143,6 @@ def _distances(points: LocalPoints, centers: np.ndarray, labels: np.ndarray) -> 
 
 
 # The jobs below run on one block each, perhaps in another process.
-
-
-def _labels_of_block(centers: np.ndarray, cutoff: float, block: Any) -> np.ndarray:
-    return trimmed_labels(block.points, block.own(centers), cutoff)
 
 
 def _kept_rss(centers: np.ndarray, cutoff: float, points: LocalPoints, *_: Any) -> float:

@@ -49,7 +49,7 @@ class Moments(NamedTuple):
         return np.maximum(self.squares / self.weight - (self.sums / self.weight) ** 2, 0) * (self.high > self.low)
 
 
-def settled_moments(measure: Callable[[float, np.ndarray | None], Moments], about_mean: bool = False) -> Moments:
+def stable_moments(measure: Callable[[float, np.ndarray | None], Moments], about_mean: bool = False) -> Moments:
     """Moments that neither overflow nor cancel, from `measure(unit, origin)`: one pass on most data.
 
     Without an origin, `measure` picks one, such as its first row.

@@ -13,7 +13,7 @@ from .momentum import Momentum
 
 # Far rows are often copies of each other, so repair looks at more than it needs.
 _CANDIDATES_PER_REPAIR = 16
-# A run that is this many of its last gains above its rival will not catch up.
+# A run that is this many of its last gains above the RSS to beat will not catch up.
 _HOPELESS = 12
 # Centres are subtracted this many at a time, to spare a copy of them all.
 _PART = 1024
@@ -30,14 +30,14 @@ class Rules(NamedTuple):
     #: Inside a search, a run is "stalled" once an iteration gains less than this share of the RSS,
     least_gain: float = -np.inf
     #: or too little to ever get below this internal RSS.
-    rival: float = np.inf
+    rss_to_beat: float = np.inf
     #: A run is also "stalled", and keeps its centres, once the means would gain less than this share of the RSS.
     least_update: float = -np.inf
     #: Of the columns. Starting centres must also be near the means in each, even in one that hardly counts in the RSS.
     variances: np.ndarray = NO_VALUES
 
     def has_stalled(self, rss: float, gain: float) -> bool:
-        return gain < self.least_gain * rss or rss - self.rival > _HOPELESS * gain
+        return gain < self.least_gain * rss or rss - self.rss_to_beat > _HOPELESS * gain
 
 
 class Iteration(NamedTuple):

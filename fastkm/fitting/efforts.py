@@ -10,7 +10,7 @@ class Search(NamedTuple):
     #: Breathing may cost as much as this many plain iterations over all rows, plus cycles for each cluster.
     iterations: int
     cycles_per_cluster: float
-    #: Sweeps of breaths that may fail in a row.
+    #: Sweeps of split-and-merge rounds that may fail in a row.
     patience: int
     swaps_per_cluster: int
     swap_cycles_per_cluster: float
@@ -62,7 +62,7 @@ class Sweep(NamedTuple):
 class Balancing(NamedTuple):
     """The work of a fit with limits on the clusters' sizes."""
 
-    #: Descents on the sample: from different starts, and then from moves of a centre.
+    #: BalancedProblem on the sample: from different starts, and then from moves of a centre.
     n_starts: int
     n_moves: int
     #: The sample has this many rows for each cluster.
@@ -96,7 +96,7 @@ class Effort(NamedTuple):
     #: Whether training and the last check may move a centre to another part of the data.
     relocates: bool = True
     #: Whether it trades some RSS for time: `least_update` then holds without training too.
-    is_hasty: bool = False
+    favours_speed: bool = False
     #: One column of up to this many rows is solved exactly, and a longer one on a weighted sample. 0 means never.
     most_sorted_rows: int = 0
 
@@ -109,11 +109,26 @@ EFFORTS = {
         least_seeding_rows=16_384,
         sample_iterations=None,
         least_update=1e-3,
-        search=Search(12, 6e5, 2, 5, 2.5e5, 6e7),
-        hartigan=Hartigan(4e8, 4, 16),
-        training=Training(64, 64, 1024, 1 << 16, 48, 3.3, 7),
+        search=Search(
+            iterations=12,
+            cycles_per_cluster=6e5,
+            patience=2,
+            swaps_per_cluster=5,
+            swap_cycles_per_cluster=2.5e5,
+            most_swap_cycles=6e7,
+        ),
+        hartigan=Hartigan(cycles=4e8, fewest_passes=4, most_passes=16),
+        training=Training(
+            least_clusters=64,
+            least_rows_per_cluster=64,
+            rows_per_cluster=1024,
+            least_rows=1 << 16,
+            neighbours=48,
+            passes_per_doubling=3.3,
+            least_passes=7,
+        ),
         sweep=Sweep(3, (6, 2, 1)),
-        balancing=Balancing(2, 6, 64, 20, 2e-4),
+        balancing=Balancing(n_starts=2, n_moves=6, rows_per_cluster=64, least_passes=20, least_gain=2e-4),
         center_copies=24,
         most_sorted_rows=1 << 22,
     ),
@@ -125,12 +140,21 @@ EFFORTS = {
         sample_iterations=4,
         least_update=5e-3,
         search=None,
-        hartigan=Hartigan(2e8, 3, 6),
-        training=Training(32, 8, 256, 1 << 15, 32, 0.8, 3, evenness=0.7),
+        hartigan=Hartigan(cycles=2e8, fewest_passes=3, most_passes=6),
+        training=Training(
+            least_clusters=32,
+            least_rows_per_cluster=8,
+            rows_per_cluster=256,
+            least_rows=1 << 15,
+            neighbours=32,
+            passes_per_doubling=0.8,
+            least_passes=3,
+            evenness=0.7,
+        ),
         sweep=Sweep(1, (1, 1, 1)),
-        balancing=Balancing(1, 0, 32, 6, 2e-3),
+        balancing=Balancing(n_starts=1, n_moves=0, rows_per_cluster=32, least_passes=6, least_gain=2e-3),
         center_copies=8,
-        is_hasty=True,
+        favours_speed=True,
     ),
     "plain": Effort(
         sample_rows_per_cluster=0,
@@ -143,7 +167,7 @@ EFFORTS = {
         hartigan=None,
         training=None,
         sweep=Sweep(1, (1, 1, 1)),
-        balancing=Balancing(1, 0, 64, 0, 0),
+        balancing=Balancing(n_starts=1, n_moves=0, rows_per_cluster=64, least_passes=0, least_gain=0),
         center_copies=8,
     ),
     "best": Effort(
@@ -153,11 +177,26 @@ EFFORTS = {
         least_seeding_rows=16_384,
         sample_iterations=None,
         least_update=1e-6,
-        search=Search(600, 6e7, 25, 600, 1e8, 4e9),
-        hartigan=Hartigan(2e10, 24, 60),
-        training=Training(64, 64, 8192, 1 << 19, 96, 25, 60),
+        search=Search(
+            iterations=600,
+            cycles_per_cluster=6e7,
+            patience=25,
+            swaps_per_cluster=600,
+            swap_cycles_per_cluster=1e8,
+            most_swap_cycles=4e9,
+        ),
+        hartigan=Hartigan(cycles=2e10, fewest_passes=24, most_passes=60),
+        training=Training(
+            least_clusters=64,
+            least_rows_per_cluster=64,
+            rows_per_cluster=8192,
+            least_rows=1 << 19,
+            neighbours=96,
+            passes_per_doubling=25,
+            least_passes=60,
+        ),
         sweep=Sweep(6, (6, 6, 6)),
-        balancing=Balancing(20, 200, 512, 100, 1e-6),
+        balancing=Balancing(n_starts=20, n_moves=200, rows_per_cluster=512, least_passes=100, least_gain=1e-6),
         center_copies=24,
         is_thorough=True,
         most_sorted_rows=sys.maxsize,

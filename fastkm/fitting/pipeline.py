@@ -34,8 +34,8 @@ _TRAINED_WIDTHS, _LEAST_TRAINED_WORK = range(8, 1 << 15), 1e8
 _SEARCH_ROWS_PER_CLUSTER, _FEW_ROWS = 16, 500
 #: The limit on each descent of a search on so few rows.
 SEARCH_ITERATIONS = 100
-# A hasty descent ends once an iteration gains less than this share of the RSS.
-_HASTY_GAIN = 2e-3
+# Under an effort that favours speed, a descent ends once an iteration gains less than this share of the RSS.
+_QUICK_GAIN = 2e-3
 # The last check looks at this many rows, and acts on a gain of this share of the RSS.
 _CHECKED_ROWS, _NOTABLE, _MOST_CHECKS = 2048, 2e-3, 8
 
@@ -59,7 +59,7 @@ class Pipeline:
         self, points: Points, k: int, start: Start, rules: Rules, effort: Effort, rng: np.random.Generator
     ) -> None:
         self.points, self._k, self._start, self._rules, self._effort, self._rng = points, k, start, rules, effort, rng
-        if effort.is_hasty:
+        if effort.favours_speed:
             self._rules = self._stalling(rules)
         self._is_exact = isinstance(start, str) and has_exact_optimum(points.space, effort)
         self._optimum: Run | None = None
@@ -79,7 +79,7 @@ class Pipeline:
         """Swaps run on one thread without the GIL. Other small work is mostly Python, which threads would only slow."""
         effort, sample = self._effort, self.sample
         # Ctrl-C waits for the restarts that are running, and thorough ones take seconds.
-        if sample is not self.points or not effort.search or effort.is_thorough or effort.is_hasty:
+        if sample is not self.points or not effort.search or effort.is_thorough or effort.favours_speed:
             return False
         is_unwatched = isinstance(self._start, str) and self._rules.inertia < 0
         return is_unwatched and sample is not None and affordable_swaps(sample, self._k, effort.search) > 0
@@ -87,7 +87,7 @@ class Pipeline:
     def _draw_sample(self) -> None:
         points, effort, k, d = self.points, self._effort, self._k, self.points.space.d
         size = max(seeding_size(k, d), effort.sample_rows_per_cluster * k, effort.sample_cells // (d + 2))
-        if effort.search and not effort.is_hasty and points.n_positive <= _LEAST_REDUCTION * size:
+        if effort.search and not effort.favours_speed and points.n_positive <= _LEAST_REDUCTION * size:
             size = points.n_positive
         sample = coreset(points, k, size, self._rng)
         self.sample = sample.points
@@ -115,15 +115,15 @@ class Pipeline:
         # On rows like text, Lloyd iterations barely move the centres, and breathing would cost k * d in vain.
         if sample.is_sparse and not effort.is_thorough and not is_well_separated(sample, seeds):
             return self._descend_on_all_rows(seeds, self._rules, rng, observe)
-        is_whole = sample is self.points and not effort.is_hasty
+        is_whole = sample is self.points and not effort.favours_speed
         max_iter = min(self._rules.max_iter, effort.sample_iterations or self._rules.max_iter)
         # Runs that are compared stop by their gain in RSS.
-        rules = self._rules if is_whole else Rules(max_iter, self._rules.shift if effort.is_hasty else 0.0)
-        rules = rules._replace(least_gain=_HASTY_GAIN if effort.is_hasty else LEAST_GAIN)
+        rules = self._rules if is_whole else Rules(max_iter, self._rules.shift if effort.favours_speed else 0.0)
+        rules = rules._replace(least_gain=_QUICK_GAIN if effort.favours_speed else LEAST_GAIN)
         run = converge(sample.assigner(self._k), seeds, sample.space, rules, observe if is_whole else None)
         if not is_whole:
             self.n_steps, self.n_rows = len(run.history), len(run.history) * sample.n
-        return Descent(run, is_whole, effort.search is not None and not effort.is_hasty, self._rules, rng, observe)
+        return Descent(run, is_whole, effort.search is not None and not effort.favours_speed, self._rules, rng, observe)
 
     def improve_and_finish(self, descents: list[Descent], is_last: bool) -> Run:
         """The result of the one descent in the list, which is emptied so that its memory can be freed."""
@@ -150,7 +150,7 @@ class Pipeline:
         return self._checked(run, rules, rng, observe) if self._checks and not is_searched else run
 
     def _seeds(self, rng: np.random.Generator) -> np.ndarray:
-        """A hasty effort has its search here, on the few rows that it seeds from."""
+        """An effort that favours speed has its search here, on the few rows that it seeds from."""
         if not isinstance(self._start, str):
             return self._start()
         assert self.sample is not None
@@ -162,7 +162,7 @@ class Pipeline:
         wanted = max(effort.least_seeding_rows, effort.seeding_rows_per_cluster * k)
         rows = coreset(self.sample, k, min(wanted, seeding_size(k, self.points.space.d)), rng).points
         seeds = rows.space.project_centers(METHODS[self._start](rows, k, rng))
-        if effort.search and effort.is_hasty and not rows.is_sparse and is_worth_a_search(rows, k):
+        if effort.search and effort.favours_speed and not rows.is_sparse and is_worth_a_search(rows, k):
             rules = Rules(SEARCH_ITERATIONS, 0.0, least_gain=LEAST_GAIN)
             return refine(rows, converge(rows.assigner(k), seeds, rows.space, rules), rules, rng, effort).centers
         return seeds
@@ -196,7 +196,7 @@ class Pipeline:
 
 
 def is_worth_a_search(rows: LocalPoints, k: int) -> bool:
-    """Whether the few rows that a hasty fit seeds from can tell a lower optimum from chance."""
+    """Whether the few rows that a quick fit seeds from can tell a lower optimum from chance."""
     return rows.n >= _SEARCH_ROWS_PER_CLUSTER * k or rows.n <= _FEW_ROWS
 
 
@@ -207,7 +207,7 @@ def should_train(points: Points, k: int, start: Start, effort: Effort) -> bool:
         return False
     if plan is None or not isinstance(start, str) or d >= _TRAINED_WIDTHS.stop or n < _LEAST_TRAINED_ROWS * k:
         return False
-    if not effort.is_hasty and start != "k-means++":  # The trainer seeds only a few of the centres.
+    if not effort.favours_speed and start != "k-means++":  # The trainer seeds only a few of the centres.
         return False
     is_suited = k >= plan.least_clusters and n >= plan.least_rows_per_cluster * k and d in _TRAINED_WIDTHS
     return k >= _MANY_CLUSTERS or (is_suited and n * k * d >= _LEAST_TRAINED_WORK)

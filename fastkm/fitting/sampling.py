@@ -153,7 +153,7 @@ def gather(points: Points, sampler: Sampler, labels: Any = None) -> Sample:
         return Sample(points, np.arange(points.n), np.ones(points.n))
     rows, *parts = zip(*points.map_blocks(functools.partial(_take, sampler), labels), strict=True)
     indices, weights, probabilities = map(np.concatenate, parts)
-    return Sample(points.like(rows, weights), indices, probabilities)
+    return Sample(points.from_rows(rows, weights), indices, probabilities)
 
 
 def pilot(points: Points, size: int, rng: np.random.Generator) -> LocalPoints:
@@ -259,8 +259,8 @@ def _draw(measure: _Measure, rates: _Rates, points: LocalPoints, first_row: int,
 
 
 def _draw_measured(weights: np.ndarray, labels: np.ndarray, costs: np.ndarray, rates: _Rates, first_row: int) -> Draws:
-    room = min(rates.most_draws, 2 * len(costs))
-    rows, probabilities = np.empty(room, np.int64), np.empty(room)
+    capacity = min(rates.most_draws, 2 * len(costs))
+    rows, probabilities = np.empty(capacity, np.int64), np.empty(capacity)
     count = draw_rows(
         weights, costs, labels, float(rates.cost_per_draw), rates.weight_per_draw.copy(),
         np.roll(rates.uniforms, first_row), rows, probabilities,

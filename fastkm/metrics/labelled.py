@@ -20,7 +20,7 @@ def place_labelled(
     return points, as_codes(labels, points.n, "labels")
 
 
-def weighty_rows(points: Points, codes: np.ndarray) -> tuple[LocalPoints, np.ndarray]:
+def counted_rows(points: Points, codes: np.ndarray) -> tuple[LocalPoints, np.ndarray]:
     """The rows of positive weight, and their labels numbered afresh."""
     if not isinstance(points, LocalPoints):
         raise ValueError(

@@ -12,7 +12,7 @@ from fastkm.backends.dense.points import DensePoints, DenseSource
 from fastkm.core.hints import FeatureWeights, Matrix, Metric, Missing, SampleWeight, Scale
 from fastkm.objectives.space import Space
 
-from .labelled import membership_matrix, place_labelled, row_count, weighty_rows
+from .labelled import counted_rows, membership_matrix, place_labelled, row_count
 
 _BLOCK_CELLS = 1 << 22
 
@@ -64,13 +64,17 @@ def calinski_harabasz(
     >>> fastkm.metrics.calinski_harabasz([[0], [2], [10], [12]], [0, 0, 1, 1])
     50.0
     """
-    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
+    points, codes = counted_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
     means, weights, squares = _scatter(points, codes)
-    masses, within = np.bincount(codes, points.weights), (squares * points.weights).sum()
+    cluster_weights, within = np.bincount(codes, points.weights), (squares * points.weights).sum()
     means = (means - means[0])[:, : points.space.d]
     means -= (weights * means).sum(axis=0) / weights.sum(axis=0)
     between = (weights * means * means).sum(axis=0) @ points.space.weights[: points.space.d]
-    return float(variance_ratio(between, within, row_count(masses.sum(), points.n), len(means))) if within else 1.0
+    return (
+        float(variance_ratio(between, within, row_count(cluster_weights.sum(), points.n), len(means)))
+        if within
+        else 1.0
+    )
 
 
 def davies_bouldin(
@@ -102,7 +106,7 @@ def davies_bouldin(
     >>> fastkm.metrics.davies_bouldin([[0], [2], [10], [12]], [0, 0, 1, 1])
     0.2
     """
-    points, codes = weighty_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
+    points, codes = counted_rows(*place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing))
     means, _, squares = _scatter(points, codes)
     radii = np.bincount(codes, np.sqrt(squares) * points.weights) / np.bincount(codes, points.weights)
     k, d = len(means), points.space.d

@@ -18,7 +18,7 @@ from fastkm.kernels.simd.memory import aligned
 from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.threads.limits import pool_for, spans
 
-from .labelled import check_cluster_count, membership_matrix, place_labelled, weighty_rows
+from .labelled import check_cluster_count, counted_rows, membership_matrix, place_labelled
 
 _BLOCK_CELLS = 1 << 22
 
@@ -60,7 +60,7 @@ def silhouette(
     """
     points, codes = place_labelled(X, labels, sample_weight, feature_weights, scale, metric, missing)
     if sample_size is None:
-        local, codes = weighty_rows(points, codes)
+        local, codes = counted_rows(points, codes)
         sample = Sample(local, np.arange(local.n), np.ones(local.n))
     else:
         check_count("sample_size", sample_size, " or None")
@@ -99,7 +99,7 @@ def silhouette_samples(
     array([0.82, 0.78, 0.78, 0.82])
     """
     points, codes = place_labelled(X, labels, None, feature_weights, scale, metric, missing)
-    local, codes = weighty_rows(points, codes)
+    local, codes = counted_rows(points, codes)
     result = np.zeros(points.n)
     result[cast(LocalPoints, points).positive()[0]] = _silhouettes(
         codes, local.weights, local.weights, *_mean_distances(local, codes)
@@ -135,9 +135,9 @@ def _silhouettes(
     codes: np.ndarray, weights: np.ndarray, selves: np.ndarray, own: np.ndarray, other: np.ndarray
 ) -> np.ndarray:
     """`own` still counts each row's distance to itself, with the weight in `selves`."""
-    masses = np.bincount(codes, weights)[codes]
+    cluster_weights = np.bincount(codes, weights)[codes]
     with np.errstate(divide="ignore", invalid="ignore"):
-        own = own * (masses / (masses - selves))
+        own = own * (cluster_weights / (cluster_weights - selves))
         return np.nan_to_num((other - own) / np.maximum(own, other))
 
 

@@ -13,7 +13,7 @@ from fastkm.backends.prices import priced_labels
 from fastkm.backends.trimming import trimmed_labels, trimmed_rss
 from fastkm.backends.warmup import warm_up_dense, warm_up_sparse
 from fastkm.core.hints import GivenWeights, Matrix, MaybeLazy, MaybeNone, Metric, Missing
-from fastkm.core.moments import settled_moments
+from fastkm.core.moments import stable_moments
 from fastkm.core.validation import MOST_DENSE_FEATURES, as_centers, check_count, column_names
 from fastkm.fitting.driver import Iteration
 from fastkm.fitting.limits import check_size, check_table
@@ -180,7 +180,7 @@ class Model(VersionedPickle):
                 "Give the weights as numbers, or fit first."
             )
         names, centers = column_names(centers), as_centers(centers).copy()
-        moments = settled_moments(open_source(centers).moments)
+        moments = stable_moments(open_source(centers).moments)
         space = Space.fit(moments, centers.dtype, names, feature_weights, None, objective)
         return cls(space.projected(centers), space, names)
 

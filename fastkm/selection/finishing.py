@@ -49,18 +49,18 @@ def _starts(problem: Problem, optima: list[np.ndarray], below: Run | None) -> It
     yield from optima[: FINALISTS if effort.is_thorough or (effort.search and is_cheap) else 1]
 
 
-def _finish(problem: Problem, centers: np.ndarray, rival: Run | None, observe: Observer | None) -> Run:
-    """The run from `centers`, or `rival` if that is lower."""
+def _finish(problem: Problem, centers: np.ndarray, earlier: Run | None, observe: Observer | None) -> Run:
+    """The run from `centers`, or `earlier` if that is lower."""
     assigner, space, rules = problem.points.assigner(len(centers)), problem.space, problem.rules
-    to_beat = np.inf if rival is None else rival.rss
-    run = converge(assigner, centers, space, rules._replace(rival=to_beat), with_momentum=True)
-    if rival is not None and to_beat * (1 + 1e-4) < run.rss:
-        return rival
-    if not problem.options.resolved_effort.is_hasty:
+    to_beat = np.inf if earlier is None else earlier.rss
+    run = converge(assigner, centers, space, rules._replace(rss_to_beat=to_beat), with_momentum=True)
+    if earlier is not None and to_beat * (1 + 1e-4) < run.rss:
+        return earlier
+    if not problem.options.resolved_effort.favours_speed:
         steps = min(rules.max_iter, _POLISH_STEPS * (4 if len(centers) <= _FEW else 1))
         run = converge(assigner, run.centers, space, Rules(steps, _POLISH_TOLERANCE * rules.shift), with_momentum=True)
     run = converge(assigner, run.centers, space, rules, observe)
-    return run if rival is None or run.rss < to_beat else rival
+    return run if earlier is None or run.rss < to_beat else earlier
 
 
 def _with_one_split(points: LocalPoints, run: Run, problem: Problem) -> np.ndarray:

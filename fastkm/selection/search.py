@@ -51,7 +51,7 @@ def _sample(points: Points, largest: int, effort: Effort, rng: np.random.Generat
     space, size = points.space, max(_LEAST_ROWS, _ROWS_PER_CLUSTER * largest)
     size *= effort.sweep.sample_factors[(space.d > NARROW) + (space.d > _WIDEST_AVERAGED)]
     sample = coreset(points, largest, size, rng)
-    if sample.is_whole or space.d > _WIDEST_AVERAGED or effort.is_hasty:
+    if sample.is_whole or space.d > _WIDEST_AVERAGED or effort.favours_speed:
         return sample.points
     rows = sample.points.values(np.arange(sample.points.n))
     totals = coreset(points, largest, _ROWS_PER_MEAN * size, rng).points.assigner(len(rows)).step(rows)
@@ -67,10 +67,10 @@ def _as_rows(centers: np.ndarray, cluster_weights: np.ndarray, space: Space) -> 
 
 def _search(problem: Problem, points: LocalPoints, ks: Sequence[int]) -> KSweep:
     options, rng, effort = problem.options, problem.rng, problem.options.resolved_effort
-    rules = problem.rules._replace(shift=problem.rules.shift * (1 if effort.is_hasty else _SEARCH_TOLERANCE))
+    rules = problem.rules._replace(shift=problem.rules.shift * (1 if effort.favours_speed else _SEARCH_TOLERANCE))
     sweep = KSweep(points, ks, rules, rng, FINALISTS)
     for k in ks[1:]:
-        default = int(not effort.is_hasty or k == ks[-1])
+        default = int(not effort.favours_speed or k == ks[-1])
         for _ in range(default if isinstance(options.n_init, str) else options.n_init):
             sweep.restart(k, options.init, effort)
     sweep.propagate(1)

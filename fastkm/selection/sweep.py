@@ -102,5 +102,5 @@ class KSweep:
     def _converge(self, centers: np.ndarray) -> Run:
         assigner, space = self.points.assigner(len(centers)), self.points.space
         rivals = self.optima.get(len(centers))
-        rules = self.rules._replace(rival=rivals[0].rss) if rivals else self.rules
+        rules = self.rules._replace(rss_to_beat=rivals[0].rss) if rivals else self.rules
         return converge(assigner, centers, space, rules, with_momentum=True)

@@ -5,6 +5,7 @@ A job takes its arguments first and the block last, and may run in another proce
 
 import copy
 import uuid
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +17,15 @@ from fastkm.core.validation import NotANumberError, as_some_weights
 from fastkm.objectives.space import Space
 
 
-class Placement(NamedTuple):
-    """How to place a block. `key` tells equal placements apart after they have been pickled."""
+class Binding(NamedTuple):
+    """The arguments of `Source.bind` for a block. `key` tells two bindings apart after they have been pickled."""
 
     space: Space
     algorithm: str
     key: str
 
     @classmethod
-    def new(cls, space: Space, algorithm: str) -> "Placement":
+    def new(cls, space: Space, algorithm: str) -> "Binding":
         return cls(space, algorithm, uuid.uuid4().hex)
 
 
@@ -42,25 +43,25 @@ class Block:
         if weights is not None:
             self.source.sample_weight = as_some_weights(weights, len(self.source.X), "sample_weight", "row", first_row)
         self.rows = slice(first_row, first_row + self.source.shape[0])
-        self._placed_as: str | None = None
+        self._bound_as: str | None = None
 
-    def bind(self, placement: Placement) -> None:
-        if placement.key != self._placed_as:
-            space = copy.copy(placement.space)
+    def bind(self, binding: Binding) -> None:
+        if binding.key != self._bound_as:
+            space = copy.copy(binding.space)
             space.weights = space.weights.copy()  # A read-only array would compile the kernels anew.
-            self.points, self._placed_as = self.source.bind(space, placement.algorithm), placement.key
+            self.points, self._bound_as = self.source.bind(space, binding.algorithm), binding.key
 
     def own(self, centers: np.ndarray) -> np.ndarray:
         """This block's own copy of the centres."""
         return self.points.space.aligned_copy(centers)
 
 
-def when_placed(placement: Placement, job: Any, block: Block) -> Any:
-    block.bind(placement)
+def when_bound(binding: Binding, job: Any, block: Block) -> Any:
+    block.bind(binding)
     return job(block)
 
 
-def first_weighty_row(block: Block) -> np.ndarray | None:
+def first_counted_row(block: Block) -> np.ndarray | None:
     weights = block.source.sample_weight
     if not len(weights):
         return block.source.X[0].astype(np.float64)
@@ -71,26 +72,8 @@ def moments(unit: float, origin: np.ndarray, block: Block) -> Moments:
     return block.source.moments(unit, origin)
 
 
-def n_positive(block: Block) -> int:
-    return block.points.n_positive
-
-
-def nearest(centers: np.ndarray, block: Block) -> np.ndarray:
-    return block.points.nearest(block.own(centers))
-
-
-def nearest_pairs(centers: np.ndarray, m: int, pair: np.dtype, block: Block) -> np.ndarray:
-    pairs = np.empty((block.points.n, m), pair)
-    pairs["label"], pairs["distance"] = block.points.nearest_with_distances(block.own(centers), m, pair["distance"])
-    return pairs
-
-
-def distances(centers: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
-    return block.points.distances(block.own(centers), dtype)
-
-
-def rss(centers: np.ndarray, block: Block) -> float:
-    return block.points.rss(block.own(centers))
+def with_centers(job: Callable[[LocalPoints, np.ndarray], Any], centers: np.ndarray, block: Block) -> Any:
+    return job(block.points, block.own(centers))
 
 
 def on_points(job: BlockJob, labels: np.ndarray | None, block: Block) -> Any:

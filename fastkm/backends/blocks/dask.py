@@ -186,7 +186,7 @@ class DaskPoints(BlockPoints):
     def map_blocks(self, job: BlockJob, labels: Any = None) -> Iterable[Any]:
         if not isinstance(labels, da.Array):
             return super().map_blocks(job, labels)
-        return self.source.run_on_all(self.placed(_with_labels, job, self._step_behind[labels.name]))
+        return self.source.run_on_all(self.bound(_with_labels, job, self._step_behind[labels.name]))
 
     def sizes(self, labels: da.Array, k: int) -> np.ndarray:
         if not isinstance(labels, da.Array):

@@ -106,7 +106,7 @@ class ArrayPoints(LocalPoints):
     def rows(self, indices: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(self.source.X[indices])
 
-    def like(self, parts: Sequence[np.ndarray], weights: np.ndarray) -> LocalPoints:
+    def from_rows(self, parts: Sequence[np.ndarray], weights: np.ndarray) -> LocalPoints:
         return joined(parts, weights).bind(self.space, self.algorithm)
 
     def values(self, indices: np.ndarray) -> np.ndarray:

@@ -187,7 +187,7 @@ class SparsePoints(LocalPoints):
     def rows(self, indices: np.ndarray) -> Any:
         return self.source.matrix[indices]
 
-    def like(self, parts: Sequence[Any], weights: np.ndarray) -> LocalPoints:
+    def from_rows(self, parts: Sequence[Any], weights: np.ndarray) -> LocalPoints:
         (matrix,) = parts  # Sparse rows are always one block.
         source = SparseSource(matrix)
         source.sample_weight = weights_for_kernels(weights)

@@ -88,10 +88,10 @@ def _boundary_of(query: Query, points: LocalPoints, indices: np.ndarray, given: 
     nearest, priced = points.cheapest_centers(centers, m, prices)
     labels = nearest[:, 0].clip(0) if given is None else given
     own = priced[:, 0].copy() if given is None else points.own_distances(centers, labels) + prices[labels]
-    weighty = labels if points.n_positive == points.n else np.where(points.sample_weight > 0, labels, -1)
+    counted = labels if points.n_positive == points.n else np.where(points.sample_weight > 0, labels, -1)
     found = Routes(*(np.empty(points.n * (m + 1), dtype) for dtype in (np.int64, np.int32, np.float64)))
     count, n_misplaced = list_boundary_rows(
-        nearest, priced, weighty, own, width, lists_few, np.zeros((len(prices), N_GAP_SUMS)), *found
+        nearest, priced, counted, own, width, lists_few, np.zeros((len(prices), N_GAP_SUMS)), *found
     )
     clusters = found.clusters[:count].copy()
     routes = Routes(indices[found.rows[:count]], clusters, found.costs[:count] - prices[clusters])
@@ -99,13 +99,13 @@ def _boundary_of(query: Query, points: LocalPoints, indices: np.ndarray, given: 
     if len(wanted.rows):
         costs = points.part(np.searchsorted(indices, wanted.rows)).own_distances(centers, wanted.clusters)
         routes = routes.joined(wanted._replace(costs=costs))
-    if exits is not None and len(stuck := np.flatnonzero(exits.is_stuck[labels] & (weighty >= 0))):
+    if exits is not None and len(stuck := np.flatnonzero(exits.is_stuck[labels] & (counted >= 0))):
         found = _exit_routes(query, exits, points.part(stuck), labels[stuck], own[stuck])
         routes = routes.joined(found._replace(rows=indices[stuck[found.rows]]))
     with np.errstate(all="ignore"):  # What float32 cannot hold counts as no margin.
         margins = (np.where(nearest[:, 0] == labels, priced[:, min(1, m - 1)], 0) - own).astype(np.float32)
     margins[~(margins < np.inf)] = 0
-    rss = float(np.einsum("i,i", np.where(weighty >= 0, own - prices[labels], 0), points.weights))
+    rss = float(np.einsum("i,i", np.where(counted >= 0, own - prices[labels], 0), points.weights))
     return Boundary(routes, n_misplaced, rss, margins, labels if given is None else labels[:0])
 
 

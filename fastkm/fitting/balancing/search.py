@@ -29,15 +29,15 @@ class Optimum(NamedTuple):
     prices: np.ndarray
 
 
-class Descents:
-    """Lloyd iterations under the limits, on one set of rows."""
+class BalancedProblem:
+    """Rows with their limits: all of the data, or a sample of it."""
 
     def __init__(self, points: Points, weights: np.ndarray | None, limits: SizeLimits) -> None:
         self.points, self._weights, self.limits = points, weights, limits
         self.total_weight = _total(points, weights)
 
     @classmethod
-    def checked(cls, points: Points, k: int, size_min: Any, size_max: Any) -> "Descents":
+    def checked(cls, points: Points, k: int, size_min: Any, size_max: Any) -> "BalancedProblem":
         weights = weights_of(points)
         return cls(
             points, weights, SizeLimits.checked(size_min, size_max, k, _total(points, weights), _is_weighted(weights))
@@ -48,14 +48,14 @@ class Descents:
         """Whether no cluster may be small, so that a few remote rows cannot have one."""
         return bool(self.limits.lows.min() >= _TIGHT * self.total_weight / len(self.limits.lows))
 
-    def on_sample(self, size: int, rng: np.random.Generator) -> "Descents":
+    def on_sample(self, size: int, rng: np.random.Generator) -> "BalancedProblem":
         """The same problem on about `size` rows in memory, or on all if they are few more."""
         if self.is_tight and self.points.n > 2 * size:
             sample = stratified_sample(self.points, self.total_weight, size, rng)
         else:
             sample = coreset(self.points, len(self.limits.lows), size, rng).points
         weights = weights_of(sample)
-        return Descents(
+        return BalancedProblem(
             sample, weights, self.limits.scaled(_total(sample, weights) / self.total_weight, _is_weighted(weights))
         )
 
@@ -80,7 +80,7 @@ def _total(points: Points, weights: np.ndarray | None) -> float:
 
 
 def search(
-    descents: Descents,
+    balanced: BalancedProblem,
     starts: list[np.ndarray],
     sizes: np.ndarray,
     rules: Rules,
@@ -88,17 +88,17 @@ def search(
     rng: np.random.Generator,
 ) -> Optimum:
     """The lowest optimum found on rows in memory, from these starts and from bisections into parts of these sizes."""
-    sample, k = descents.points, len(sizes)
+    sample, k = balanced.points, len(sizes)
     assert isinstance(sample, LocalPoints)
     while len(starts) < plan.n_starts and not sample.is_sparse:  # Bisection would make the rows dense.
         rows = np.unique(sample.draw(rng.random(_BISECTED_ROWS * k)))
         starts = [*starts, bisected_centers(sample.subset(rows, np.zeros(0)), sizes, rng)]
-    best = descents.run(starts[0], None, rules)
+    best = balanced.run(starts[0], None, rules)
     # A move changes one centre, so among many it gains less than it costs.
     n_moves = plan.n_moves * _FEW_CLUSTERS // max(k, _FEW_CLUSTERS) if k > 2 else 0
     for trial in range(1, len(starts) + n_moves):
-        centers, prices = (starts[trial], None) if trial < len(starts) else _moved(sample, best, descents.limits, rng)
-        found = descents.run(centers, prices, rules._replace(rival=best.run.rss))
+        centers, prices = (starts[trial], None) if trial < len(starts) else _moved(sample, best, balanced.limits, rng)
+        found = balanced.run(centers, prices, rules._replace(rss_to_beat=best.run.rss))
         best = found if found.run.rss < best.run.rss else best
     return best
 

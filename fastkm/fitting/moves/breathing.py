@@ -9,11 +9,11 @@ from fastkm.fitting.seeding.ward import merge
 from .splits import split
 
 _DEPTH = 5
-_CLUSTERS_PER_BREATH = 12
-# Relative gains in RSS: of an iteration that is worth another, and of a breath that counts as a success.
+_CLUSTERS_PER_SPLIT = 12
+# Relative gains in RSS: of an iteration that is worth another, and of a round of splits and merges that succeeds.
 LEAST_GAIN = 1e-4
 _LEAST_GAIN_BREATHING_IN = 4e-3
-# A breath that gains this much is charged only a share of its cost, so the search goes on while it pays.
+# A round that lowers the RSS by this share is charged only part of its cost, so a search that is working runs longer.
 _GOOD_GAIN, _DISCOUNT = 1e-3, 0.25
 _CALL_CYCLES = 50_000
 _SET_UP_ITERATIONS = 3
@@ -25,13 +25,13 @@ def iteration_cycles(points: LocalPoints, k: int, n_rows: int) -> float:
 
 
 def breathe(points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generator, budget: float, patience: int) -> Run:
-    """Add centres, settle, take as many away, settle; keep the result if it is lower.
+    """Split some clusters and iterate, then merge as many and iterate; keep the result if it is lower.
 
-    A sweep starts deep and gets shallower with each breath that fails.
+    A sweep of such rounds splits fewer clusters after each one that fails.
     """
     k, space = len(run.centers), points.space
     most, failed_sweeps = min(k, points.n_positive - k), 0
-    depth, sweep_start = min(max(_DEPTH, k // _CLUSTERS_PER_BREATH), most), run.rss
+    depth, sweep_start = min(max(_DEPTH, k // _CLUSTERS_PER_SPLIT), most), run.rss
     while budget > 0 and failed_sweeps < patience and run.rss > 0:
         run.assigner.release_buffers()
         breathing_in = rules._replace(least_gain=_LEAST_GAIN_BREATHING_IN * depth / k)
@@ -40,7 +40,7 @@ def breathe(points: LocalPoints, run: Run, rules: Rules, rng: np.random.Generato
         centers = merge(full.centers, full.totals.weights, depth, space, rng)
         n_iterations = len(full.history) + _SET_UP_ITERATIONS
         del full
-        trial = converge(points.assigner(k), centers, space, rules._replace(least_gain=LEAST_GAIN, rival=run.rss))
+        trial = converge(points.assigner(k), centers, space, rules._replace(least_gain=LEAST_GAIN, rss_to_beat=run.rss))
         cost = (n_iterations + len(trial.history)) * iteration_cycles(points, k, points.n) + k * k * space.d / 2
         budget -= cost * (_DISCOUNT if trial.rss < run.rss * (1 - _GOOD_GAIN) else 1)
 

@@ -12,13 +12,13 @@ from fastkm.fitting.sampling import gather, sampler_around
 def reassign_starved(
     points: Points,
     centers: np.ndarray,
-    masses: np.ndarray,
+    cluster_weights: np.ndarray,
     ratio: float,
     may_move: Any,
     new_rng: Callable[[], np.random.Generator],
 ) -> bool:
     """Put each centre with less than `ratio` of the largest mass on a row, in place. Whether any moved."""
-    is_starved = (masses < min(ratio, 1) * masses.max()) & may_move
+    is_starved = (cluster_weights < min(ratio, 1) * cluster_weights.max()) & may_move
     starved = np.flatnonzero(is_starved)
     if not len(starved):
         return False
@@ -29,5 +29,5 @@ def reassign_starved(
     starved = starved[: len(unserved)]
     centers[starved] = drawn.values(unserved)
     # As heavy as the lightest of the rest, or it would be starved again at once.
-    masses[starved] = masses[~is_starved].min()
+    cluster_weights[starved] = cluster_weights[~is_starved].min()
     return len(starved) > 0

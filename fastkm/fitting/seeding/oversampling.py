@@ -19,6 +19,6 @@ def oversampled_centers(points: LocalPoints, k: int, rng: np.random.Generator) -
         costs = nearest * weights
         fresh = np.flatnonzero(rng.random(points.n) * costs.sum() < max(k, 8) * costs)
         chosen = np.union1d(chosen, fresh)
-    masses = np.bincount(points.nearest(points.values(chosen)), weights, len(chosen))
-    chosen, masses = chosen[masses > 0], masses[masses > 0]
-    return plusplus_centers(points.subset(chosen, masses) if len(chosen) >= k else points, k, rng)
+    cluster_weights = np.bincount(points.nearest(points.values(chosen)), weights, len(chosen))
+    chosen, cluster_weights = chosen[cluster_weights > 0], cluster_weights[cluster_weights > 0]
+    return plusplus_centers(points.subset(chosen, cluster_weights) if len(chosen) >= k else points, k, rng)

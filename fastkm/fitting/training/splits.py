@@ -101,8 +101,8 @@ def _split(learner: Learner, donors: np.ndarray, added: np.ndarray, at_row: np.n
     means[added] = means[donors] + axes[donors]
     rows = statistics[donors[at_row], COSTLIEST_ROW].astype(np.intp)
     means[added[at_row], : learner.sample.d] = learner.sample.values(rows)
-    masses = statistics[donors, MASS] / 2  # Both halves have to adapt, so their past counts for less.
-    statistics[added, MASS], statistics[donors, MASS] = masses * shares, masses * (1 - shares)
+    cluster_weights = statistics[donors, MASS] / 2  # Both halves have to adapt, so their past counts for less.
+    statistics[added, MASS], statistics[donors, MASS] = cluster_weights * shares, cluster_weights * (1 - shares)
     statistics[added, PRICE] = statistics[donors, PRICE]
     _restart_axes(learner, np.concatenate([donors, added]))
     neighbours[added], twins[donors], twins[added] = neighbours[donors], added, donors

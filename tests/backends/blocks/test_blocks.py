@@ -15,7 +15,7 @@ import zarr
 from fastkm import KMeans, dispersion_weights, kmeans
 from fastkm.backends import open_source
 from fastkm.backends.blocks.assigner import Step
-from fastkm.backends.blocks.block import Placement
+from fastkm.backends.blocks.block import Binding
 from fastkm.backends.blocks.disk import AssignerTracker
 from fastkm.backends.blocks.points import BlockSource
 from fastkm.backends.blocks.resident import ResidentBlock
@@ -221,11 +221,11 @@ def test_a_step_may_be_repeated_or_moved_to_a_copy_of_the_block(blobs):
     space = kmeans(X, 4).space
     first, second = space.internal(X[:4]), space.internal(X[4:8])
     block = ResidentBlock(X, None, 0, None)
-    block.bind(Placement.new(space, "auto"))
+    block.bind(Binding.new(space, "auto"))
     block.totals_at(Step("run", 0, None, first))
     expected = [np.array(part) for part in block.totals_at(Step("run", 1, first, second)).means(second, space)]
     moved = pickle.loads(pickle.dumps(block))
-    moved.bind(Placement.new(space, "auto"))
+    moved.bind(Binding.new(space, "auto"))
     for again in block, moved:
         means, *summary = again.totals_at(Step("run", 1, first, second)).means(second, space)
         np.testing.assert_array_equal(means, expected[0])
