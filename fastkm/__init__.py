@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fastkm.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
     from fastkm.estimators.patching import patch_sklearn as patch_sklearn
     from fastkm.models.model import Model as Model
+    from fastkm.tables.clustering import cluster_table as cluster_table
     from fastkm.variants.breaks import breaks as breaks
     from fastkm.variants.many import kmeans_many as kmeans_many
 
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from .compiling import warmup as warmup
     from .loading import load as load
     from .selection import choose_k as choose_k
-    from .tables.clustering import cluster_table as cluster_table
 
 __version__ = "0.1.0"
 

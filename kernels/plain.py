@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from .dense.reduce import ARRIVED, COUNT, RSS, WEIGHT
-from .dense.rows import EXACT_LANES, Rows, locate, read
-from .runtime.jit import helper
-from .simd.memory import store
-from .threads.prange import ChunkedKernel, compile_chunked
+from fastkm.kernels.dense.reduce import ARRIVED, COUNT, RSS, WEIGHT
+from fastkm.kernels.dense.rows import EXACT_LANES, Rows, locate, read
+from fastkm.kernels.runtime.jit import helper
+from fastkm.kernels.simd.memory import store
+from fastkm.kernels.threads.prange import ChunkedKernel, compile_chunked
 
 
 def squared_distance(row: np.ndarray, center: np.ndarray, feature_weights: np.ndarray) -> float:

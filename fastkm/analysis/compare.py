@@ -9,10 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastkm.backends import open_source
 from fastkm.core.display import format_table
-from fastkm.core.hints import (
-    FitOptions,
-    Matrix,
-)
+from fastkm.core.hints import FitOptions, Matrix
 from fastkm.core.validation import as_codes, as_generator, check_count
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.metrics.matching import accuracy

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from fastkm.backends.dense.layout import Layout
+from fastkm.backends.dense.nearest import encode_centers, may_be_coarse
+from fastkm.backends.dense.points import DensePoints
 from fastkm.core.lazy import lazy
 from fastkm.kernels.wide.nearest import EncodedCenters
 from fastkm.objectives.space import Space
 
 from .base import LocalPoints, Points
-from .dense.layout import Layout
-from .dense.nearest import encode_centers, may_be_coarse
-from .dense.points import DensePoints
 
 
 class PreparedCenters:
@@ -36,7 +36,7 @@ class PreparedCenters:
 
     @lazy
     def for_sparse_rows(self) -> Any:
-        from .sparse.layout import prepare_centers  # Most programs need not import scipy.sparse.
+        from fastkm.backends.sparse.layout import prepare_centers  # Most programs need not import scipy.sparse.
 
         return prepare_centers(self.internal, self.space)
 

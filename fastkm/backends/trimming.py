@@ -170,7 +170,7 @@ def _kept_totals(centers: np.ndarray, cutoff: float, points: Any, _: int, labels
     is_kept, centers = within_cutoff(points, centers, labels, cutoff), points.space.aligned_copy(centers)
     if not points.is_sparse:
         return points.totals_of(np.flatnonzero(is_kept).astype(np.int32), labels[is_kept], centers)
-    from .sparse.assigner import SparseAssigner  # Most fits need not import scipy.sparse.
+    from fastkm.backends.sparse.assigner import SparseAssigner  # Most fits need not import scipy.sparse.
 
     assigner = SparseAssigner(points.layout, points.weights * is_kept, len(centers))
     assigner.labels[:] = labels

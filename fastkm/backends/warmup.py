@@ -7,19 +7,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastkm.backends.dense.hamerly import HamerlyLabeller
+from fastkm.backends.dense.labeller import Labeller
+from fastkm.backends.dense.layout import Layout
+from fastkm.backends.dense.narrow import NarrowLabeller
+from fastkm.backends.dense.points import SMALL_BATCH, DensePoints
+from fastkm.backends.dense.projected import may_pay
+from fastkm.backends.dense.screen import starts_in_bytes
+from fastkm.backends.dense.tuning import BOX_WIDTH, MAX_TILE_WIDTH
+from fastkm.backends.dense.wide import WideLabeller
 from fastkm.kernels.threads.limits import WORK_PER_CALL, pool_for
 from fastkm.objectives.space import Space
 
 from . import open_source
-from .dense.hamerly import HamerlyLabeller
-from .dense.labeller import Labeller
-from .dense.layout import Layout
-from .dense.narrow import NarrowLabeller
-from .dense.points import SMALL_BATCH, DensePoints
-from .dense.projected import may_pay
-from .dense.screen import starts_in_bytes
-from .dense.tuning import BOX_WIDTH, MAX_TILE_WIDTH
-from .dense.wide import WideLabeller
 from .prepared import PreparedCenters
 
 # A batch whose rows meet this many values of centres in all is too large for exact distances alone.

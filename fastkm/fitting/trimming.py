@@ -8,12 +8,12 @@ import numpy as np
 
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.trimming import Tail, TrimmingAssigner, cutoff_of, farthest_share, within_cutoff
+from fastkm.fitting.moves.breathing import LEAST_GAIN
+from fastkm.fitting.moves.refine import refine
+from fastkm.fitting.moves.splits import split
 
 from .driver import Rules, Run, converge
 from .efforts import Effort
-from .moves.breathing import LEAST_GAIN
-from .moves.refine import refine
-from .moves.splits import split
 from .sampling import coreset
 
 _LEAST_ROWS, _ROWS_PER_CLUSTER = 16_384, 128

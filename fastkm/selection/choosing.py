@@ -10,11 +10,7 @@ import numpy as np
 
 from fastkm.analysis.stability import bootstrap_overlaps
 from fastkm.backends.base import LocalPoints
-from fastkm.core.hints import (
-    FitOptions,
-    Matrix,
-    SampleWeight,
-)
+from fastkm.core.hints import FitOptions, Matrix, SampleWeight
 from fastkm.core.validation import check_count
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.metrics.labelled import row_count

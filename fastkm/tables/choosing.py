@@ -5,10 +5,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from fastkm.tables.columns.categories import Categories, read_categories
+from fastkm.tables.columns.identifiers import is_id_name
+from fastkm.tables.columns.kinds import EMPTY, NUMBERS, TEXT, VECTORS, describe_columns
+
 from .cells import as_text
-from .columns.categories import Categories, read_categories
-from .columns.identifiers import is_id_name
-from .columns.kinds import EMPTY, NUMBERS, TEXT, VECTORS, describe_columns
 from .errors import listed, quoted
 from .table import Table
 

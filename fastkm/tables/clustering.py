@@ -7,27 +7,21 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 
 from fastkm.backends.columns import column_statistics
-from fastkm.core.hints import (
-    CountOrAuto,
-    Missing,
-    Scale,
-    Seed,
-    TableOptions,
-)
+from fastkm.core.hints import CountOrAuto, Missing, Scale, Seed, TableOptions
 from fastkm.core.validation import check_choice, check_count
 from fastkm.core.weighting import DISPERSIONS, column_scaling
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.model import Model
 from fastkm.options import Options
 from fastkm.problem import Problem
+from fastkm.tables.readers.arrays import ArrayTable
+from fastkm.tables.readers.options import ReadOptions
+from fastkm.tables.readers.reading import read_table
 
 from .choosing import Roles, select_columns
 from .encoding import Rows, encode_for_fit, known_classes, read_row_weights
 from .errors import quoted
 from .labelling import number_by_size
-from .readers.arrays import ArrayTable
-from .readers.options import ReadOptions
-from .readers.reading import read_table
 from .result import Fit, TableClusters
 
 # More columns than this are a spectrum, an image or an embedding, whose columns share a unit.

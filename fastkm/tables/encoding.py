@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends import Source, open_source
+from fastkm.tables.columns.categories import NO_CATEGORY, UNSEEN, Categories, read_categories
+from fastkm.tables.columns.matrix import Blocks, joined, number_blocks, stored_matrix, vector_blocks, vector_width
 
 from .choosing import Selection
-from .columns.categories import NO_CATEGORY, UNSEEN, Categories, read_categories
-from .columns.matrix import Blocks, joined, number_blocks, stored_matrix, vector_blocks, vector_width
 from .errors import listed, quoted
 from .preparation import Preparation
 from .table import Table

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkm.tables.columns.categories import NO_CATEGORY, Categories, read_categories
+from fastkm.tables.columns.kinds import NUMBERS, describe_columns
+from fastkm.tables.columns.values import numbers
+
 from .choosing import are_categories, may_be_categories
-from .columns.categories import NO_CATEGORY, Categories, read_categories
-from .columns.kinds import NUMBERS, describe_columns
-from .columns.values import numbers
 from .encoding import Rows
 from .table import map_batches
 

@@ -234,8 +234,9 @@ class TableClusters(VersionedPickle):
         return self.fit
 
     def _encode(self, table: Any, columns: Sequence[str] | None = None, **reading: Any) -> "Rows":
+        from fastkm.tables.readers.reading import read_table
+
         from .encoding import encode_for_model
-        from .readers.reading import read_table
 
         model = self.model
         return encode_for_model(

@@ -14,14 +14,14 @@ from typing import IO, Any, cast
 import numpy as np
 
 from fastkm.core.files import STANDARD_OUTPUT, atomic_write, errors_naming
+from fastkm.tables.columns.kinds import NUMBERS, Column, describe_columns
+from fastkm.tables.columns.values import numbers
+from fastkm.tables.readers.reading import PARQUET, format_suffix
 
 from .cells import MIXED, for_polars, is_number, is_text
-from .columns.kinds import NUMBERS, Column, describe_columns
-from .columns.values import numbers
 from .errors import explained
 from .libraries import LIBRARY_ERRORS, pa, pl
 from .names import unused_name
-from .readers.reading import PARQUET, format_suffix
 from .table import Table, map_batches
 
 _FORMULA = r"^\s*[-+=@＝＋－＠]|^[\t\r]"

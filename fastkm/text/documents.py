@@ -7,11 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastkm.api import kmeans
-from fastkm.core.hints import (
-    CountOrAuto,
-    FitOptions,
-    SampleWeight,
-)
+from fastkm.core.hints import CountOrAuto, FitOptions, SampleWeight
 from fastkm.core.lazy import lazy
 from fastkm.core.validation import check_count
 from fastkm.kernels.threads.limits import limit_threads

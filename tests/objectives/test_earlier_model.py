@@ -8,7 +8,8 @@ import pytest
 
 import fastkm
 from fastkm import KMeans, kmeans
-from tests.objectives.test_gaps import blobs
+
+from .test_gaps import blobs
 
 
 @pytest.mark.parametrize("options", [{}, {"effort": "best"}, {"effort": "draft"}, {"trim": 0.01}, {"scale": "robust"}])

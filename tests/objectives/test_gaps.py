@@ -11,7 +11,8 @@ from sklearn import datasets, metrics
 
 import fastkm
 from fastkm import KMeans, kmeans
-from tests.objectives.test_geographic import format_version
+
+from .test_geographic import format_version
 
 
 def masked_squares(X, centers):

@@ -17,7 +17,8 @@ from fastkm.objectives.plain import PlainObjective
 from fastkm.objectives.registry import METRICS
 from tests import reference
 from tests.embedding.process import run
-from tests.objectives.test_geographic import EARTH_RADIUS, haversine
+
+from .test_geographic import EARTH_RADIUS, haversine
 
 N, D, K = 1500, 6, 5
 FEATURE_WEIGHTS = np.array([1, 0.5, 2, 0, 1, 3])

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastkm import kmeans
-from tests.objectives.test_geographic import format_version
+
+from .test_geographic import format_version
 
 
 def assert_scaled_as(model, X):

@@ -10,8 +10,9 @@ from scipy import sparse, spatial
 
 import fastkm
 from fastkm import KMeans, kmeans
-from tests.objectives.test_gaps import blobs
-from tests.objectives.test_geographic import format_version
+
+from .test_gaps import blobs
+from .test_geographic import format_version
 
 
 def with_outliers(X, share, seed=0, reach=3):

@@ -11,7 +11,8 @@ from fastkm import choose_k
 from fastkm.options import Options
 from fastkm.problem import Problem
 from fastkm.selection import choose
-from tests.selection.test_choose_k import blobs
+
+from .test_choose_k import blobs
 
 # Model-judged, from the known classes or from how textbooks use the table.
 ACCEPTED = {

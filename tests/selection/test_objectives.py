@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fastkm import choose_k, stability
-from tests.selection.test_choose_k import blobs
+
+from .test_choose_k import blobs
 
 
 def with_gaps(n, rng):

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 from fastkm.tables.encoding import encode_for_model
 from fastkm.tables.preparation import Preparation
 from fastkm.tables.readers.reading import read_table
-from tests.tables.helpers import features_of
+
+from .helpers import features_of
 
 MIXED = "Name,Leaf Width,height,zip,day,kind\na,1.5,7,01234,2024-01-02,1\nb,2.5,9,98765,2024-01-03,2\n"
 

@@ -17,7 +17,8 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 from fastkm.tables.readers.reading import read_documents, read_table
-from tests.tables.helpers import features_of
+
+from .helpers import features_of
 
 CLEAN = "name,width,depth\nash,1.25,5.763\nelm,-2.5,5.554\noak,30,5.291\n"
 VALUES = [[1.25, 5.763], [-2.5, 5.554], [30, 5.291]]

@@ -7,8 +7,8 @@ import numpy as np
 from fastkm.backends.totals import FarRows, Totals
 from fastkm.core.memory import MemoryPlan
 from fastkm.kernels.dense.frame import GAIN, ORIGIN, with_singles
+from fastkm.kernels.dense.fuzzy import CENTERS, TILE, Scratch, fuzzy_pass
 from fastkm.kernels.dense.reduce import N_STATISTICS, RSS, VALUE, WEIGHT
-from fastkm.kernels.fuzzy import CENTERS, TILE, Scratch, fuzzy_pass
 from fastkm.kernels.simd.memory import aligned, apart, round_up
 from fastkm.kernels.simd.vector import LANES
 from fastkm.kernels.threads.limits import pool_for, spans

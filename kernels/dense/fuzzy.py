@@ -14,14 +14,11 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from .dense.frame import stage
-from .dense.reduce import ARRIVED, COUNT, RSS, WEIGHT
-from .dense.rows import Rows, locate
-from .runtime.jit import helper, int64, kernel
-from .simd.across import total
-from .simd.memory import at, load, load_columns, load_tuple, on_stack, prefetch, put, splat_each, store
-from .simd.power import power
-from .simd.vector import (
+from fastkm.kernels.runtime.jit import helper, int64, kernel
+from fastkm.kernels.simd.across import total
+from fastkm.kernels.simd.memory import at, load, load_columns, load_tuple, on_stack, prefetch, put, splat_each, store
+from fastkm.kernels.simd.power import power
+from fastkm.kernels.simd.vector import (
     BATCH,
     LANES,
     Vector,
@@ -38,7 +35,11 @@ from .simd.vector import (
     where,
     zeros,
 )
-from .threads.parallel import THREAD, ceil_div, parallel_region, tasks
+from fastkm.kernels.threads.parallel import THREAD, ceil_div, parallel_region, tasks
+
+from .frame import stage
+from .reduce import ARRIVED, COUNT, RSS, WEIGHT
+from .rows import Rows, locate
 
 TILE = 64
 #: Centres that are worked on side by side.
