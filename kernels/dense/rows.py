@@ -88,9 +88,9 @@ _ROW_TYPE = types.NamedTuple([types.int64] * 4 + [types.float64, types.int64], R
 
 
 def view_rows(X: np.ndarray, unit: float = 1.0, factors: np.ndarray = NO_VALUES) -> Rows:
+    """X as kernels take it. Nothing is copied."""
     if isinstance(X, SelectedRows):
         return view_rows(X.X, unit, factors)._replace(n=len(X), selection=X.indices.__array_interface__["data"][0])
-    """X as kernels take it. Nothing is copied."""
     kind = KINDS[X.dtype] + (0 if X.strides[1] == X.itemsize else STRIDED)
     (n, d), (row_stride, column_stride) = X.shape, X.strides
     return Rows(X.__array_interface__["data"][0], n, d, row_stride, column_stride, kind, unit, factors, 0)
@@ -203,12 +203,12 @@ def locate(rows: Any, index: Any, *later_index: Any) -> Any:
         with builder.if_then(cgutils.is_not_null(builder, factors.nitems)):
             check_index(context, builder, i, factors.nitems)
             builder.store(builder.fmul(unit, builder.load(builder.gep(factors.data, [i]))), factor)
-        later = tuple(context.cast(builder, *each, types.int64) for each in zip(later, later_index, strict=True))
-        i, *later = _followed(builder, selection, n, [i, *later])
+        others = (context.cast(builder, *each, types.int64) for each in zip(later, later_index, strict=True))
+        i, *coming = _followed(builder, selection, n, [i, *others])
         start = builder.add(address, builder.mul(i, row_stride))
         ahead = _INT(AHEAD_BYTES)
-        if later:
-            ahead = builder.mul(builder.sub(later[0], i), row_stride)
+        if coming:
+            ahead = builder.mul(builder.sub(coming[0], i), row_stride)
             # A row that starts inside a cache line ends in one more than `read` asks for.
             last = builder.mul(builder.sub(d, _INT(1)), column_stride)
             emit_prefetch(builder, builder.add(builder.add(start, ahead), last))

@@ -3,6 +3,7 @@
 A function named `emit_...` writes LLVM instructions through `builder`. A `kind` is a Numba type.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,14 +35,18 @@ def emit_with_fields(context: Any, builder: Any, kind: Any, array: Any, **fields
     return array
 
 
-def define_operator(function: Callable, operand_classes: Sequence[tuple], describe: Callable) -> None:
-    """Overload an operator. `describe(*kinds)` gives (result kind, emit), or None if it does not apply.
+def define_operator(
+    function: Callable, operand_classes: Sequence[tuple], describe: Callable, literals: bool = False
+) -> None:
+    """Overload an operator or a function. `describe(*kinds)` gives (result kind, emit), or None if it does not apply.
 
     `numba.extending.overload` would compile a function for each combination of operands.
+    With `literals`, the kind of an integer constant has its value.
     """
+    describe = functools.cache(describe)
 
     class Template(templates.AbstractTemplate):
-        key = function
+        key, prefer_literal = function, literals
 
         def generic(self, kinds: tuple, _: Any) -> Any:
             description = describe(*kinds)
@@ -50,7 +55,7 @@ def define_operator(function: Callable, operand_classes: Sequence[tuple], descri
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return describe(*signature.args)[1](context, builder, *values)
 
-    templates.infer_global(function)(Template)
+    templates.infer_global(function, types.Function(Template))
     for classes in operand_classes:
         lower_builtin(function, *classes)(lower)
 

@@ -9,12 +9,21 @@ from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, compiler
-from numba.core.typed_passes import IRLegalization, NopythonRewrites
-from numba.core.untyped_passes import InlineClosureLikes
+from numba.core import codegen, compiler, typed_passes, untyped_passes
+
+from .passes import LeanInference, LeanLowering
 
 # Kernels have no closures, no array expressions, and no references whose release IRLegalization would have to place.
-_NEEDLESS_PASSES = InlineClosureLikes, NopythonRewrites, IRLegalization
+# Nor do they have `with` blocks, or anything for Numba itself to inline.
+_NEEDLESS_PASSES = (
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.InlineInlinables,
+    untyped_passes.WithLifting,
+    typed_passes.InlineOverloads,
+    typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+)
+_LEAN_PASSES = {typed_passes.NopythonTypeInference: LeanInference, typed_passes.NativeLowering: LeanLowering}
 
 
 class _LeanLibrary(codegen.JITCodeLibrary):
@@ -58,6 +67,8 @@ class _LeanLibrary(codegen.JITCodeLibrary):
         clean_up.add_sroa_pass()
         clean_up.add_aggressive_dce_pass()
         clean_up.run(self._final_module, builder)
+        if not (self._is_kernel or self.is_subroutine):  # A helper is optimised where it is inlined.
+            return
         builder = self._codegen._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False)
         builder.getModulePassManager().run(self._final_module, builder)
         if self._is_kernel:
@@ -87,7 +98,9 @@ class LeanCompiler(compiler.Compiler):
         state.library = _LeanLibrary(state.targetctx.codegen(), state.func_id.func_qualname, state.flags)
         state.library.enable_object_caching()
         (pipeline,) = super().define_pipelines()
-        pipeline.passes = [step for step in pipeline.passes if step[0] not in _NEEDLESS_PASSES]
+        pipeline.passes = [
+            (_LEAN_PASSES.get(step, step), name) for step, name in pipeline.passes if step not in _NEEDLESS_PASSES
+        ]
         pipeline.finalize()
         return [pipeline]
 

@@ -5,6 +5,7 @@ once for every instruction set. A *batch* is several vectors that move together,
 data. Operands broadcast: a scalar fills every lane, and a vector every member of a batch.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from fastkm.kernels.runtime.host import HAS_AVX512
 from fastkm.kernels.runtime.lowering import define_operator, numpy_dtype
@@ -54,17 +55,21 @@ def instruction(describe: Callable) -> Any:
     `emit(context, builder, *values)` that writes the code. An integer constant has its `literal_value`.
     """
 
-    def typer(_: Any, *operands: Any) -> Any:
+    @functools.wraps(describe)
+    def operation(*_: Any) -> Any:
+        raise NotImplementedError(f"{describe.__name__} exists only in compiled code")
+
+    def with_result(*operands: Any) -> Any:
         result, emit = describe(*operands)
 
-        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            value = emit(context, builder, *cgutils.unpack_tuple(builder, args[0], len(operands)))
+        def lower(context: Any, builder: Any, *values: Any) -> Any:
+            value = emit(context, builder, *values)
             return context.get_dummy_value() if result is types.none else value
 
-        return result(types.StarArgTuple.from_types(operands)), lower
+        return result, lower
 
-    typer.__name__, typer.__doc__ = describe.__name__, describe.__doc__
-    return intrinsic(prefer_literal=True)(typer)
+    define_operator(operation, [(types.VarArg(types.Any),)], with_result, literals=True)
+    return operation
 
 
 def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
