@@ -30,10 +30,6 @@ def cpu_flags() -> set[str]:
     return set((_cpu_info("flags") or _cpu_info("Features")).split())
 
 
-def has_8bit_dot_products() -> bool:
-    return bool(cpu_flags() & {"avx512_vnni", "avx_vnni", "asimddp"})
-
-
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -39,7 +39,7 @@ def parse_options() -> argparse.Namespace:
     add("--repeat", type=positive, default=5, metavar="N", help="best of N runs, fewer if slow (default: 5)")
     add("--seeds", type=positive, default=10, metavar="N", help="seeds to average over (default: 10)")
     add("--avx2", action="store_true", help="hold fastkm and the peers to AVX2")
-    add("--charts", type=Path, metavar="FOLDER", help="write the charts of quality, optima and sweep here")
+    add("--charts", type=Path, metavar="FOLDER", help="write the charts of quality and optima here")
     for name, race in known.items():
         if hasattr(race, "add_arguments"):
             race.add_arguments(parser.add_argument_group(name))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends.dense.layout import Layout
-from fastkm.backends.dense.nearest import encode_centers, may_be_coarse
+from fastkm.backends.dense.nearest import encode_centers, may_be_in_bytes
 from fastkm.backends.dense.points import DensePoints
 from fastkm.core.lazy import lazy
 from fastkm.kernels.wide.nearest import EncodedCenters
@@ -28,7 +28,7 @@ class PreparedCenters:
 
     def encoded(self, m: int) -> EncodedCenters:
         """In a frame about the centres, which suits any rows that lie near them. A large m takes finer codes."""
-        precision = may_be_coarse(len(self.centers), self.space.d, m)
+        precision = may_be_in_bytes(len(self.centers), self.space.d, m)
         if precision not in self._encoded:
             frame = Layout(self.space.objective.embed(self.centers), self.space).quick_frame
             self._encoded[precision] = encode_centers(self.internal, self.space, frame, m)

@@ -15,7 +15,7 @@ import numpy as np
 from fastkm.kernels.runtime.jit import helper
 from fastkm.kernels.simd.across import largest, total
 from fastkm.kernels.simd.memory import aligned, load, store
-from fastkm.kernels.simd.vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, sqrt, zeros
+from fastkm.kernels.simd.vector import LANES, Lanes, absolute, convert, fma, maximum, reinterpret, zeros
 
 from .rows import Row, is_plain_single, read, read_single, unswitched
 
@@ -73,12 +73,6 @@ def drift(centers: np.ndarray, previous: np.ndarray, c: int, frame: np.ndarray) 
         step = (load(centers, (c, j)) - load(previous, (c, j))) * load(frame, (GAIN, j))
         squares = fma(step, step, squares)
     return math.sqrt(total(squares)) * (1 + 1e-6) + UNDERFLOW
-
-
-@helper
-def least_distance(squares: Lanes, d: int) -> Lanes:
-    """A lower bound on the distance between two staged points, from the float32 sum of their squared differences."""
-    return sqrt(squares) * (1 - (d + 8) * ROUNDOFF)
 
 
 @helper

@@ -281,7 +281,7 @@ def label_by_margins(
     zoom, is_kept = at(fixed.zoom, 0), len(state.words) > 0
     tile, scores = with_width(scratch.tile[thread], TILE_ROWS), with_width(scratch.scores[thread], TILE_ROWS)
     words, counts = state.words if is_kept else scratch.words[thread], scratch.counts[thread]
-    source = rows.address, rows.row_stride, rows.d * rows.column_stride * (rows.kind < STRIDED)
+    source = rows.address, rows.row_stride, rows.d * rows.column_stride * (rows.kind < STRIDED) * (rows.selection == 0)
     if is_kept:
         source = address_of(words, (0, 0)), 4 * words.shape[1], 4 * words.shape[1]
     listed, in_order = on_stack(np.int32, _LIST), on_stack(np.int32, TILE_ROWS)

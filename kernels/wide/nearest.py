@@ -60,7 +60,7 @@ class EncodedCenters(NamedTuple):
     centers: np.ndarray  # [centre, feature]: float64, for the exact distance.
     weights: np.ndarray  # [feature]
     prices: np.ndarray  # [centre]: none is negative.
-    coarse: bool  # Whether levels have 8 bits, not 16.
+    in_bytes: bool  # Whether levels have 8 bits, not 16.
     relative_error: (
         float  # A centre's LENGTH is at least its norm, and encoding moved it by at most this share of that.
     )
@@ -82,15 +82,15 @@ def encode_centers(
 ) -> None:
     worker = parallel_region(pool)
     scratch, centers, frame, terms = all_scratch[worker[THREAD]], encoded.centers, encoded.frame, encoded.terms
-    n_levels, n_words = int64(CENTER_LEVELS if encoded.coarse else FINE_LEVELS), encoded.panels.shape[1]
+    n_levels, n_words = int64(CENTER_LEVELS if encoded.in_bytes else FINE_LEVELS), encoded.panels.shape[1]
     for p in tasks(worker, len(encoded.panels)):
         store(terms, (NORM, p * LANES), splat(np.float32(np.nan), LANES))
         for c in range(p * LANES, min((p + 1) * LANES, len(centers))):
             scale = stage_for_levels(locate_center(centers, c, d), frame, n_levels, scratch, int64(0))
-            if SUMS_IN_16_BITS and encoded.coarse:
+            if SUMS_IN_16_BITS and encoded.in_bytes:
                 scale = scale_for_runs(scratch, int64(0), d, scale, CENTER_RUN_NORM)
             _, error, _, _, _ = encode(scratch, int64(0), d, scale, n_levels, scratch, int64(1))
-            for w in range(0, n_words * encoded.coarse, STEP):
+            for w in range(0, n_words * encoded.in_bytes, STEP):
                 store(scratch, (1, w), biased(load(scratch, (1, w), STEP), n_levels))
             for w in range(n_words):
                 store(encoded.panels, (p, w, c - p * LANES), load(scratch, (1, w), 1))
@@ -109,11 +109,11 @@ def encode_centers(
 @helper
 def _encode_row(row: Row, encoded: EncodedCenters, words: np.ndarray, r: int) -> tuple[float, float]:
     """Write the row to words[r], by way of the last row of `words`. Gives its rate and its squared norm."""
-    staged, n_words, coarse = len(words) - 1, encoded.panels.shape[1], encoded.coarse
-    scale = stage_for_levels(row, encoded.frame, int64(ROW_LEVELS if coarse else FINE_LEVELS), words, staged)
-    if SUMS_IN_16_BITS and coarse:
+    staged, n_words, in_bytes = len(words) - 1, encoded.panels.shape[1], encoded.in_bytes
+    scale = stage_for_levels(row, encoded.frame, int64(ROW_LEVELS if in_bytes else FINE_LEVELS), words, staged)
+    if SUMS_IN_16_BITS and in_bytes:
         scale = scale_for_runs(words, staged, row.length, scale, ROW_RUN_NORM)
-    error, _, _ = encode_staged(words, staged, row.length, scale, coarse, words, r, n_words)
+    error, _, _ = encode_staged(words, staged, row.length, scale, in_bytes, words, r, n_words)
     norm = np.float64(at(words, (r, n_words + NORM)))
     put(words, (r, n_words + NORM), 0.0)  # The same for every centre, so it would only cost precision.
     return _rate(norm, error, encoded.relative_error), norm
@@ -129,7 +129,7 @@ def _score_block(
         store(listed, r, minimum(lane_numbers(LANES) + r, size - 1))
     for c in range(first, end, LANES):
         for r in range(0, size, BATCH):
-            store(scores, (r, c - first), panel_scores(words, listed, r, panels, terms, c // LANES, encoded.coarse))
+            store(scores, (r, c - first), panel_scores(words, listed, r, panels, terms, c // LANES, encoded.in_bytes))
 
 
 @helper

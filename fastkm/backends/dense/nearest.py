@@ -25,7 +25,7 @@ _SCORES_PER_CANDIDATE, _LEAST_COARSE_WIDTH = 100, 64
 _TRIAL_ROWS, _TRIAL_M = 16, 8
 
 
-def may_be_coarse(k: int, d: int, m: int) -> bool:
+def may_be_in_bytes(k: int, d: int, m: int) -> bool:
     """Whether 8 bits could save more on the scores than their further candidates cost."""
     return d >= _LEAST_COARSE_WIDTH and d in tuning.BYTE_WIDTHS and k >= 2 * _SCORES_PER_CANDIDATE * max(m, _TRIAL_M)
 
@@ -39,7 +39,7 @@ def encode_centers(
     """
     k, d = len(centers), space.d
     prices = np.zeros(k) if prices is None else np.array(prices, np.float64)
-    if may_be_coarse(k, d, m):
+    if may_be_in_bytes(k, d, m):
         encoded, trial = _encode(centers, space, frame, prices, True), centers[:: k // _TRIAL_ROWS, :d]
         labels, _, counts = _search(view_rows(trial), encoded, _TRIAL_M, True, most_parts=1)
         if (counts[MEASURED].sum() - labels.size) * _SCORES_PER_CANDIDATE < k * len(trial):
@@ -47,11 +47,11 @@ def encode_centers(
     return _encode(centers, space, frame, prices, False)
 
 
-def _encode(centers: np.ndarray, space: Space, frame: np.ndarray, prices: np.ndarray, coarse: bool) -> EncodedCenters:
+def _encode(centers: np.ndarray, space: Space, frame: np.ndarray, prices: np.ndarray, in_bytes: bool) -> EncodedCenters:
     k, d = len(centers), space.d
-    panels = aligned((-(-k // LANES), word_count(d, coarse), LANES), np.float32)
+    panels = aligned((-(-k // LANES), word_count(d, in_bytes), LANES), np.float32)
     terms = aligned((4, round_up(k)), np.float32)
-    encoded = EncodedCenters(panels, terms, frame, centers, space.weights, prices, coarse, 0.0)
+    encoded = EncodedCenters(panels, terms, frame, centers, space.weights, prices, in_bytes, 0.0)
     heaviest, pool = np.argmax(space.weights), pool_for(k * (2 * d + 100))
     price_gain = float(frame[GAIN, heaviest] ** 2 / space.weights[heaviest])
     nearest.encode_centers(pool, encoded, d, price_gain, apart(int(pool[SIZE]), (2, round_up(d)), np.float32))

@@ -18,10 +18,10 @@ from tests import reference
 from tests.datasets import KINDS, problems
 
 
-def prepared(X, centers, weights=None, prices=None, coarse=False):
+def prepared(X, centers, weights=None, prices=None, in_bytes=False):
     space = Space(np.ones(X.shape[1]) if weights is None else weights)
     points, prices = open_source(X).bind(space), np.zeros(len(centers)) if prices is None else prices
-    return points, _encode(space.internal(centers), space, points.layout.quick_frame, prices, coarse)
+    return points, _encode(space.internal(centers), space, points.layout.quick_frame, prices, in_bytes)
 
 
 def assert_sorted_naively(X, centers, m, weights=None, prices=None):
@@ -32,7 +32,7 @@ def assert_sorted_naively(X, centers, m, weights=None, prices=None):
     assert_allclose(table, reference.squared_distances(X, centers, points.space.weights[: X.shape[1]]), rtol=1e-13)
     table += 0 if prices is None else prices
     expected = table.argsort(kind="stable")[:, :m]
-    for codes in encoded, prepared(X, centers, weights, prices, coarse=True)[1]:
+    for codes in encoded, prepared(X, centers, weights, prices, in_bytes=True)[1]:
         labels, costs, _ = find_nearest(points.layout.rows, codes, m)
         assert_array_equal(labels, expected)
         assert_array_equal(costs, np.take_along_axis(table, expected, axis=1))
@@ -91,10 +91,10 @@ def _scores_and_rates(rows, encoded, words, scores, rates):
 
 
 @given(problems(widths=(1, 2, 7, 24, 70, 400), most_rows=300), st.booleans())
-def test_each_score_is_within_its_bound(problem, coarse):
+def test_each_score_is_within_its_bound(problem, in_bytes):
     X, centers, weights = problem
     (k, d), X = centers.shape, X[-32:]
-    points, encoded = prepared(X, centers, weights, coarse=coarse)
+    points, encoded = prepared(X, centers, weights, in_bytes=in_bytes)
     scores, rates = np.zeros((32, encoded.terms.shape[1]), np.float32), np.zeros(32)
     _scores_and_rates(points.layout.rows, encoded, np.zeros((33, d + 32), np.float32), scores, rates)
     x, c = ((values - encoded.frame[ORIGIN, :d]) * encoded.frame[GAIN, :d] for values in (X, centers))
@@ -111,11 +111,11 @@ def test_the_bounds_are_tight_on_ordinary_rows():
 
 
 @pytest.mark.skipif(256 not in tuning.BYTE_WIDTHS, reason="This CPU has no 8-bit dot products.")
-@pytest.mark.parametrize(("gap", "m", "coarse"), [(0, 8, True), (0, 500, False), (50, 8, False)])
-def test_8_bits_are_kept_only_if_they_leave_few_candidates(gap, m, coarse):
+@pytest.mark.parametrize(("gap", "m", "in_bytes"), [(0, 8, True), (0, 500, False), (50, 8, False)])
+def test_8_bits_are_kept_only_if_they_leave_few_candidates(gap, m, in_bytes):
     rng, space = np.random.default_rng(0), Space(np.ones(256))
     centers = rng.normal(size=(8192, 32)) @ rng.normal(size=(32, 256)) + gap * rng.choice([-1, 1], 256) * rng.integers(
         2, size=(8192, 1)
     )
     frame = open_source(centers).bind(space).layout.quick_frame
-    assert encode_centers(space.internal(centers), space, frame, m).coarse == coarse
+    assert encode_centers(space.internal(centers), space, frame, m).in_bytes == in_bytes
