@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_architecture_page_has_the_layers_of_the_import_contract_and_the_example_that_runs():
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    contract = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][0]
+    cells = re.findall(r"^\| (`.*?) \|", page.split("\n## ")[1], re.M)
+    layers = [set(layer.split(" : ")) - {"__main__"} for layer in contract["layers"]]
+    assert [set(re.findall(r"`(\w+)/?`", cell)) for cell in cells] == layers
+    (shown,) = re.findall(r"^```python notest\n(.*?)^```", page, re.M | re.S)
+    assert shown in (ROOT / "examples" / "poisson.py").read_text(encoding="utf-8")
