@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkm.fitting.efforts import FIRST_BATCH, MINI_BATCH, SMALL_FIRST_BATCH
+from fastkm.fitting.efforts import LLOYD_ALONE, MINI_BATCH, SEARCHING
 from fastkm.fitting.pipeline import SEARCH_ITERATIONS, Pipeline, is_worth_a_search
 from fastkm.fitting.progress import Reporter
 from fastkm.fitting.restarts import best_run
@@ -65,7 +65,7 @@ def empty_stream(problem: Problem, k: int, init_size: int) -> Stream:
         sample = coreset(problem.points, k, init_size, problem.rng).points
         searches = is_worth_a_search(sample, k)
         rules = problem.rules._replace(max_iter=SEARCH_ITERATIONS if searches else 1)
-        effort = FIRST_BATCH if searches else SMALL_FIRST_BATCH
+        effort = SEARCHING if searches else LLOYD_ALONE
         pipeline = Pipeline(sample, k, start, rules, effort, problem.rng)
         centers = best_run(pipeline, n_restarts, problem.rng, Reporter(space, None, 0, n_restarts), False).centers
     else:

@@ -33,7 +33,7 @@ class Stream(NamedTuple):
     #: Internal and unrounded: late batches move a centre by less than float32 resolves.
     centers: np.ndarray
     #: The weight behind each centre.
-    masses: np.ndarray
+    seen_weights: np.ndarray
     #: The rows that each centre has won since starved ones were last looked for.
     recent_wins: Any = 0
 
@@ -42,10 +42,10 @@ class Stream(NamedTuple):
         """Go on from a model, whose rows still count. A `checkpoint` counts unless the centres have changed since."""
         weights, space = model.cluster_weights, model.space
         weights = model.cluster_sizes if weights is None else weights
-        masses = np.zeros(model.n_clusters) if weights is None else np.array(weights, np.float64)
+        seen_weights = np.zeros(model.n_clusters) if weights is None else np.array(weights, np.float64)
         if checkpoint is not None and np.array_equal(space.external(checkpoint["centers"]), model.centers):
-            return cls(model, space.pad(checkpoint["centers"]), masses, checkpoint["recent_wins"])
-        return cls(model, space.internal(model.centers), masses)
+            return cls(model, space.pad(checkpoint["centers"]), seen_weights, checkpoint["recent_wins"])
+        return cls(model, space.internal(model.centers), seen_weights)
 
     def checkpoint(self) -> dict[str, Any]:
         """What the stream knows beyond its model, as plain values for a pickle."""
@@ -63,31 +63,33 @@ class Stream(NamedTuple):
         before = space.inertia(float(totals.rss.sum())), int(totals.counts.sum())
         # A stream has no seed, so its draws follow from the batch, and the same batches give the same model.
         draws = functools.partial(np.random.default_rng, totals.counts[:_SEED_COUNTS].astype(np.int64))
-        centers, masses, wins = self.centers, self.masses, self.recent_wins
+        centers, seen_weights, wins = self.centers, self.seen_weights, self.recent_wins
         means = space.objective.update(totals, centers, space).centers
-        if may_move and reassignment_ratio > 0 and masses.any() and _is_surprising(centers, means, totals, space):
+        if may_move and reassignment_ratio > 0 and seen_weights.any() and _is_surprising(centers, means, totals, space):
             sample = gather(points, sampler_around(points, centers, _SAMPLE_ROWS, draws()))
-            moved = relocate(sample, centers, masses, _NOTABLE * totals.rss.sum(), draws(), counts_sample=False)
+            moved = relocate(sample, centers, seen_weights, _NOTABLE * totals.rss.sum(), draws(), counts_sample=False)
             if moved is not None:
-                centers, masses, totals = *moved, assigner.step(moved.centers)
+                centers, seen_weights, totals = *moved, assigner.step(moved.centers)
                 means = space.objective.update(totals, centers, space).centers
-        centers, masses, shares = _running_means(centers, masses, self.model.present_shares, means, totals, space)
+        centers, seen_weights, shares = _running_means(
+            centers, seen_weights, self.model.present_shares, means, totals, space
+        )
         wins = wins + totals.counts
-        if may_move and (wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not masses.all()):
-            reassign_starved(points, centers, masses, reassignment_ratio, wins == 0, draws)
+        if may_move and (wins.mean() >= _ROWS_BETWEEN_REASSIGNMENTS or not seen_weights.all()):
+            reassign_starved(points, centers, seen_weights, reassignment_ratio, wins == 0, draws)
             wins[:] = 0
         iteration = Iteration(*before, space.inertia(float(space.squared_norms(centers - self.centers).sum())))
         reported = space.external(centers)
         if label:
             totals = assigner.step(space.internal(reported))
-        model = self._model(reported, masses, points, assigner, totals, iteration, label)
+        model = self._model(reported, seen_weights, points, assigner, totals, iteration, label)
         model.present_shares = shares
-        return Stream(model, centers, masses, wins)
+        return Stream(model, centers, seen_weights, wins)
 
     def _model(
         self,
         centers: np.ndarray,
-        masses: np.ndarray,
+        seen_weights: np.ndarray,
         points: Points,
         assigner: Assigner,
         totals: Totals,
@@ -107,7 +109,7 @@ class Stream(NamedTuple):
             stop_reason="max_iter",
             labels=labels if label else None,
             n_threads=self.model.n_threads,
-            cluster_weights=masses,
+            cluster_weights=seen_weights,
         )
 
 
@@ -123,16 +125,16 @@ def _is_surprising(centers: np.ndarray, means: np.ndarray, totals: Totals, space
 
 
 def _running_means(
-    centers: np.ndarray, masses: np.ndarray, shares: Any, means: np.ndarray, totals: Totals, space: Space
+    centers: np.ndarray, seen_weights: np.ndarray, shares: Any, means: np.ndarray, totals: Totals, space: Space
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The centres, their weights and their `present_shares` after a batch. It overwrites the batch's `means`."""
     weights = totals.weights_by_cell[:, : space.d]
-    by_cell = masses[:, None] * (1 if shares is None else shares) + weights
-    masses = masses + totals.weights
+    by_cell = seen_weights[:, None] * (1 if shares is None else shares) + weights
+    seen_weights = seen_weights + totals.weights
     if shares is not None or len(totals.cell_weights):
-        shares = np.minimum(by_cell / np.where(masses > 0, masses, 1)[:, None], 1)
+        shares = np.minimum(by_cell / np.where(seen_weights > 0, seen_weights, 1)[:, None], 1)
     means -= centers
     means[:, : space.d] *= weights / np.where(by_cell > 0, by_cell, 1)
     means += centers
     space.objective.project(means, space)
-    return means, masses, shares
+    return means, seen_weights, shares

@@ -211,8 +211,8 @@ MINI_BATCH = EFFORTS["draft"]._replace(
     center_copies=24,
 )
 
-#: The first batch of `MiniBatchKMeans.partial_fit`: with rows enough for a search, and without.
-FIRST_BATCH, SMALL_FIRST_BATCH = EFFORTS["auto"], EFFORTS["plain"]._replace(relocates=False)
+#: For the fits that other steps make on their own account, whatever effort the user chose.
+SEARCHING, QUICK, LLOYD_ALONE = EFFORTS["auto"], EFFORTS["draft"], EFFORTS["plain"]._replace(relocates=False)
 
 
 def effort_named(name: str, has_given_centers: bool) -> Effort:

@@ -14,7 +14,7 @@ from fastkm.core.weighting import column_scaling
 from fastkm.objectives.space import Space
 
 from .driver import Rules, converge
-from .efforts import EFFORTS
+from .efforts import LLOYD_ALONE, QUICK, SEARCHING, Effort
 from .pipeline import Pipeline, Start
 from .progress import Reporter
 from .restarts import best_run
@@ -59,19 +59,19 @@ def learn_feature_weights(
     def standardised(shares: np.ndarray) -> LocalPoints:
         return sample.source.bind(Space.fit(moments, space.dtype, None, shares * varies, "standard", space.objective))
 
-    def fitted(rows: LocalPoints, effort: str) -> _Clusters:
-        pipeline = Pipeline(rows, k, start, _DESCENT, EFFORTS["plain" if callable(start) else effort], rng)
+    def fitted(rows: LocalPoints, effort: Effort) -> _Clusters:
+        pipeline = Pipeline(rows, k, start, _DESCENT, LLOYD_ALONE if callable(start) else effort, rng)
         return _assign(rows, best_run(pipeline, 1, rng, Reporter(rows.space, None, 0, 1)).centers, moments)
 
     # With few clusters, one of them wasted on a column of noise matters, and that column's weight would confirm it.
     has_few = k <= _FEW_CLUSTERS
-    starts = [fitted(standardised(np.ones(len(varies))), "auto" if has_few else "draft")]
+    starts = [fitted(standardised(np.ones(len(varies))), SEARCHING if has_few else QUICK)]
     if k > 2 and has_few:  # The columns that set the most distinct cluster apart can undo such a split.
         means, parts = starts[0]
         rows = standardised(parts[parts.sum(axis=1).argmax()])
         starts.append(_assign(rows, converge(rows.assigner(k), means, rows.space, _DESCENT).centers, moments))
     if precisions.max() > _ALIKE * precisions[varies].min():  # A column may be wide because the clusters differ in it.
-        starts.append(fitted(sample, "draft"))
+        starts.append(fitted(sample, QUICK))
 
     clusters = max(starts, key=lambda clusters: clusters.criterion)
     for _ in range(_MOST_TURNS if has_few else _TURNS_WITH_MANY):
