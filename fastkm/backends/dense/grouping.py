@@ -11,17 +11,19 @@ from .screen import word_count
 
 
 def new_groups(order: np.ndarray, size: int, d: int, in_bytes: bool) -> Groups:
-    """Room for the encoded centres. Each run of `size` in their `order` is a group."""
+    """Room for the encoded centres, with the ranker that suits them. Each run of `size` in their `order` is a group."""
+    ranker = ranking.ranker_for(len(order), word_count(d, in_bytes))
+    groups = unranked_groups(order, size, d, in_bytes, straight=ranker is ranking.along_rows)
+    return groups._replace(ranker=ranking.address_of_ranker(ranker))
+
+
+def unranked_groups(order: np.ndarray, size: int, d: int, in_bytes: bool, straight: bool) -> Groups:
     k, n_words = len(order), word_count(d, in_bytes)
-    members, group_of, ranker = (
-        np.full(round_up(k), -1, np.int32),
-        np.empty(k, np.int32),
-        ranking.ranker_for(k, n_words),
-    )
+    members, group_of = np.full(round_up(k), -1, np.int32), np.empty(k, np.int32)
     members[:k], group_of[order] = order, np.arange(k) // size
     return Groups(
         panels=aligned((-(-k // LANES), n_words, LANES), np.float32),
-        straight=aligned((round_up(k, 2) * (ranker is ranking.along_rows), round_up(n_words)), np.float32),
+        straight=aligned((round_up(k, 2) * straight, round_up(n_words)), np.float32),
         terms=aligned((3, len(members)), np.float32),
         members=members,
         group_of=group_of,
@@ -31,7 +33,7 @@ def new_groups(order: np.ndarray, size: int, d: int, in_bytes: bool) -> Groups:
         size=size,
         mark_mask=(1 << (size - 1).bit_length()) - 1,
         in_bytes=in_bytes,
-        ranker=ranking.address_of_ranker(ranker),
+        ranker=0,
     )
 
 

@@ -1,29 +1,26 @@
-"""The labeller for a single scan of many centres: principal axes rule out most groups of them, for the wide kernel."""
+"""The labeller for a single scan of many centres: principal axes rule out most of them."""
 
 import numpy as np
 
-from fastkm.kernels.dense.frame import GAIN, ORIGIN
-from fastkm.kernels.dense.rows import view_rows
+from fastkm.kernels.dense.frame import FAR, GAIN, ORIGIN, UNDERFLOW
 from fastkm.kernels.runtime.host import BYTE_DOT_LANES
+from fastkm.kernels.simd.dots import SUMS_IN_16_BITS
 from fastkm.kernels.simd.memory import aligned, apart, round_up
-from fastkm.kernels.simd.vector import BATCH, LANES
-from fastkm.kernels.threads.limits import WORK_PER_CALL, pool_for
+from fastkm.kernels.simd.vector import LANES
+from fastkm.kernels.threads.limits import pool_for, spans
 from fastkm.kernels.threads.parallel import SIZE
-from fastkm.kernels.wide import projected
-from fastkm.kernels.wide import scan as wide
-from fastkm.kernels.wide.bounds import Bounds
-from fastkm.kernels.wide.candidates import CANDIDATE_SLOTS, MAX_BLOCK, N_COUNTS, NOT_FINITE
-from fastkm.kernels.wide.projected import Projection, Scratch
-from fastkm.kernels.wide.row_codes import Codes
+from fastkm.kernels.wide.codes import CENTER_LEVELS, ROW_LEVELS
+from fastkm.kernels.wide.groups import NORM, OFFSET, SCALE
+from fastkm.kernels.wide.projected import BLOCK, N_ROW_TERMS, Projection, Scratch, label_by_projection
 
 from . import tuning
-from .grouping import group_centers, new_groups
+from .grouping import unranked_groups
 from .labeller import Labeller
 from .layout import Layout
-from .screen import code_width, loss_of_bytes, starts_in_bytes, word_count
+from .screen import starts_in_bytes, word_count
 
-# The bounds of one kernel call take at most this much memory.
-_BOUND_BYTES = 1 << 24
+# Of each half of a centre's levels. That leaves a row about as much, if their dot product is to fit in 16 bits.
+_CENTER_RUN_NORM = 175
 
 
 def may_pay(layout: Layout, k: int) -> bool:
@@ -33,7 +30,7 @@ def may_pay(layout: Layout, k: int) -> bool:
     return (
         BYTE_DOT_LANES > 0
         and k >= tuning.LEAST_PROJECTED_CLUSTERS
-        and d >= tuning.LEAST_PROJECTED_WIDTH
+        and d in tuning.PROJECTED_WIDTHS
         and scan > tuning.AXES_PAY * set_up
     )
 
@@ -45,30 +42,20 @@ class ProjectedLabeller:
         self._layout, self._k, self._plain, self.labels = layout, k, plain, plain.labels
         #: Of the last call, as a share of a plain scan.
         self.cost = 1.0
-        self.in_bytes = starts_in_bytes(layout, k, keep=False)
-        self._n_words = word_count(layout.d, self.in_bytes)
-        self._group_size = round_up(
-            max(
-                tuning.PROJECTED_GROUP_WORDS // word_count(layout.d, True),
-                -(-k // tuning.MOST_PROJECTED_GROUPS),
-                2 * LANES,
-            )
-            // 2
-        )
 
     def release_buffers(self) -> None:
         self._plain.release_buffers()
 
     def label(self, centers: np.ndarray, previous: np.ndarray) -> bool:
         self.cost = 1.0
-        plan = self._plan(centers)
-        is_finite = self._plain.label(centers, previous) if plan is None else self.scan(centers, *plan)
+        projection = self._plan(centers)
+        is_finite = self._plain.label(centers, previous) if projection is None else self.scan(centers, projection)
         self.labels = self._plain.labels
         return is_finite
 
-    def _plan(self, centers: np.ndarray) -> tuple[Projection, np.ndarray] | None:
-        """The projection that promises the least work on a few rows, and the order of the centres in their groups."""
-        layout, k, d, size = self._layout, self._k, self._layout.d, self._group_size
+    def _plan(self, centers: np.ndarray) -> Projection | None:
+        """The projection that promises the least work on a few rows."""
+        layout, k, d = self._layout, self._k, self._layout.d
         with np.errstate(all="ignore"):
             framed = _in_frame(centers[:, :d], layout)
             rows = _in_frame(layout.values(slice(None, None, -(-layout.n // tuning.TRIAL_ROWS))), layout)
@@ -76,90 +63,83 @@ class ProjectedLabeller:
             return None
         fitted = framed[:: -(-k // tuning.FITTED_CENTERS)]
         axes = np.linalg.eigh(fitted.T @ fitted)[1][:, ::-1]
-        widths = sorted({round_up(int(share * d)) for share in tuning.AXIS_SHARES})
-        order = group_centers(_projections(framed, axes[:, : widths[len(widths) // 2] - 1]).astype(np.float32), size)
-        costs = {width: self._cost(rows, framed, axes[:, : width - 1], order) for width in widths}
-        width = min(widths, key=costs.__getitem__)
-        if costs[width] >= tuning.MOST_PROJECTED_COST:
+        squares = _squared_distances(rows, framed)
+        limits = np.sqrt(np.abs(squares.min(axis=1))) + tuning.TRIAL_ROUNDING * np.linalg.norm(rows, axis=1)
+        limits = np.square(limits)[:, None]
+        # In words of a plain scan, for each centre. A float32 product costs 0.6 of a word.
+        doubtful, costs = np.mean(squares <= limits), {}
+        for width in {min(round_up(int(share * d)), tuning.MOST_AXES) for share in tuning.AXIS_SHARES}:
+            near, far = (_projections(points, axes[:, : width - 1]).astype(np.float32) for points in (rows, framed))
+            survivors = np.mean(_squared_distances(near, far) <= limits)
+            costs[width] = width / 5 + tuning.FILTER_WORDS + 0.6 * width * d / k
+            costs[width] += (survivors * tuning.SURVIVOR_COST + doubtful * tuning.RECHECK_COST) * (d / 4 + 16)
+        width = min(costs, key=costs.__getitem__)
+        cost = float(costs[width] / word_count(d, starts_in_bytes(layout, k, keep=False)))
+        if cost >= tuning.MOST_PROJECTED_COST:
             return None
-        self.cost = costs[width]
-        return projection_of(framed, axes[:, : width - 1]), order
+        self.cost = cost
+        return projection_of(framed, axes[:, : width - 1])
 
-    def _cost(self, rows: np.ndarray, framed: np.ndarray, axes: np.ndarray, order: np.ndarray) -> float:
-        """The words that would be scored for these rows, over those of a plain scan."""
-        size, width = self._group_size, axes.shape[1] + 1
-        near, far = _projections(rows, axes).astype(np.float32), _projections(framed, axes)[order].astype(np.float32)
-        squares = near @ far.T
-        squares *= -2
-        squares += np.einsum("ij,ij->i", far, far)
-        lowest = np.minimum.reduceat(squares, np.arange(0, self._k, size), axis=1)
-        guessed = order[np.minimum(lowest.argmin(axis=1)[:, None] * size + np.arange(size), self._k - 1)]
-        upper = np.array(
-            [np.square(framed[group] - row).sum(axis=1).min() for row, group in zip(rows, guessed, strict=True)]
+    def scan(self, centers: np.ndarray, projection: Projection) -> bool:
+        layout, d, width = self._layout, self._layout.d, len(projection.axes) * LANES
+        pool = pool_for(work := layout.n * self._k * d * self.cost / 64)
+        n_threads, length = int(pool[SIZE]), round_up(self._k) + 2 * LANES
+        order, not_finite = np.arange(self._k, dtype=np.int32), np.zeros(1, np.int64)
+        full = unranked_groups(order, LANES, d, in_bytes=True, straight=True)
+        scratch = Scratch(
+            staged=apart(n_threads, (BLOCK, round_up(d) | LANES), np.float32),
+            projected=apart(n_threads, (BLOCK, width), np.float32),
+            tile=apart(n_threads, (width // 4 + 2, BLOCK), np.float32),
+            full_words=apart(n_threads, (BLOCK, full.straight.shape[1]), np.float32),
+            terms=apart(n_threads, (BLOCK, N_ROW_TERMS), np.float64),
+            scores=apart(n_threads, (BLOCK, length | LANES), np.float32),  # An odd stride spreads over the cache.
+            floats=apart(n_threads, (3, max(round_up(d), length)), np.float32),
+            lists=apart(n_threads, (2, length), np.int32),
         )
-        survivors = np.mean(
-            lowest <= (upper * (1 + tuning.TRIAL_ROUNDING) ** 2 - np.einsum("ij,ij->i", near, near))[:, None]
-        )
-        # A float32 product costs about as much as half a word.
-        words = width / 4 + tuning.GROUP_OVERHEAD_WORDS / size + width * self._layout.d / (2 * self._k)
-        return float(survivors + words / self._n_words)
-
-    def scan(self, centers: np.ndarray, projection: Projection, order: np.ndarray) -> bool:
-        """Label all rows, a stretch at a time: first their bounds, and then the groups that those leave open."""
-        layout, size, width = self._layout, self._group_size, projection.axes.shape[1]
-        n_groups, row_work = -(-self._k // size), self._k * self._n_words / (3 * LANES)
-        pool = pool_for(layout.n * row_work)
-        n_threads, block = (
-            int(pool[SIZE]),
-            round_up(min(MAX_BLOCK, max(128, tuning.BLOCK_BYTES // (4 * self._n_words)))),
-        )
-        n_blocks = n_threads * max(
-            4, int(min(_BOUND_BYTES / (4 * n_groups), 2 * WORK_PER_CALL / row_work) / (block * n_threads))
-        )
-        bounds = Bounds(
-            aligned((n_blocks, block), np.float32), aligned((n_blocks, n_groups, block), np.float32), True, True
-        )
-        narrow, scratch = (
-            new_groups(order, size, width, in_bytes=True),
-            Scratch(
-                apart(n_threads, (BATCH, round_up(layout.d)), np.float32),
-                apart(n_threads, (BATCH, width), np.float32),
-                apart(n_threads, (block + LANES, code_width(width, True)), np.float32),
-            ),
-        )
-        groups = codes = None
-        wide_scratch = apart(n_threads, (2, max(round_up(layout.d) + LANES, CANDIDATE_SLOTS)), np.float32)
-        candidates, counts = (
-            np.empty((n_threads, block * CANDIDATE_SLOTS), np.int32),
-            apart(n_threads, (N_COUNTS,), np.int64),
-        )
-        for start in range(0, layout.n, n_blocks * block):
-            if groups is None or groups.in_bytes != self.in_bytes:
-                groups, n_slots = new_groups(order, size, layout.d, self.in_bytes), LANES + n_threads * block
-                words = aligned((n_slots, code_width(layout.d, self.in_bytes)), np.float32)
-                codes = Codes(words, aligned((3, n_slots), np.float32), kept=False, ready=False, in_bytes=self.in_bytes)
-            stretch, labels = slice(start, start + n_blocks * block), self.labels[start:]
-            rows = view_rows(layout.X[stretch], layout.space.unit, layout.factors[stretch])
-            projected.bound_by_projection(pool, rows, layout.quick_frame, projection, narrow, scratch, bounds, labels)
-            wide.label_by_groups(
-                pool, rows, centers, centers, layout.space.weights, layout.quick_frame, groups, codes, bounds,
-                wide_scratch, candidates, labels, counts, 0, -(-rows.n // block),
+        for span in spans(-(-layout.n // BLOCK), work, pool):
+            label_by_projection(
+                pool, layout.rows, centers, layout.space.weights, layout.quick_frame, projection, full,
+                scratch, self.labels, not_finite, *span,
             )  # fmt: skip
-            if self.in_bytes and loss_of_bytes(layout, counts[:, :N_COUNTS].sum(axis=0).tolist(), size, False) > 0:
-                self.in_bytes = False
-        return not counts[:, NOT_FINITE].any()
+        return not not_finite[0]
 
 
 def projection_of(framed: np.ndarray, axes: np.ndarray) -> Projection:
     """For centres in the frame, and orthonormal axes that number one less than a multiple of LANES."""
+    (k, d), width = framed.shape, axes.shape[1] + 1
     # The first axis has the largest coordinates by far. Mixing the axes lets all of them use the levels alike.
-    axes = axes @ np.linalg.qr(np.random.default_rng(0).normal(size=(axes.shape[1],) * 2))[0]
+    axes = axes @ np.linalg.qr(np.random.default_rng(0).normal(size=(width - 1, width - 1)))[0]
+    panels_of_axes = aligned((width // LANES, round_up(d, 2), LANES), np.float32)
+    panels_of_axes[:, :d] = np.pad(axes, ((0, 0), (0, 1))).reshape(d, -1, LANES).swapaxes(0, 1)
     centers = _projections(framed, axes)
     shift = float(np.median(centers[:, -1]))
     centers[:, -1] -= shift
-    padded, unit_frame = aligned((len(axes), centers.shape[1]), np.float32), np.zeros((2, centers.shape[1]))
-    padded[:, :-1], unit_frame[GAIN] = axes, 1
-    return Projection(padded, shift, centers, unit_frame)
+
+    scales = np.abs(centers).max(axis=1) / CENTER_LEVELS
+    if SUMS_IN_16_BITS:
+        scales = np.maximum(scales, np.sqrt(_by_half(centers**2).max(axis=1)) / _CENTER_RUN_NORM)
+    scales = (scales + UNDERFLOW).astype(np.float32).astype(np.float64)
+    levels = np.rint(centers / scales[:, None])
+    errors = np.zeros(round_up(k, LANES * LANES))
+    errors[:k] = 1.01 * np.linalg.norm(centers - levels * scales[:, None], axis=1) + UNDERFLOW
+    terms, starts = aligned((3, round_up(k)), np.float32), -(ROW_LEVELS + 1) * _by_half(levels).astype(np.int32)
+    terms[NORM], terms[SCALE, :k] = FAR, -2 * scales
+    terms[NORM, :k] = np.square(levels).sum(axis=1) * scales**2
+    starts = starts.astype(np.int16, order="C") if SUMS_IN_16_BITS else starts.sum(axis=1, dtype=np.int32)
+    terms[OFFSET, :k] = starts.view(np.float32).ravel()
+    words = np.pad(levels, ((0, -k % LANES), (0, 0))).astype(np.int8).view(np.float32)
+    panels = aligned((len(words) // LANES, width // 4, LANES), np.float32)
+    panels[:] = words.reshape(-1, LANES, width // 4).swapaxes(1, 2)
+    # Rounding adds at most a half to each of a row's levels.
+    run_norm = 32_700 / np.sqrt(_by_half(levels**2).max() + 1) - np.sqrt(width / 8) if SUMS_IN_16_BITS else np.inf
+    return Projection(
+        panels_of_axes, shift, panels, terms, errors.reshape(-1, LANES).max(axis=1).astype(np.float32), float(run_norm)
+    )
+
+
+def _by_half(values: np.ndarray) -> np.ndarray:
+    """[point, half]: the sum of the first two values of each word, and that of the other two."""
+    return np.einsum("iwhj->ih", values.reshape(len(values), -1, 2, 2))
 
 
 def _in_frame(values: np.ndarray, layout: Layout) -> np.ndarray:
@@ -174,3 +154,10 @@ def _projections(framed: np.ndarray, axes: np.ndarray) -> np.ndarray:
     left_out = np.einsum("ij,ij->i", framed, framed) - np.einsum("ij,ij->i", coordinates, coordinates)
     result[:, -1] = np.sqrt(np.maximum(left_out, 0))
     return result
+
+
+def _squared_distances(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    squares = (-2 * rows) @ centers.T
+    squares += np.einsum("ij,ij->i", centers, centers)
+    squares += np.einsum("ij,ij->i", rows, rows)[:, None]
+    return squares

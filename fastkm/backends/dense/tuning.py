@@ -58,16 +58,19 @@ BLOCK_BYTES = 1 << 19
 
 # Principal axes. Race: predict, on the embeddings.
 
-LEAST_PROJECTED_CLUSTERS, LEAST_PROJECTED_WIDTH = 512, 48
+#: Wider rows could overflow the sums.
+LEAST_PROJECTED_CLUSTERS, PROJECTED_WIDTHS = 512, range(48, 1 << 15)
 #: The scan must cost this many times what finding the axes does, which may be in vain.
 AXES_PAY = 20
 #: The axes come from this many centres, and are tried on this many rows.
 FITTED_CENTERS, TRIAL_ROWS = 2048, 128
-#: The numbers of axes to choose from, as shares of the features.
-AXIS_SHARES = 1 / 8, 1 / 4, 3 / 8
-#: The trial allows this much for the rounding of both scans, as a share of a distance.
-TRIAL_ROUNDING = 0.03
+#: The numbers of axes to choose from, as shares of the features. Many axes leave few levels for each.
+AXIS_SHARES, MOST_AXES = (1 / 8, 1 / 4, 1 / 3), 256
+#: The trial allows this much for rounding to 8 bits, as a share of a row's norm.
+TRIAL_ROUNDING = 0.025
 #: Projections are used if they promise to cost at most this share of a plain scan.
 MOST_PROJECTED_COST = 0.75
-#: A group's bookkeeping costs as much as scoring this many words, so a group should hold several times that.
-GROUP_OVERHEAD_WORDS, PROJECTED_GROUP_WORDS, MOST_PROJECTED_GROUPS = 128, 4096, 512
+#: Finding the survivors costs as much as this many more words for each centre.
+FILTER_WORDS = 7
+#: A survivor costs as much as this many centres in an 8-bit scan, and a centre that is rechecked as much as this many.
+SURVIVOR_COST, RECHECK_COST = 5, 10

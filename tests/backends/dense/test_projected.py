@@ -7,8 +7,11 @@ from fastkm import Model
 from fastkm.backends.dense import choice, projected
 from fastkm.backends.dense.layout import Layout
 from fastkm.backends.dense.wide import WideLabeller
-from fastkm.kernels.dense.frame import GAIN
+from fastkm.kernels.dense.frame import GAIN, ORIGIN
 from fastkm.kernels.runtime.host import BYTE_DOT_LANES
+from fastkm.kernels.simd.vector import LANES
+from fastkm.kernels.threads.limits import limit_threads
+from fastkm.kernels.wide.projected import BLOCK, CENTER_RATE, ROW_ERROR, SLACK, SPREAD, label_by_projection
 from fastkm.objectives.space import Space
 from tests import reference
 from tests.datasets import KINDS
@@ -19,31 +22,32 @@ def low_rank(rng, n, d):
 
 
 @pytest.mark.parametrize("kind", [*KINDS.values(), low_rank], ids=[*KINDS, "low rank"])
-@pytest.mark.parametrize(("d", "width", "dtype"), [(20, 16, np.float32), (70, 48, np.float64)])
-def test_every_bound_is_below_the_true_distance(monkeypatch, kind, d, width, dtype):
+@pytest.mark.parametrize(("d", "width", "k", "dtype"), [(21, 16, 1100, np.float32), (270, 256, 150, np.float64)])
+def test_every_bound_is_below_the_true_distance(monkeypatch, kind, d, width, k, dtype):
     rng = np.random.default_rng(d)
-    X, weights, k = kind(rng, 1003, d).astype(dtype), rng.random(d) + 0.1, 150
+    X, weights = kind(rng, 403, d).astype(dtype), rng.random(d) + 0.1
     layout = Layout(X, Space(weights, dtype=dtype))
-    centers, order = layout.space.internal(X[rng.choice(len(X), k)]), rng.permutation(k).astype(np.int32)
+    centers = layout.space.internal(X[rng.choice(len(X), k)] * rng.choice([1, 1, 0.9], (k, 1)))
+    centers[~(np.abs(projected._in_frame(centers[:, :d], layout)).max(axis=1) < 1e15)] = layout.frame[ORIGIN]
     points = projected._in_frame(centers[:, :d], layout)
-    axes = np.linalg.svd(np.clip(points, -1e100, 1e100))[2][: width - 1].T
-    labeller, bound = (
-        projected.ProjectedLabeller(layout, k, WideLabeller(layout, k, False, False)),
-        projected.projected.bound_by_projection,
-    )
-    labeller._group_size, found = 32, []
+    projection, found = projected.projection_of(points, np.linalg.svd(points)[2][: width - 1].T), []
 
     def noting_bounds(*arguments):
-        bound(*arguments)
-        found.append(np.hstack(arguments[-2].lower)[:, : len(X)].T.copy())
+        label_by_projection(*arguments)
+        scratch = arguments[7]
+        scores, terms = scratch.scores[0, :BLOCK, :k], scratch.terms[0, :BLOCK]
+        errors = terms[:, ROW_ERROR, None] + projection.errors[np.arange(k) // LANES]
+        found.append(np.sqrt(np.maximum(scores * (1 - SPREAD) - terms[:, SLACK, None], 0)) - errors)
 
-    monkeypatch.setattr(projected.projected, "bound_by_projection", noting_bounds)
-    with np.errstate(all="ignore"):
-        assert labeller.scan(centers, projected.projection_of(points, axes), order)
+    monkeypatch.setattr(projected, "label_by_projection", noting_bounds)
+    monkeypatch.setattr(projected, "spans", lambda n_blocks, *_: [(b, b + 1) for b in range(n_blocks)])
+    labeller = projected.ProjectedLabeller(layout, k, WideLabeller(layout, k, False, False))
+    with limit_threads(1), np.errstate(all="ignore"):
+        assert labeller.scan(centers, projection)
     reference.assert_nearest(X, centers[:, :d], labeller.labels[: len(X)], weights)
-    distances = np.sqrt(reference.squared_distances(X, centers[order, :d], layout.frame[GAIN, :d] ** 2))
-    (lower,), true = found, np.minimum.reduceat(distances, np.arange(0, k, 32), axis=1)
-    assert not (lower > true).any()
+    true = np.sqrt(reference.squared_distances(X, centers[:, :d], layout.frame[GAIN, :d] ** 2))
+    lower = np.vstack(found)[: len(X)]
+    assert not (lower > true * (1 + 2 * CENTER_RATE)).any()
     if kind is low_rank:
         assert np.median(lower / (true + 1e-9)) > 0.8
 
@@ -57,7 +61,6 @@ def test_predict_uses_them_where_they_pay(monkeypatch, metric, noise, is_project
     model = Model.from_centers(X[:1500] * 0.9, metric=metric)
     expected = model.predict(X)
     monkeypatch.setattr(choice, "may_pay", lambda *_: True)
-    monkeypatch.setattr(projected, "_BOUND_BYTES", 0)  # So that the rows take several stretches.
     monkeypatch.setattr(projected.ProjectedLabeller, "scan", lambda *given: scans.append(1) or scan(*given))
     np.testing.assert_array_equal(model.predict(X), expected)
     assert bool(scans) == is_projected
