@@ -47,9 +47,8 @@ def panel_scores(
     if SUMS_IN_16_BITS:
         for w in range(0, end if in_bytes else 0, RUN_WORDS):
             run = reinterpret(splat_rows(row_words, slots, end + FIRST_START + (w >> 3)), np.int32)
-            run = _add_step_to_run(row_words, slots, panels, p, w, run)
-            if w + STEP < end:
-                run = _add_step_to_run(row_words, slots, panels, p, w + STEP, run)
+            for step in range(w, min(w + RUN_WORDS, end), STEP):
+                run = _add_step_to_run(row_words, slots, panels, p, step, run)
             sums = widened(run, sums)
             _prefetch_next_batch(row_words, listed, first, w)
             _prefetch_next_batch(row_words, listed, first, w + STEP)
