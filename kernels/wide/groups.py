@@ -38,12 +38,13 @@ class Groups(NamedTuple):
     size: int  # Places in each group but the last: whole panels.
     mark_mask: int  # The low bits that marks take.
     in_bytes: bool  # Whether levels have 8 bits, not 16.
+    n_filled: int  # The words that hold levels. Zeros pad them to whole steps.
     ranker: int  # The address of one of the kernels in ranking.py.
 
 
 _FLOATS, _INTEGERS, _TABLE = types.float32[::1], types.int32[::1], types.float32[:, ::1]
 _ARRAYS = types.float32[:, :, ::1], _TABLE, _TABLE, _INTEGERS, _INTEGERS, _FLOATS, _TABLE, _TABLE
-GROUPS_TYPE = types.NamedTuple([*_ARRAYS, types.int64, types.int64, types.boolean, types.int64], Groups)
+GROUPS_TYPE = types.NamedTuple([*_ARRAYS, types.int64, types.int64, types.boolean, types.int64, types.int64], Groups)
 
 
 @subroutine
@@ -51,7 +52,7 @@ def pack_group(
     groups: Groups, g: int, centers: np.ndarray, previous: np.ndarray, d: int, frame: np.ndarray, scratch: np.ndarray
 ) -> None:
     """Encode the centres of group g, through scratch[0]."""
-    panels, straight, terms, members, _, drifts, statistics, values, size, _, in_bytes, _ = groups
+    panels, straight, terms, members, _, drifts, statistics, values, size, _, in_bytes, _, _ = groups
     n_levels, most_drift, most_error, most_norm = int64(CENTER_LEVELS if in_bytes else FINE_LEVELS), 0.0, 0.0, 0.0
     for place in range(g * size, min((g + 1) * size, len(members))):
         store(terms, (MARK, place), reinterpret(splat(np.int32(place - g * size), 1), np.float32))

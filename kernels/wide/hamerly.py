@@ -87,7 +87,7 @@ class Scratch(NamedTuple):
 
     words: np.ndarray  # [row of a tile, word]
     tile: np.ndarray  # [word, row of a tile]
-    scores: np.ndarray  # [centre, row of a tile]
+    scores: np.ndarray  # [member and then batch, row of a tile]: the lowest among those centres.
     candidates: np.ndarray  # [3, centre]: the centres that some row lists, the rows that list each, and one row's list.
     floats: np.ndarray  # [2, feature or centre]
     counts: np.ndarray  # [count]: as in candidates.py.
@@ -157,17 +157,17 @@ def _list_lines(indices: np.ndarray, source: tuple[int, int, int], lines: np.nda
 def _score_tile(
     tile: np.ndarray,  # in
     fixed: FixedCenters,  # in
-    scores: np.ndarray,  # out [centre, row]
+    scores: np.ndarray,  # out [member and then batch, row]
     lines: np.ndarray,  # in: the next tile's cache lines. Fetching one at each step hides the wait for memory.
     last_line: int,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Each row's nearest centre, its score and the second lowest score.
 
-    Only the minima by batch and by member are ranked: the second centre differs from the first in one or the other.
+    Only the minima by batch and by member are kept: the second centre differs from the first in one or the other.
     """
     words, (n_batches, n_words, _) = with_width(fixed.words, BATCH), fixed.words.shape
-    by_member, line = on_stack(np.int32, BATCH, TILE_ROWS), int64(0)
-    store(by_member, (0, 0), zeros(np.int32, TILE_ROWS, BATCH) + NO_SCORE)
+    line = int64(0)
+    store(scores, (0, 0), zeros(np.int32, TILE_ROWS, BATCH) + NO_SCORE)
     best_batch, best, second = zeros(np.int32, TILE_ROWS), splat(NO_SCORE, TILE_ROWS), splat(NO_SCORE, TILE_ROWS)
     for batch in range(n_batches):
         sums = splat_each(fixed.half_norms, batch * BATCH, TILE_ROWS, BATCH)
@@ -178,12 +178,13 @@ def _score_tile(
             prefetch(at(lines, line))
             w, line = w + 1, min(line + 1, last_line)
             sums = short_dot(splat_each(words, (batch, w, 0), TILE_ROWS, BATCH), load(tile, (w, 0), TILE_ROWS), sums)
-        store(scores, (batch * BATCH, 0), sums)
-        store(by_member, (0, 0), minimum(sums, load(by_member, (0, 0), TILE_ROWS, BATCH)))
-        best_batch, best, second = _ranked(_lowest(sums), batch, best_batch, best, second)
+        store(scores, (0, 0), minimum(sums, load(scores, (0, 0), TILE_ROWS, BATCH)))
+        lowest = _lowest(sums)
+        store(scores, (BATCH + batch, 0), lowest)
+        best_batch, best, second = _ranked(lowest, batch, best_batch, best, second)
     best_member, best, rest = zeros(np.int32, TILE_ROWS), splat(NO_SCORE, TILE_ROWS), second
     for member in range(BATCH):
-        best_member, best, rest = _ranked(load(by_member, (member, 0), TILE_ROWS), member, best_member, best, rest)
+        best_member, best, rest = _ranked(load(scores, (member, 0), TILE_ROWS), member, best_member, best, rest)
     return best_batch * BATCH + best_member, best, rest
 
 
@@ -206,7 +207,7 @@ def _recheck_rows(
     doubtful: int,  # A bit for each row to recheck.
     out_of_range: int,  # A bit for each row whose scores mean nothing.
     highest: np.ndarray,  # in [row]: from `_margins`.
-    scores: np.ndarray,  # in [centre, row]
+    scores: np.ndarray,  # in: from `_score_tile`.
     centers: np.ndarray,  # in
     feature_weights: np.ndarray,  # in
     frame: np.ndarray,  # in
@@ -216,14 +217,18 @@ def _recheck_rows(
     labels: np.ndarray,  # out [row]
     counts: np.ndarray,  # in and out
 ) -> None:
-    """Decide among the centres whose scores are too close to the best."""
+    """Decide among the centres for which both their batch and their member have a score too close to the best."""
     prefetch(locate(rows, at(indices, lowest_bit(doubtful)))[0])
     n_listed, limits, candidates = int64(0), load(highest, 0, TILE_ROWS), lists[2]
-    for c in range(len(centers)):
-        listing = (bits(load(scores, (c, 0), TILE_ROWS) <= limits) | out_of_range) & doubtful
-        if listing:
+    for first in range(0, len(centers), BATCH):
+        by_batch = (bits(load(scores, (BATCH + first // BATCH, 0), TILE_ROWS) <= limits) | out_of_range) & doubtful
+        for c in range(first, min(first + BATCH, len(centers)) if by_batch else first):
             put(lists, (0, n_listed), c)
-            put(lists, (1, n_listed), listing)
+            put(
+                lists,
+                (1, n_listed),
+                (bits(load(scores, (c - first, 0), TILE_ROWS) <= limits) | out_of_range) & by_batch,
+            )
             n_listed += 1
     while doubtful:
         lane, count = lowest_bit(doubtful), int64(0)

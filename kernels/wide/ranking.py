@@ -84,7 +84,7 @@ def by_panels(
     row_words: np.ndarray, groups: Groups, g: int, listed: np.ndarray, count: int, out: np.ndarray, both: bool
 ) -> None:
     """One centre to a lane."""
-    panels, _, terms, _, group_of, _, _, _, group_size, mark_mask, in_bytes, _ = groups
+    panels, _, terms, _, group_of, _, _, _, group_size, mark_mask, in_bytes, _, _ = groups
     first_place, end_place = g * group_size, min((g + 1) * group_size, len(group_of))
     lanewise, lowest = on_stack(np.int32, 2, _CHUNK, LANES), on_stack(np.int32, 2, _CHUNK)
     for chunk in range(0, count, _CHUNK):
@@ -119,7 +119,7 @@ def by_strips(
     row_words: np.ndarray, groups: Groups, g: int, listed: np.ndarray, count: int, out: np.ndarray, both: bool
 ) -> None:
     """For short rows: one row to a lane, against four centres at a time."""
-    panels, _, terms, _, group_of, _, _, _, group_size, mark_mask, in_bytes, _ = groups
+    panels, _, terms, _, group_of, _, _, _, group_size, mark_mask, in_bytes, n_filled, _ = groups
     tile, lowest, end = on_stack(np.float32, _TILE_WORDS, STRIP), on_stack(np.int32, 2, STRIP), panels.shape[1]
     for first in range(0, count, STRIP):
         for part in range(0, STRIP, LANES):
@@ -131,7 +131,7 @@ def by_strips(
             sums = zeros(np.int32, STRIP, 4) + reinterpret(
                 starts if SUMS_IN_16_BITS and in_bytes else offsets, np.int32
             )
-            for w in range(end if in_bytes else 0):
+            for w in range(n_filled if in_bytes else 0):
                 centers, values = (
                     splat_each(panels, (place >> 4, w, place & LANES - 1), STRIP, 4),
                     load(tile, (w, 0), STRIP),
@@ -139,7 +139,7 @@ def by_strips(
                 sums = byte_pairs(centers, values, sums) if SUMS_IN_16_BITS else byte_dot(centers, values, sums)
             if SUMS_IN_16_BITS and in_bytes:  # A strip's words are one run.
                 sums = widened(sums, zeros(np.int32, STRIP))
-            for w in range(0 if in_bytes else end):
+            for w in range(0 if in_bytes else n_filled):
                 centers = splat_each(panels, (place >> 4, w, place & LANES - 1), STRIP, 4)
                 sums = short_dot(centers, load(tile, (w, 0), STRIP), sums)
             center_norms = splat_each(terms, (NORM, place), STRIP, 4)
@@ -168,7 +168,7 @@ def along_rows(
     row_words: np.ndarray, groups: Groups, g: int, listed: np.ndarray, count: int, out: np.ndarray, both: bool
 ) -> None:
     """For centres too few to fill a panel: one word to a lane, for a batch of rows and two centres at a time."""
-    panels, straight, terms, _, _, _, _, _, _, mark_mask, in_bytes, _ = groups
+    panels, straight, terms, _, _, _, _, _, _, mark_mask, in_bytes, _, _ = groups
     lowest, k, end = on_stack(np.int32, 2, LANES), len(straight), panels.shape[1]
     ahead, asked_at_once = BATCH * (1 + _WORDS_AHEAD // end), ceil_div(int64(2 * BATCH), k)
     for first in range(0, count, BATCH):

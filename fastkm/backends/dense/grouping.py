@@ -33,6 +33,7 @@ def unranked_groups(order: np.ndarray, size: int, d: int, in_bytes: bool, straig
         size=size,
         mark_mask=(1 << (size - 1).bit_length()) - 1,
         in_bytes=in_bytes,
+        n_filled=-(-d // (4 if in_bytes else 2)),
         ranker=0,
     )
 

@@ -60,7 +60,7 @@ class HamerlyLabeller:
         self._scratch = Scratch(
             words=apart(n_threads, (TILE_ROWS, self._width), np.float32),
             tile=_tiles(n_threads, self._width, np.float32),
-            scores=_tiles(n_threads, n_places, np.int32),
+            scores=_tiles(n_threads, BATCH + n_places // BATCH, np.int32),
             candidates=apart(n_threads, (3, n_places + 2 * LANES), np.int32),
             floats=apart(n_threads, (2, max(round_up(d), n_places) + 2 * LANES), np.float32),
             counts=apart(n_threads, (N_COUNTS,), np.int64),
