@@ -54,7 +54,8 @@ def learn_feature_weights(
         return np.ones(len(varies))
     precisions = varies * (column_scaling(moments, scale)[1] / column_scaling(moments, "standard")[1]) ** 2
     sample = coreset(points, k, seeding_size(k, len(varies)), rng).points
-    k, space = min(k, sample.n), points.space
+    # Seeding needs a row for each centre, but a given start has k centres however few rows there are.
+    k, space = k if callable(start) else min(k, sample.n), points.space
 
     def standardised(shares: np.ndarray) -> LocalPoints:
         return sample.source.bind(Space.fit(moments, space.dtype, None, shares * varies, "standard", space.objective))

@@ -113,3 +113,9 @@ def test_a_table():
         pd.DataFrame(with_noise(WINE, 0)[:, :60]).add_prefix("x"), 3, feature_weights="learned", random_state=0
     )
     assert accuracy(CULTIVARS, found.labels) > 0.9
+
+
+def test_a_start_may_have_more_centers_than_there_are_rows_of_positive_weight():
+    with pytest.warns(UserWarning, match="distinct clusters"):
+        model = learned(WINE[:30], 30, init=WINE[30:60], sample_weight=np.arange(30) < 4, effort="plain")
+    assert model.inertia == 0 and np.isfinite(model.feature_weights).all()
