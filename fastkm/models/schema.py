@@ -120,6 +120,8 @@ def checked_table(table: dict[str, Any], k: int, d: int) -> dict[str, Any]:
 def read_contents(path: Destination) -> dict[str, Any]:
     """What `checked` makes of a model file."""
     fields = read_fields(path)
+    if fields.get("variant") == "many":
+        raise ValueError(f"{name_of(path)} holds the many models of kmeans_many, not one. Read it with fastkm.load.")
     with faults_reported_as(f"{name_of(path)} is damaged"):
         return checked(fields)
 

@@ -160,7 +160,12 @@ def _is_small(n: int, d: int, k: int) -> bool:
 
 def _as_problems(X: Any) -> np.ndarray:
     """The caller's own memory, unless the kernels cannot read its dtype."""
-    array = np.asarray(X)
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise ValueError(
+            "Expected all problems in X to have one shape. Pad shorter ones with rows whose sample_weight is 0."
+        ) from None
     if array.ndim != 3 or not array.size:
         raise ValueError(
             f"Expected X to be a 3D array of problems by rows by features, with at least one of each; got shape "

@@ -154,3 +154,14 @@ def test_saving_and_pickling(tmp_path):
     assert_same(loaded, result)
     with pytest.raises(ValueError, match=r"shape \(3, rows, 2\)"):
         loaded.predict(X[:2])
+
+
+def test_model_load_says_what_reads_the_file(tmp_path):
+    fastkm.kmeans_many(np.eye(4)[None], 2).save(tmp_path / "many.fastkm")
+    with pytest.raises(ValueError, match="kmeans_many.* with fastkm.load"):
+        fastkm.Model.load(tmp_path / "many.fastkm")
+
+
+def test_problems_of_different_shapes_are_refused():
+    with pytest.raises(ValueError, match="all problems in X to have one shape"):
+        fastkm.kmeans_many([np.eye(4), np.eye(4)[:3]], 2)
