@@ -104,6 +104,14 @@ def test_copies_of_rows_and_any_kind_of_label(metric):
         assert metric(X, names) == pytest.approx(PAIRS[metric](X, labels))
 
 
+@each_metric
+def test_weights_leave_out_the_rows_in_no_cluster(metric):
+    X, labels = labelled(300)
+    kept = np.arange(300) % 7 > 0
+    expected = PAIRS[metric](X[kept], labels[kept])
+    assert metric(X, np.where(kept, labels, -1), sample_weight=kept) == pytest.approx(expected)
+
+
 def test_sampled_silhouette_is_close_and_repeatable():
     X, labels = labelled(6000)
     first, again, other = (metrics.silhouette(X, labels, sample_size=1000, random_state=seed) for seed in (0, 0, 1))
