@@ -13,22 +13,28 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+def examples(text):
+    return re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_examples(text, name, folder, monkeypatch):
+    monkeypatch.chdir(folder)
     monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "example"}
-    for example in examples(page):
+    for example in examples(text):
         if '__name__ == "__main__"' in example:  # It starts processes that import it, so it must be a script.
             Path("example.py").write_text(example, encoding="utf-8")
             environment = os.environ | {"PYTHONPATH": str(ROOT)}
             subprocess.run([sys.executable, "example.py"], env=environment, check=True, timeout=600)
         else:
-            exec(compile(example, str(page), "exec"), namespace)
+            exec(compile(example, name, "exec"), namespace)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page.read_text("utf-8"))], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    run_examples(page.read_text(encoding="utf-8"), str(page), tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

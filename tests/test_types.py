@@ -108,7 +108,7 @@ def test_the_types_list_the_values_and_options_that_exist():
 def test_mypy_rejects_each_misspelling_and_nothing_else(tmp_path):
     pytest.importorskip("mypy")
     programs = {"wrong": PREAMBLE + WRONG, "right": PREAMBLE + RIGHT}
-    programs |= {f"page_{page.stem.replace('-', '_')}": "\n".join(examples(page)) for page in PAGES}
+    programs |= {f"page_{page.stem.replace('-', '_')}": "\n".join(examples(page.read_text("utf-8"))) for page in PAGES}
     for name, program in programs.items():
         (tmp_path / f"{name}.py").write_text(program, encoding="utf-8")
     # The manual is a script: it has functions without types, and uses a name again for another thing.
