@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 from numba.np.numpy_support import as_dtype
@@ -64,11 +63,9 @@ def define_iterator(iterator_class: type, emit_next: Callable) -> None:
     """Let a `for` loop run over a type. `emit_next(context, builder, iterator)` gives (is_valid, item)."""
 
     @lower_builtin("iternext", iterator_class)
-    @iternext_impl(RefType.BORROWED)
-    def _(context: Any, builder: Any, _: Any, values: Any, result: Any) -> None:
+    def _(context: Any, builder: Any, _: Any, values: Any) -> Any:
         is_valid, item = emit_next(context, builder, values[0])
-        result.set_valid(is_valid)
-        result.yield_(item)
+        return cgutils.make_anonymous_struct(builder, [item, is_valid])
 
 
 def _compiled(function: Any, kinds: Sequence) -> Any:

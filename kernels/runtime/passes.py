@@ -1,40 +1,16 @@
-"""Numba's type inference and lowering, without their repeated work. The machine code is the same."""
+"""Numba's type inference and lowering, without their repeated work."""
 
 import collections
-import functools
-import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir as llvm_ir
-from numba.core import ir, lowering, registry, types
+from numba.core import ir, lowering
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 
-from .lowering import define_operator
+from .stand_ins import stand_in_for
 
 _signatures: dict[tuple, Any] = {}
-
-
-def _inlined_extreme(builtin: Callable, beats: Callable) -> Callable:
-    """`min` or `max` of numbers. Numba would compile a function for each combination of their types."""
-    stand_in = functools.wraps(builtin)(lambda *numbers: builtin(numbers))
-
-    def describe(*kinds: Any) -> Any:
-        kind = registry.cpu_target.typing_context.unify_types(*kinds)
-
-        def emit(context: Any, builder: Any, *values: Any) -> Any:
-            compare = context.get_function(beats, types.boolean(kind, kind))
-            numbers = (context.cast(builder, *each, kind) for each in zip(values, kinds, strict=True))
-            return functools.reduce(lambda best, new: builder.select(compare(builder, (new, best)), new, best), numbers)
-
-        return kind, emit
-
-    define_operator(stand_in, [(types.Any, types.Any, types.VarArg(types.Any))], describe)
-    return stand_in
-
-
-_MIN, _MAX = _inlined_extreme(min, operator.lt), _inlined_extreme(max, operator.gt)
 
 
 class _RememberingContext:
@@ -60,8 +36,8 @@ class LeanInference(NopythonTypeInference):
     def run_pass(self, state: Any) -> bool:
         for block in state.func_ir.blocks.values():
             for line in block.find_insts(ir.Assign):
-                if isinstance(found := line.value, ir.Global) and (found.value is min or found.value is max):
-                    line.value = ir.Global(found.name, _MIN if found.value is min else _MAX, found.loc)
+                if isinstance(found := line.value, ir.Global) and (stand_in := stand_in_for(found.value)):
+                    line.value = ir.Global(f"fastkm_{found.name}", stand_in, found.loc)
         context, state.typingctx = state.typingctx, _RememberingContext(state.typingctx)
         try:
             return super().run_pass(state)
