@@ -63,18 +63,9 @@ class ProjectedLabeller:
             return None
         fitted = framed[:: -(-k // tuning.FITTED_CENTERS)]
         axes = np.linalg.eigh(fitted.T @ fitted)[1][:, ::-1]
-        squares = _squared_distances(rows, framed)
-        limits = np.sqrt(np.abs(squares.min(axis=1))) + tuning.TRIAL_ROUNDING * np.linalg.norm(rows, axis=1)
-        limits = np.square(limits)[:, None]
-        # In words of a plain scan, for each centre. A float32 product costs 0.6 of a word.
-        doubtful, costs = np.mean(squares <= limits), {}
-        for width in {min(round_up(int(share * d)), tuning.MOST_AXES) for share in tuning.AXIS_SHARES}:
-            near, far = (_projections(points, axes[:, : width - 1]).astype(np.float32) for points in (rows, framed))
-            survivors = np.mean(_squared_distances(near, far) <= limits)
-            costs[width] = width / 5 + tuning.FILTER_WORDS + 0.6 * width * d / k
-            costs[width] += (survivors * tuning.SURVIVOR_COST + doubtful * tuning.RECHECK_COST) * (d / 4 + 16)
+        costs = _costs(rows.astype(np.float32), framed.astype(np.float32), axes.astype(np.float32))
         width = min(costs, key=costs.__getitem__)
-        cost = float(costs[width] / word_count(d, starts_in_bytes(layout, k, keep=False)))
+        cost = costs[width] / word_count(d, starts_in_bytes(layout, k, keep=False))
         if cost >= tuning.MOST_PROJECTED_COST:
             return None
         self.cost = cost
@@ -102,6 +93,20 @@ class ProjectedLabeller:
                 scratch, self.labels, not_finite, *span,
             )  # fmt: skip
         return not not_finite[0]
+
+
+def _costs(rows: np.ndarray, centers: np.ndarray, axes: np.ndarray) -> dict[int, float]:
+    """For each width of projection, the work on these rows for one centre, in words of a plain scan."""
+    (k, d), squares, costs = centers.shape, _squared_distances(rows, centers), {}
+    limits = np.sqrt(np.abs(squares.min(axis=1))) + tuning.TRIAL_ROUNDING * np.linalg.norm(rows, axis=1)
+    limits = np.square(limits)[:, None]
+    rechecks = np.mean(squares <= limits) * tuning.RECHECK_COST
+    for width in {min(round_up(int(share * d)), tuning.MOST_AXES) for share in tuning.AXIS_SHARES}:
+        squares = _squared_distances(*(_projections(points, axes[:, : width - 1]) for points in (rows, centers)))
+        in_full = np.mean(squares <= limits) * tuning.SURVIVOR_COST + rechecks
+        # A float32 product costs about 0.6 of a word.
+        costs[width] = float(width / 5 + tuning.FILTER_WORDS + 0.6 * width * d / k + in_full * (d / 4 + 16))
+    return costs
 
 
 def projection_of(framed: np.ndarray, axes: np.ndarray) -> Projection:
@@ -149,7 +154,7 @@ def _in_frame(values: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 def _projections(framed: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    result = np.empty((len(framed), axes.shape[1] + 1))
+    result = np.empty((len(framed), axes.shape[1] + 1), framed.dtype)
     coordinates = result[:, :-1] = framed @ np.ascontiguousarray(axes)
     left_out = np.einsum("ij,ij->i", framed, framed) - np.einsum("ij,ij->i", coordinates, coordinates)
     result[:, -1] = np.sqrt(np.maximum(left_out, 0))

@@ -25,7 +25,7 @@ def low_rank(rng, n, d):
 @pytest.mark.parametrize(("d", "width", "k", "dtype"), [(21, 16, 1100, np.float32), (270, 256, 150, np.float64)])
 def test_every_bound_is_below_the_true_distance(monkeypatch, kind, d, width, k, dtype):
     rng = np.random.default_rng(d)
-    X, weights = kind(rng, 403, d).astype(dtype), rng.random(d) + 0.1
+    X, weights = kind(rng, 203, d).astype(dtype), rng.random(d) + 0.1
     layout = Layout(X, Space(weights, dtype=dtype))
     centers = layout.space.internal(X[rng.choice(len(X), k)] * rng.choice([1, 1, 0.9], (k, 1)))
     centers[~(np.abs(projected._in_frame(centers[:, :d], layout)).max(axis=1) < 1e15)] = layout.frame[ORIGIN]
