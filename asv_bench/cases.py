@@ -56,5 +56,6 @@ EMBEDDINGS = {
         embedding("states", 2048, embeddings.states),
         embedding("sift", 4096, embeddings.sift),
         embedding("gpt2", 512, embeddings.gpt2),
+        embedding("bert", 1024, embeddings.bert),
     )
 }

@@ -54,13 +54,22 @@ def sift() -> np.ndarray:
     return np.concatenate(parts)
 
 
-def gpt2() -> np.ndarray:
-    """GPT-2's token embeddings. Nothing was tuned on them."""
+def _tensor(repository: str, name: str) -> np.ndarray:
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
 
-    with safe_open(hf_hub_download("openai-community/gpt2", "model.safetensors"), framework="numpy") as model:
-        return model.get_tensor("wte.weight").astype(np.float32)
+    with safe_open(hf_hub_download(repository, "model.safetensors"), framework="numpy") as model:
+        return model.get_tensor(name).astype(np.float32)
+
+
+def gpt2() -> np.ndarray:
+    """GPT-2's token embeddings."""
+    return _tensor("openai-community/gpt2", "wte.weight")
+
+
+def bert() -> np.ndarray:
+    """Multilingual BERT's token embeddings. Nothing was tuned on them."""
+    return _tensor("google-bert/bert-base-multilingual-cased", "bert.embeddings.word_embeddings.weight")
 
 
 def words() -> np.ndarray:
