@@ -7,7 +7,7 @@ from fastkm.kernels.training.codebook import PRICE, REMOVAL_COST, SIDE_WEIGHT
 from .learner import Learner
 
 # A step is this share of what would remove a cluster's excess. The centres follow the prices, so more would oscillate.
-_STEP = 0.08
+_STEP = 0.05
 # A cluster's gap is averaged with this share of the others', so that an empty cluster has one too.
 _POOLED = 0.1
 # Where dense and sparse regions need very different prices, such steps leave the sizes far from their limits.
@@ -40,7 +40,9 @@ class Prices:
             steps = _STEP * gaps / (seen + _POOLED * seen.mean() + 1e-300)
             # An isolated cluster has a wide gap, and would cheapen itself until it took the rows of all the others.
             steps = np.where(sizes < 1, np.minimum(steps, np.median(steps)), steps)
-            above, below = (self.of(learner) + steps * (sizes - limit).clip(-2, 2) for limit in (self._high, self._low))
+            # On wide rows, a cluster that grows draws its centre towards the mean of all rows, and so grows further.
+            # Its price must rise as fast, so only the steps down are limited.
+            above, below = (self.of(learner) + steps * (sizes - limit).clip(-2) for limit in (self._high, self._low))
             prices = above.clip(min=0) + below.clip(max=0)
             self._offset = -prices.min()
             statistics[:, PRICE] = prices + self._offset
