@@ -68,7 +68,8 @@ class _LeanLower(lowering.Lower):
 
     def _find_singly_assigned_variable(self) -> None:
         """Numba's own search is slow, and finds only those that stay within one block."""
-        self._singly_assigned_vars, self._blk_local_varmap = set(), {}
+        self._singly_assigned_vars: set[str] = set()
+        self._blk_local_varmap: dict[str, Any] = {}
 
     def storevar(self, value: Any, name: str, argidx: int | None = None) -> None:
         if name in self._values:
