@@ -62,7 +62,7 @@ class Sweep(NamedTuple):
 class Balancing(NamedTuple):
     """The work of a fit with limits on the clusters' sizes."""
 
-    #: BalancedProblem on the sample: from different starts, and then from moves of a centre.
+    #: Runs on the sample: from different starts, and then from moves of a centre.
     n_starts: int
     n_moves: int
     #: The sample has this many rows for each cluster.
