@@ -1,6 +1,6 @@
 """Width.
 
-Every public function and method, in each form of input, beside its nearest peer: scikit-learn, or the
+Every public function and method, in each form of input, beside its nearest peer: scikit-learn, another package, or the
 NumPy and SciPy lines that do the same job. The inputs are used by no other race. The command line is
 in `width-commands`. Both sides of `choose_k` give a silhouette for each k, and both saves reach the disk.
 """
@@ -17,6 +17,7 @@ import numpy as np
 from .. import contestants, report
 from ..arena import Arena
 from ..cases import Case, start_rows
+from ..variant_uses import variant_calls
 
 SILHOUETTE_ROWS, COMPARED_RUNS = 8000, 2
 SWEEP_ROWS, SWEEP = 30_000, range(1, 13)
@@ -181,6 +182,7 @@ def calls(name: str, X: np.ndarray, k: int) -> dict[str, Callable[[], Callable[[
             lambda: metrics.pairwise_distances_argmin(X * root, start * root),
         ),
         "kernels.reduce_centroids": lambda: either(lambda: fastkm.kernels.reduce_centroids(X, truth, k), their_means),
+        **variant_calls(ours, X, k),
     }
 
 

@@ -47,6 +47,11 @@ for weights in 1, (X - X.mean()).abs().mean(), X.std(), X.var(), X.std() / X.mea
         overlap = contingency_matrix(table["group"], model.labels_)
         print(overlap[linear_sum_assignment(overlap, maximize=True)].sum())
 """,
+    "breaks": """
+from ckmeans import ckmeans
+table["class"] = np.searchsorted([part[-1] for part in ckmeans(table["x0"].to_numpy(), k)], table["x0"])
+table.to_csv(target, index=False)
+""",
     "cluster --text": f"""
 from sklearn.feature_extraction.text import TfidfVectorizer
 X = TfidfVectorizer(stop_words="english", sublinear_tf=True).fit_transform(table["text"])
@@ -65,7 +70,11 @@ def write_inputs(folder: Path, case: Case) -> dict[str, Path]:
     table.write_csv(whole)
     table.head(SWEEP_ROWS).write_csv(head)
     pl.DataFrame({"text": documents(min(len(X), SWEEP_ROWS))}).write_csv(texts)
-    return {"cluster": whole, "predict": whole, "choose-k": head, "compare": head, "cluster --text": texts}
+    return {
+        **dict.fromkeys(("cluster", "predict", "breaks"), whole),
+        **dict.fromkeys(("choose-k", "compare"), head),
+        "cluster --text": texts,
+    }
 
 
 def command_line(name: str, use: str, source: Path, k: str) -> list[str | Path]:
@@ -77,6 +86,7 @@ def command_line(name: str, use: str, source: Path, k: str) -> list[str | Path]:
         "predict": ["predict", model, source, "-o", target],
         "choose-k": ["choose-k", source, "--scale", "none", "--max-k", str(SWEEP[-1])],
         "compare": ["compare", source, "--truth", "group", "--runs", str(RUNS)],
+        "breaks": ["breaks", source, "--column", "x0", "-k", k, "-o", target],
         "cluster --text": ["cluster", source, "--text", "text", "-k", k, "-o", target],
     }
     return ["-m", "fastkm", *arguments[use]]
