@@ -1,13 +1,15 @@
 """Pictures of a fit. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastkm.analysis.projection import coordinates, project
-from fastkm.analysis.summary import as_model, names_of, summarize
+from fastkm.analysis.summary import as_model, checked_labels, names_of, summarize
 from fastkm.backends import open_source
 from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import joined
@@ -35,6 +37,11 @@ _MOST_PROFILE_CLUSTERS = 40
 _MOST_WRITTEN_CELLS = 160
 _MOST_CANDIDATES = 5
 _LONGEST_NAME = 28
+# An axis leaves out this share of the rows at either end, if they would stretch it by more than this factor.
+_REMOTE_SHARE, _MOST_STRETCH = 0.01, 2.5
+# Standard deviations at which the colours are saturated, so that a cluster of outliers does not bleach the rest.
+_STRONGEST_CONTRAST = 3
+_LATITUDE = re.compile(r"(.*[\W_])?lat(itude)?([\W_].*)?|纬度", re.IGNORECASE)
 _TRIMMED = 0.0, 0.0, 0.0, 1.0
 _LINE, _ACCENT, _GREY = "#1f77b4", "#d62728", "#777777"
 
@@ -66,24 +73,34 @@ def rss_curve(choice: "Choice", ax: Axes | None = None) -> Axes:
             offset, side = ((5, 7), "left") if above else ((-7, -10), "right")
             ax.annotate(f"k = {k}", (k, rss), offset, textcoords="offset points", ha=side, color=_ACCENT)
     _rss_axis(ax, table.rss)
-    title = f"Best k: {choice.best}{'' if choice.is_clear else ', with no sharp bend'}"
+    title = f"Best k: {choice.best}" if choice.is_clear else f"Suggested k: {choice.best}, on weak evidence"
     ax.set(xlabel="clusters, k", title=title if choice.best > 1 else "No clusters found")
     ax.legend(frameon=False)
     return ax
 
 
-def clusters(model: Fitted, X: Matrix, ax: Axes | None = None, *, feature_names: Sequence[str] | None = None) -> Axes:
+def clusters(
+    model: Fitted,
+    X: Matrix,
+    ax: Axes | None = None,
+    *,
+    labels: ArrayLike | None = None,
+    feature_names: Sequence[str] | None = None,
+) -> Axes:
     """The rows, coloured by cluster, and the centres.
 
     Over two columns are shown on their first two principal axes in the model's distance. Many rows are
     represented by a sample that keeps small, remote clusters. Trimmed rows are black, and a missing cell is drawn
-    at its centre's value.
+    at its centre's value. A few rows that would squeeze the others into a corner are left outside the frame, and
+    counted in the title. A map has north up.
 
     Parameters
     ----------
     model : Model or fitted estimator
     X : as for `fastkm.kmeans`
     ax : matplotlib.axes.Axes, optional
+    labels : array of shape (n_samples,), optional
+        As for `fastkm.summarize`.
     feature_names : list of str, optional
         By default those of the model or of X.
 
@@ -101,24 +118,41 @@ def clusters(model: Fitted, X: Matrix, ax: Axes | None = None, *, feature_names:
         points, names = model.bind(source), names_of(model, source, feature_names)
         centers = model.space.internal(model.centers)
         sample = gather(points, sampler_around(points, centers, _MOST_DOTS, np.random.default_rng(0)))
-        labels = sample.points.nearest(centers)
-        dots, marks, titles = _plane(model, sample, labels, names)
-        labels = labels if model.cutoff is None else trimmed_labels(sample.points, centers, model.cutoff)
-    ax, palette = _axes(ax), np.vstack([_palette(model.n_clusters), _TRIMMED])
-    area = float(np.clip(12_000 / len(dots), 2, 30))
-    ax.scatter(dots[:, 0], dots[:, 1], c=palette[labels], s=area, alpha=0.7, linewidths=0, rasterized=len(dots) > 2000)
+        if labels is not None or model.prices is not None:
+            drawn = checked_labels(model.predict(source) if labels is None else labels, model, source)[sample.indices]
+        else:
+            drawn = sample.points.nearest(centers)
+        dots, marks, titles = _plane(model, sample, np.maximum(drawn, 0), names)
+        drawn = drawn if model.cutoff is None else trimmed_labels(sample.points, centers, model.cutoff)
+    ax, colours = _axes(ax), np.vstack([palette(model.n_clusters), _TRIMMED])
+    area = float(np.clip(24_000 / len(dots), 2, 30))
+    ax.scatter(dots[:, 0], dots[:, 1], c=colours[drawn], s=area, alpha=0.7, linewidths=0, rasterized=len(dots) > 2000)
     if model.n_clusters > _MOST_NUMBERED:
         ax.scatter(marks[:, 0], marks[:, 1], c="black", s=6, linewidths=0)
     else:
         for c, mark in enumerate(marks):
             halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
-            ax.text(mark[0], mark[1], str(c), ha="center", va="center", fontsize=8, weight="bold", path_effects=halo)
+            ax.text(
+                mark[0],
+                mark[1],
+                str(c),
+                ha="center",
+                va="center",
+                fontsize=8,
+                weight="bold",
+                path_effects=halo,
+                clip_on=True,
+            )
         ax.update_datalim(marks)
     ax.set_xlabel(_shorten(titles[0]), **_as_text(titles))
     ax.set_ylabel(_shorten(titles[1]), **_as_text(titles))
     if model.space.d == 1:
         ax.yaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     shown = "" if sample.is_whole else f", {len(dots):,} of {source.shape[0]:,} rows"
+    if model.space.metric == "geographic":  # A degree of longitude is shorter away from the equator.
+        ax.set_aspect(1 / max(np.cos(np.radians(np.median(dots[:, 1]))), 0.2), adjustable="datalim")
+    elif n_outside := _frame_the_bulk(ax, dots, sample.points.weights):
+        shown += f", {n_outside:,} remote row{'s' * (n_outside > 1)} outside the frame"
     ax.set_title(f"{model.n_clusters} cluster{'s' * (model.n_clusters > 1)}{shown}")
     return ax
 
@@ -129,6 +163,7 @@ def profiles(
     ax: Axes | None = None,
     *,
     sample_weight: SampleWeight = None,
+    labels: ArrayLike | None = None,
     feature_names: Sequence[str] | None = None,
 ) -> Axes:
     """A grid of the centres' values, coloured by how far each is from the overall mean.
@@ -141,6 +176,8 @@ def profiles(
     X : as for `fastkm.kmeans`
     ax : matplotlib.axes.Axes, optional
     sample_weight : array-like of shape (n_samples,), optional
+    labels : array of shape (n_samples,), optional
+        As for `fastkm.summarize`.
     feature_names : list of str, optional
         By default those of the model or of X.
 
@@ -153,12 +190,12 @@ def profiles(
     >>> X = np.random.default_rng(0).normal(size=(100, 3))
     >>> fastkm.plot.profiles(fastkm.kmeans(X, 3), X).figure.savefig("profiles.png")
     """
-    summary = summarize(model, X, sample_weight=sample_weight, feature_names=feature_names, n_rows=1)
+    summary = summarize(model, X, sample_weight=sample_weight, labels=labels, feature_names=feature_names, n_rows=1)
     rows = np.sort(np.argsort(-summary.shares, kind="stable")[:_MOST_PROFILE_CLUSTERS])
     strengths = np.abs(summary.contrasts[rows]).max(axis=0)
     columns = np.sort(np.argsort(-strengths, kind="stable")[:_MOST_PROFILE_FEATURES])
     ax, contrasts = _axes(ax), summary.contrasts[np.ix_(rows, columns)]
-    limit = strengths.max() or 1.0
+    limit = min(strengths.max(), _STRONGEST_CONTRAST) or 1.0
     image = ax.imshow(contrasts, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     if contrasts.size <= _MOST_WRITTEN_CELLS and len(columns) <= 10:
         for (i, j), contrast in np.ndenumerate(contrasts):
@@ -223,6 +260,21 @@ def _rss_axis(ax: Axes, rss: np.ndarray) -> None:
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
+def _frame_the_bulk(ax: Axes, dots: np.ndarray, weights: np.ndarray) -> int:
+    """Narrow each axis that a few remote dots would stretch. Returns how many dots that hides."""
+    is_outside = np.zeros(len(dots), bool)
+    for values, set_limits in zip(dots.T, (ax.set_xlim, ax.set_ylim), strict=True):
+        order = np.argsort(values)
+        shares = np.cumsum(weights[order]) / weights.sum()
+        low, high = values[order[np.searchsorted(shares, [_REMOTE_SHARE, 1 - _REMOTE_SHARE])]]
+        if 0 < _MOST_STRETCH * (high - low) < np.ptp(values):
+            is_near = np.abs(values - (low + high) / 2) <= high - low
+            margin = (high - low) / 20
+            set_limits(values[is_near].min() - margin, values[is_near].max() + margin)
+            is_outside |= ~is_near
+    return int(is_outside.sum())
+
+
 def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -> tuple[Any, Any, list[str]]:
     """Where the sample's rows and the centres are drawn, and the titles of the two axes."""
     space, points, centers = model.space, sample.points, model.space.internal(model.centers)
@@ -231,7 +283,7 @@ def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -
         points = joined([filled], points.sample_weight).bind(space)
     if space.n_features <= 2:
         dots = space.external(points.values(np.arange(points.n)))
-        if space.metric == "geographic":  # North is up.
+        if space.metric == "geographic" or (space.d == 2 and _LATITUDE.fullmatch(names[0])):  # North is up.
             return dots[:, ::-1], model.centers[:, ::-1], names[::-1]
         if space.d == 2:
             return dots, model.centers, names
@@ -247,9 +299,10 @@ def _plane(model: Model, sample: Sample, labels: np.ndarray, names: list[str]) -
     return dots, marks, ["first principal axis", "second principal axis"]
 
 
-def _palette(k: int) -> np.ndarray:
-    pairs = colormaps["tab20"](np.arange(20))
-    return np.resize(np.concatenate([pairs[::2], pairs[1::2]]), (k, 4))
+def palette(k: int) -> np.ndarray:
+    """Each cluster's colour in `clusters`, as RGBA. Colours repeat after 40."""
+    pairs, shades = (colormaps[name](np.arange(20)) for name in ("tab20", "tab20b"))
+    return np.resize(np.concatenate([pairs[::2], pairs[1::2], *(shades[first::4] for first in range(4))]), (k, 4))
 
 
 def _shorten(name: str) -> str:

@@ -6,11 +6,12 @@ from fastkm.backends.base import LocalPoints
 from fastkm.backends.trimming import within_cutoff
 from fastkm.core.hints import Fitted, Matrix, SampleWeight, Seed
 from fastkm.core.validation import as_generator, check_count
-from fastkm.fitting.driver import Rules, Run
+from fastkm.fitting.driver import Rules, Run, converge
 from fastkm.fitting.efforts import Effort
 from fastkm.fitting.pipeline import Pipeline
 from fastkm.fitting.sampling import gather, sampler_around
 from fastkm.kernels.threads.limits import limit_threads
+from fastkm.objectives.fuzzy import Fuzzy
 from fastkm.options import Options
 
 from .summary import as_model
@@ -34,7 +35,7 @@ def stability(
     ----------
     model : Model or fitted estimator
         Refits use its k, its scaling, its feature weights and its objective. Rows that it trims are
-        left out.
+        left out. A model with limits on the sizes is refused, since it does not keep them for a refit.
     X : array-like of shape (n_samples, n_features)
         The fitted rows or new ones, in any storage that `fastkm.kmeans` takes.
     n_resamples : int, default=30
@@ -57,6 +58,11 @@ def stability(
     array([1., 1.])
     """
     model = as_model(model)
+    if model.prices is not None:
+        raise ValueError(
+            "stability cannot judge a model with limits on the sizes (BalancedKMeans, size_min, size_max): "
+            "refits without the limits would find other clusters."
+        )
     check_count("n_resamples", n_resamples)
     rng = as_generator(random_state)
     with limit_threads(model.n_threads):
@@ -82,6 +88,9 @@ def bootstrap_overlaps(
         indices, weights = _resample(points, labels, rng)
         resample, own = points.subset(indices, weights), labels[indices]
         run = refit(resample, len(np.unique(own)), "k-means++", _RULES, effort, rng)
+        if (m := points.space.m) is not None:  # Fuzzy c-means starts from k-means, as its own fit does.
+            fuzzy = resample.source.bind(points.space.replace(objective=Fuzzy(m)))
+            run = converge(fuzzy.assigner(len(run.centers)), run.centers, fuzzy.space, _RULES, None)
         sums += _best_overlaps(own, resample.nearest(run.centers), weights, len(centers))
     return sums / n_resamples
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastkm.backends import Source, open_source
 from fastkm.backends.base import LocalPoints, Points
@@ -83,11 +84,19 @@ def names_of(model: Model, source: Source, given: Sequence[str] | None) -> list[
     return [str(name) for name in given]
 
 
+def checked_labels(labels: Any, model: Model, source: Source) -> np.ndarray:
+    labels, n, k = np.asarray(labels), source.shape[0], model.n_clusters
+    if labels.shape != (n,) or labels.dtype.kind not in "iu" or labels.min() < -1 or labels.max() >= k:
+        raise ValueError(f"Expected labels to be {n} integers from -1 to {k - 1}, one for each row.")
+    return labels.astype(np.int32, copy=False)
+
+
 def summarize(
     model: Fitted,
     X: Matrix,
     *,
     sample_weight: SampleWeight = None,
+    labels: ArrayLike | None = None,
     feature_names: Sequence[str] | None = None,
     n_features: int = 3,
     n_rows: int = 3,
@@ -99,6 +108,8 @@ def summarize(
     model : Model or fitted estimator
     X, sample_weight
         The fitted rows or new ones, as for `fastkm.kmeans`.
+    labels : array of shape (n_samples,), optional
+        The rows' clusters, if they are not those of `predict`, as after a fit with limits on the sizes.
     feature_names : list of str, optional
         By default those of the model or of X.
     n_features, n_rows : int
@@ -120,13 +131,13 @@ def summarize(
     with limit_threads(model.n_threads):
         points, space, names = model.bind(source), model.space, names_of(model, source, feature_names)
         moments, centers = column_statistics(source, model.missing, may_be_empty=True), space.internal(model.centers)
-        if model.prices is None:
+        if model.prices is None and labels is None:
             assigner = assigner_for(points, model.n_clusters)
             totals, own_labels = assigner.step(centers), assigner.labels
             labels = labels_for_users(points, assigner, centers)
         else:
-            labels = own_labels = np.asarray(model.predict(source))
-            totals = totals_of_labels(points, centers, labels)
+            labels = own_labels = checked_labels(model.predict(source) if labels is None else labels, model, source)
+            totals = totals_of_labels(points, centers, own_labels)
         if space.cutoff is not None and space.objective.centers_are_means:
             # Outliers would make every contrast look small.
             moments = moments_within_cutoff(points, centers, own_labels, moments)
@@ -158,9 +169,9 @@ def _typical_rows(points: Points, labels: Any, centers: np.ndarray, count: int) 
 def _nearest_in_block(
     centers: np.ndarray, count: int, points: LocalPoints, first_row: int, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    labels, cutoff = np.maximum(labels, 0), points.space.cutoff
+    is_left_out, labels, cutoff = (labels < 0) | (points.weights == 0), np.maximum(labels, 0), points.space.cutoff
     distances = points.own_distances(points.space.aligned_copy(centers), labels)
-    distances[(points.weights == 0) | (cutoff is not None and points.space.distances(distances) > cutoff)] = np.inf
+    distances[is_left_out | (cutoff is not None and points.space.distances(distances) > cutoff)] = np.inf
     places = _nearest_of_each(labels, distances.copy(), len(centers), count)
     rows = np.sort(places[places >= 0])
     return rows + first_row, labels[rows], distances[rows]

@@ -1,6 +1,7 @@
 """The commands and their options. Nothing slow is imported here, so that `--help` answers at once."""
 
 import argparse
+import contextlib
 import csv
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -18,6 +19,12 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         tell(f"error: {message} (see `{self.prog} --help`)")
         self.exit(2)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        arguments, rest = super().parse_known_args(args, namespace)
+        if "earlier" in arguments and arguments.earlier is None and arguments.k is None:
+            self.error("the following arguments are required: -k")
+        return arguments, rest
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -44,14 +51,22 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_cluster(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("file", metavar="FILE", help=_FILE)
-    add("-k", type=_count_or_auto, required=True, metavar="N|auto", help="the number of clusters")
-    _add_max_k(command)
+    add("-k", type=_count_or_auto, metavar="N|auto", help="the number of clusters; required without --from")
+    _add_range_of_k(command)
+    purpose = "refit from a saved model, under its numbers, names and preparation"
+    add("--from", dest="earlier", metavar="MODEL", help=purpose)
     columns = _add_columns(command)
     _add_kinds(columns)
     columns("--truth", metavar="COL", help="known classes: left out of the features, and used to report accuracy")
     _add_text(columns)
     _add_method(command)
+    add = command.add_argument_group("sizes, in rows or in total --row-weight").add_argument
+    add("--balance", action="store_true", help="make the sizes equal, unless limits are given")
+    add("--min-size", type=_sizes, metavar="N", help="the least size of a cluster, or one for each as A,B")
+    add("--max-size", type=_sizes, metavar="N", help="the greatest size of a cluster, or one for each as A,B")
     add = command.add_argument_group("output").add_argument
+    _add_list(add, "--names", "a name for each cluster, in the order of their numbers")
+    add("--stability", action="store_true", help="refit on resampled rows, to see which clusters are found again")
     add("-o", "--output", metavar="OUT", help=_OUTPUT)
     add("--model", metavar="M", help="save the model for `fastkm predict` and `fastkm.load`")
     add("--report", metavar="R.html", help="write one self-contained page with the summary and plots")
@@ -74,7 +89,7 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
 def _add_choose_k(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("file", metavar="FILE", help=_FILE)
-    _add_max_k(command)
+    _add_range_of_k(command)
     add("--plot", metavar="P.png", help="draw RSS against k: .png, .svg or .pdf")
     _add_json(add)
     _add_kinds(_add_columns(command))
@@ -148,6 +163,7 @@ def _add_method(command: argparse.ArgumentParser) -> None:
     add("--weights", type=_weights, metavar="W", help=f"{purpose}, or give weights as A=2,B=0.5")
     _add_scale(add)
     add("--metric", choices=("euclidean", "cosine"), help="default: euclidean")
+    add("--outliers", type=_share, metavar="SHARE", help="give the farthest rows, such as 1%%, cluster -1 and no say")
     add("--effort", choices=("auto", "draft", "plain", "best"), help="how hard to search (default: auto)")
     add("--init", metavar="METHOD", help="k-means++ (the default), random, trimmed, hierarchical or 'k-means||'")
     add("--n-init", type=_at_least(1), metavar="N", help="restarts; the lowest RSS wins")
@@ -166,7 +182,8 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
-def _add_max_k(command: argparse.ArgumentParser) -> None:
+def _add_range_of_k(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--min-k", type=_at_least(1), metavar="N", help="the least k to try when choosing it")
     command.add_argument("--max-k", type=_at_least(1), metavar="N", help="the largest k to try when choosing it")
 
 
@@ -198,6 +215,21 @@ def _at_least(least: int, alternative: str = "") -> Callable[[str], int]:
 
 def _count_or_auto(text: str) -> int | str:
     return text if text == "auto" else _at_least(1, " or auto")(text)
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"expected a share of the rows such as 1% or 0.01, not {text!r}")
+
+
+def _sizes(text: str) -> float | list[float]:
+    with contextlib.suppress(ValueError):
+        sizes = [float(part) for part in text.split(",")]
+        if all(size >= 0 for size in sizes):
+            return sizes if sizes[1:] else sizes[0]
+    raise argparse.ArgumentTypeError(f"expected a number of at least 0, or one for each cluster, not {text!r}")
 
 
 def _names(text: str) -> list[str]:

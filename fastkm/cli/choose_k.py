@@ -9,10 +9,11 @@ from fastkm.reports.html import render_image
 from fastkm.reports.overview import Grid, Overview, counted
 from fastkm.reports.tables import column_facts, distance_fact, row_notes
 from fastkm.tables.choosing import Roles
-from fastkm.tables.clustering import choose_up_to, prepare, problem_for
+from fastkm.tables.clustering import prepare, problem_for
+from fastkm.tables.request import Request
 
 from .inputs import column_roles, fit_options, reading_options
-from .outputs import announce, check_outputs, row_fields
+from .outputs import announce, check_outputs, choice_fields, row_fields
 
 _HEADINGS = {
     "k": "k",
@@ -32,10 +33,10 @@ def run(arguments: Namespace) -> None:
         image_format = Path(arguments.plot).suffix.lower().removeprefix(".")
         if image_format not in ("png", "svg", "pdf"):
             raise ValueError(f"cannot write {arguments.plot}: the name must end in .png, .svg or .pdf")
-    roles = Roles(**column_roles(arguments))
+    roles, request = Roles(**column_roles(arguments)), Request("auto", arguments.min_k, arguments.max_k)
     rows, options = prepare(arguments.file, roles, **fit_options(arguments), **reading_options(arguments))
     with limit_threads(arguments.threads):
-        choice = choose_up_to(problem_for(rows, options), arguments.max_k)
+        choice = request.choose(problem_for(rows, options), rows.table.label)
     if arguments.plot:
         with atomic_write(arguments.plot) as file:
             file.write(render_image(lambda ax: rss_curve(choice, ax), image_format))
@@ -52,8 +53,7 @@ def run(arguments: Namespace) -> None:
     fields = {
         "scale": options.scale,
         "best": choice.best,
-        "evidence": choice.evidence,
-        "candidates": choice.candidates,
+        **choice_fields(choice),
         "table": lines,
     }
     announce(arguments, overview, row_fields(rows) | fields)

@@ -6,18 +6,28 @@ from typing import Any
 
 import numpy as np
 
+from fastkm.analysis.stability import stability
 from fastkm.options import Options
 from fastkm.problem import Problem
-from fastkm.reports.findings import add_quality, convergence_notes, drawings, headline, labelled_accuracy, size_cells
+from fastkm.reports.findings import (
+    add_quality,
+    cards_of,
+    convergence_notes,
+    drawings,
+    headline,
+    labelled_accuracy,
+    size_grid,
+    stability_cells,
+)
 from fastkm.reports.overview import Grid, Overview, counted
-from fastkm.tables.clustering import fit_model
 from fastkm.tables.encoding import known_classes, read_row_weights
-from fastkm.tables.labelling import Labelling, label_rows, number_by_size
+from fastkm.tables.labelling import Labelling, label_fit, label_rows, number_by_size
 from fastkm.tables.readers.reading import read_documents
+from fastkm.tables.request import Request
 from fastkm.tables.table import Table
 from fastkm.text.documents import DocumentClusters, vectorize_documents
 
-from .inputs import fit_options, reading_options, stop_words
+from .inputs import fit_options, reading_options, request_options, stop_words
 from .outputs import Findings, fit_fields
 
 _TERMS = 10
@@ -26,6 +36,10 @@ _EXCERPT_CHARACTERS = 300
 
 def cluster_text(arguments: Namespace) -> Findings:
     _refuse_for_text(arguments, "columns", "ignore", "weights", "scale", "missing", "categorical", "log", "lat", "lon")
+    for option, value in ("--from", arguments.earlier), ("--names", arguments.names):
+        if value is not None:
+            raise ValueError(f"{option} applies to a table's clusters, and cannot be combined with --text")
+    request = Request(**request_options(arguments), trim=arguments.outliers)
     if arguments.metric == "euclidean":
         raise ValueError("--metric euclidean does not apply to documents, which are compared by cosine")
     options = Options.parse(fit_options(arguments) | {"metric": "cosine"})
@@ -33,15 +47,16 @@ def cluster_text(arguments: Namespace) -> Findings:
     classes = None if arguments.truth is None else known_classes(table, table.find(arguments.truth))
     weights = None if arguments.row_weight is None else read_row_weights(table, table.find(arguments.row_weight))
     X, vocabulary, idf = vectorize_documents(texts, stop_words=stop_words(arguments))
-    model, choice = fit_model(Problem(X, weights, options), arguments.k, arguments.max_k, table.label)
-    labelling = number_by_size(model, X, _without_terms(table, X))
+    model, choice = request.fit(Problem(X, weights, options), table.label)
+    labelling = (label_fit if request.fixes_numbers else number_by_size)(model, X, _without_terms(table, X))
+    overlaps = stability(model, X, random_state=arguments.seed, sample_weight=weights) if request.stability else None
     clusters = DocumentClusters(model, vocabulary, idf, 1 - labelling.distances)
     terms, typical = clusters.top_terms(_TERMS), clusters.typical_documents(1)
 
-    sizes = [[*line, ", ".join(top)] for line, top in zip(size_cells(labelling), terms, strict=True)]
+    columns = {"stability": stability_cells(overlaps), "top terms": list(map(", ".join, terms))}
     excerpts = [[c, table.row_number(at), _excerpt(texts[at])] for c, few in enumerate(typical) for at in few.tolist()]
     grids = [
-        Grid("Clusters", ["cluster", "documents", "share", "RSS", "top terms"], sizes),
+        size_grid(labelling, None, "documents", **columns),
         Grid("The most typical document of each", ["cluster", "row", "text"], excerpts),
     ]
     facts = [("Text", f"{column}, with {counted(len(vocabulary), 'term')}"), ("Distance", "cosine, on TF-IDF")]
@@ -49,12 +64,14 @@ def cluster_text(arguments: Namespace) -> Findings:
         headline(table, model.n_clusters, "document"), facts, grids, table.notes + convergence_notes(model)
     )
     accuracy = None if classes is None else labelled_accuracy(classes, labelling.labels)
-    add_quality(overview, model, choice, accuracy)
+    overview.cards = cards_of(grids[0])
+    overview.findings.append(f"The documents form {counted(model.n_clusters, 'cluster')} by the words that they share.")
+    add_quality(overview, model, request, choice, accuracy, overlaps)
 
     # All of the centres would be millions of numbers; the model file has them.
     tops = set().union(*terms)
     shown = [j for j, term in enumerate(vocabulary) if term in tops]
-    fields = fit_fields(model, labelling, choice, accuracy) | {
+    fields = fit_fields(model, labelling, choice, accuracy=accuracy, stability=overlaps) | {
         "n_rows": table.n_rows,
         "columns": [vocabulary[j] for j in shown],
         "centers": model.centers[:, shown],

@@ -11,6 +11,7 @@ from fastkm.tables.readers.options import ReadOptions
 
 _PARAMETERS = {name: name for name in ("scale", "missing", "metric", "effort", "init", "n_init", "max_iter")} | {
     "weights": "feature_weights",
+    "outliers": "trim",
     "seed": "random_state",
     "threads": "n_threads",
 }
@@ -33,6 +34,12 @@ def fit_options(arguments: Namespace) -> dict[str, Any]:
     """Those that the user gave."""
     given = {parameter: getattr(arguments, name, None) for name, parameter in _PARAMETERS.items()}
     return {name: value for name, value in given.items() if value is not None} | {"verbose": sys.stderr.isatty()}
+
+
+def request_options(arguments: Namespace) -> dict[str, Any]:
+    """The arguments of `Request`, but for the share to trim, which is among the `fit_options`."""
+    same = {name: getattr(arguments, name) for name in ("min_k", "max_k", "balance", "stability")}
+    return same | {"n_clusters": arguments.k, "size_min": arguments.min_size, "size_max": arguments.max_size}
 
 
 def stop_words(arguments: Namespace) -> list[str] | None:

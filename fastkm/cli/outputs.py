@@ -13,6 +13,7 @@ from fastkm.models.model import Model
 from fastkm.reports.overview import Overview
 from fastkm.tables.encoding import Rows
 from fastkm.tables.labelling import Labelling
+from fastkm.tables.libraries import pl
 from fastkm.tables.table import Table
 from fastkm.tables.writing import check_destination, check_output, write_table
 
@@ -29,6 +30,7 @@ class Findings(NamedTuple):
     fields: dict[str, Any]
     drawings: Callable[[], Mapping[str, Callable[[Any], Any]]]
     save: Callable[[BinaryIO], Any]
+    names: list[str] | None = None
 
 
 def row_fields(rows: Rows) -> dict[str, Any]:
@@ -41,12 +43,17 @@ def size_fields(labelling: Labelling) -> dict[str, Any]:
     return {"k": len(sizes), "inertia": rss.sum(), "sizes": sizes, "cluster_inertia": rss}
 
 
-def fit_fields(model: Model, labelling: Labelling, choice: Any, accuracy: float | None) -> dict[str, Any]:
+def choice_fields(choice: Any) -> dict[str, Any]:
+    return {name: getattr(choice, name) for name in ("candidates", "evidence", "verdict")}
+
+
+def fit_fields(model: Model, labelling: Labelling, choice: Any, **optional: Any) -> dict[str, Any]:
+    """Those of `optional` that are None are left out."""
     fields = size_fields(labelling) | {"metric": model.space.metric, "n_iter": model.n_iter}
-    fields["stop_reason"] = model.stop_reason
-    if choice is not None:
-        fields |= {"candidates": choice.candidates, "evidence": choice.evidence}
-    return fields if accuracy is None else fields | {"accuracy": accuracy}
+    fields |= {"stop_reason": model.stop_reason, "cluster_weights": model.cluster_weights}
+    fields |= {} if choice is None else choice_fields(choice)
+    optional |= {"prices": model.prices, "cutoff": model.cutoff}
+    return fields | {name: value for name, value in optional.items() if value is not None}
 
 
 def check_outputs(arguments: Namespace, rows: str | None, files: Mapping[str, str | None], *inputs: str) -> None:
@@ -66,10 +73,16 @@ def check_outputs(arguments: Namespace, rows: str | None, files: Mapping[str, st
 
 
 def write_outputs(
-    table: Table, labelling: Labelling, rows: str | None, files: Mapping[str, Callable[[BinaryIO], Any]]
+    table: Table,
+    labelling: Labelling,
+    rows: str | None,
+    files: Mapping[str, Callable[[BinaryIO], Any]],
+    cluster_names: list[str] | None = None,
 ) -> list[str]:
     """No file takes its place until all are complete. Returns notes for the user."""
-    added = {"cluster": labelling.labels, "distance": labelling.distances}
+    added: dict[str, Any] = {"cluster": labelling.labels, "distance": labelling.distances}
+    if cluster_names and rows is not None:  # Label -1 takes the last place.
+        added["cluster_name"] = pl.Series([*cluster_names, None], dtype=pl.Enum(cluster_names)).gather(labelling.labels)
     with contextlib.ExitStack() as drafts:
         for path, write in files.items():
             file = drafts.enter_context(atomic_write(path))

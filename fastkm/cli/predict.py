@@ -5,10 +5,11 @@ from argparse import Namespace
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.loading import load_predictor
 from fastkm.models.model import Model
-from fastkm.reports.findings import headline, size_cells
-from fastkm.reports.overview import Grid, Overview, number, some_of
-from fastkm.reports.tables import row_notes
+from fastkm.reports.findings import headline, size_grid
+from fastkm.reports.overview import Overview, number, some_of
+from fastkm.reports.tables import drift_notes, row_notes
 from fastkm.tables.choosing import Roles, select_columns
+from fastkm.tables.drift import share_drift
 from fastkm.tables.encoding import Rows
 from fastkm.tables.labelling import Labelling
 from fastkm.tables.preparation import Preparation
@@ -25,22 +26,23 @@ def run(arguments: Namespace) -> None:
     fitted, text_column = load_predictor(arguments.model)
     with limit_threads(arguments.threads):
         if isinstance(fitted, Model | TableClusters):
-            rows, labelling = _label_table(fitted, arguments)
+            clusters, rows, labelling = _label_table(fitted, arguments)
+            names, drift = clusters.given_names, clusters.drift_of(rows, labelling)
             table, fields, notes = rows.table, row_fields(rows), row_notes(rows)
         else:
             from .documents import label_documents
 
             table, column, labelling = label_documents(fitted, text_column, arguments)
             fields = {"n_rows": table.n_rows, "columns": [column], "features": [column], "left_out": {}}
-            notes = table.notes
-    notes = notes + write_outputs(table, labelling, output, {})
-    fields |= size_fields(labelling)
+            notes, names, drift = table.notes, None, share_drift(fitted.model, labelling.sizes)
+    notes = notes + write_outputs(table, labelling, output, {}, names) + drift_notes(drift)
+    fields |= size_fields(labelling) | {"drift": [found._asdict() for found in drift]}
     facts = [("Features", some_of(fields["features"])), ("RSS", number(fields["inertia"], 7))]
-    grid = Grid("Clusters", ["cluster", "rows", "share", "RSS"], size_cells(labelling))
+    grid = size_grid(labelling, names)
     announce(arguments, Overview(headline(table, fields["k"]), facts, [grid], notes), fields, output)
 
 
-def _label_table(fitted: Model | TableClusters, arguments: Namespace) -> tuple[Rows, Labelling]:
+def _label_table(fitted: Model | TableClusters, arguments: Namespace) -> tuple[TableClusters, Rows, Labelling]:
     if arguments.text is not None:
         raise ValueError(f"--text needs a model of documents, but {arguments.model} was fitted on numbers")
     table, columns = read_table(arguments.file, **reading_options(arguments)), arguments.columns
@@ -53,4 +55,4 @@ def _label_table(fitted: Model | TableClusters, arguments: Namespace) -> tuple[R
             if selection.vectors is not None:
                 preparation = Preparation(vectors=selection.vectors)
         fitted = TableClusters(fitted, preparation)
-    return fitted.label(table, columns)
+    return fitted, *fitted.label(table, columns)

@@ -14,14 +14,17 @@ from fastkm.reports.overview import Grid, Overview
 _MOST_ROWS, _MOST_COLUMNS, _WIDEST_CELL = 50, 12, 120
 _OPTIONS = {"feature_weights": "--weights", "init": "--init", "n_clusters": "-k", "coordinates": "--lat and --lon"}
 _OPTIONS |= {"header=True": "--header", "header=False": "--no-header", "scale=None": "--scale none"}
+_OPTIONS |= {"init=model": "--from", "balance=True": "--balance", "stability=True": "--stability", "trim": "--outliers"}
+_OPTIONS |= {"size_min": "--min-size", "size_max": "--max-size"}
 _SAME_NAMES = (
     "categorical|columns|decimal|effort|encoding|ignore|log|max_iter|max_k|metric|missing|row_weight|scale|separator"
-    "|sheet|skip_rows|text|vectors"
+    "|min_k|sheet|skip_rows|text|vectors"
 )
 # The first alternative passes over a name or a cell in quotes, which is the user's own.
 _PARAMETER = re.compile(
-    rf"""(?<!\w)'(?:\\.|[^'\\])*'|(?<![^ (])(?:(?P<whole>{"|".join(_OPTIONS)})(?=[ ,;]|$)(?<!coordinates)"""
-    rf"""|(?P<name>{_SAME_NAMES}|feature_weights|n_clusters|coordinates)=(?:\.\.\.|"(?P<word>\w+)"|(?P<count>\d+)))"""
+    rf"""(?<!\w)'(?:\\.|[^'\\])*'|(?<![^ (])(?:(?P<whole>{"|".join(_OPTIONS)})(?=[ ,;]|\.?$)(?<!coordinates)"""
+    rf"""|(?P<name>{_SAME_NAMES}|feature_weights|n_clusters|coordinates|trim|size_min|size_max)"""
+    r"""=(?:\.\.\.|"(?P<word>\w+)"|(?P<count>\d+)))"""
 )
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .model import Model
 
 _ESTIMATORS = ("BalancedKMeans", "FuzzyCMeans", "KMeans", "MiniBatchKMeans")
+_N_THRESHOLDS = 8
 
 
 def model_fields(model: "Model") -> dict[str, Any]:
@@ -98,7 +99,7 @@ def checked(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked_table(table: dict[str, Any], k: int, d: int) -> dict[str, Any]:
-    """The field `table`: the clusters' names, and the arguments of `tables.preparation.Preparation`."""
+    """The field `table`: the clusters' names, and the arguments of `Preparation` and `Baseline` in `tables`."""
     given = table["preparation"]
     numeric, log, means = _texts(given, "numeric", len(given["numeric"])), dict(given["log"]), given["means"]
     categories = {
@@ -114,7 +115,20 @@ def checked_table(table: dict[str, Any], k: int, d: int) -> dict[str, Any]:
     return {
         "preparation": preparation | {name: given[name] for name in ("vectors", "missing")},
         "names": _texts(table, "names", k),
+        "baseline": table.get("baseline") and _checked_baseline(table["baseline"], len(numeric), n_features),
     }
+
+
+def _checked_baseline(given: dict[str, Any], n_numeric: int, n_features: int) -> dict[str, Any]:
+    """Its sizes may be of another k than the model's, whose centres a user may have changed since."""
+    k, grid = len(given["sizes"]), (n_numeric + 1, _N_THRESHOLDS)
+    shapes = {"n_rows": (), "thresholds": grid, "n_beyond": grid, "n_present": grid[:1], "sizes": (k,)}
+    shapes |= {"n_in_category": (n_features - n_numeric,), "held_out_sizes": (k,)}
+    arrays = {name: np.array(given[name], float) for name in shapes}
+    for name, array in arrays.items():
+        is_valid = np.isfinite(array).all() and (name == "thresholds" or (array >= 0).all())
+        _require(array.shape == shapes[name] and is_valid, f"the baseline's {name}", f"of shape {shapes[name]}")
+    return {name: array if name == "thresholds" else array.astype(np.int64) for name, array in arrays.items()}
 
 
 def read_contents(path: Destination) -> dict[str, Any]:

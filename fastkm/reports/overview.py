@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclasses.dataclass
@@ -12,6 +12,10 @@ class Grid:
     #: Cells are text or numbers.
     cells: Sequence[Sequence[Any]]
     omitted: str = ""
+    #: The first columns, which say what a row is about, and so are repeated when a wide grid is split.
+    n_headings: int = 1
+    #: Whether the report's cards say all of it.
+    is_on_cards: bool = False
 
     @property
     def rows(self) -> list[list[str]]:
@@ -24,7 +28,17 @@ class Grid:
     def head(self, n_rows: int, n_columns: int) -> "Grid":
         excess = {"more row": len(self.cells) - n_rows, "more column": len(self.header) - n_columns}
         omitted = " and ".join(counted(count, unit) for unit, count in excess.items() if count > 0)
-        return Grid(self.title, self.header[:n_columns], [row[:n_columns] for row in self.cells[:n_rows]], omitted)
+        cells = [row[:n_columns] for row in self.cells[:n_rows]]
+        return dataclasses.replace(self, header=self.header[:n_columns], cells=cells, omitted=omitted)
+
+
+class Card(NamedTuple):
+    """One cluster in the report."""
+
+    title: str
+    size: str
+    share: float
+    facts: list[tuple[str, str]]
 
 
 @dataclasses.dataclass
@@ -33,6 +47,9 @@ class Overview:
     facts: list[tuple[str, str]]
     grids: list[Grid]
     notes: list[str]
+    #: What the report opens with. The terminal has the same in its facts and grids.
+    findings: list[str] = dataclasses.field(default_factory=list)
+    cards: list[Card] = dataclasses.field(default_factory=list)
 
 
 class Share(float):

@@ -15,7 +15,7 @@ from .table import Table
 
 # Each of these is all of the features, so it goes with no other way of naming or changing them.
 _EXCLUSIVE = "vectors", "coordinates"
-_NO_FEATURES = {"truth": "the known classes", "row_weight": "the row weights", "text": "describes the clusters"}
+NO_FEATURES = {"truth": "the known classes", "row_weight": "the row weights", "text": "describes the clusters"}
 _AUTO_REASONS = "text", "categories", "codes with leading zeros"
 
 
@@ -57,7 +57,7 @@ def select_columns(table: Table, roles: Roles) -> Selection:
     """The columns that the user named, or else the only one of vectors, or else all that hold measurements."""
     described = describe_columns(table)
     excluded = dict.fromkeys(_found(table, roles.ignore), "ignored")
-    excluded |= {table.find(name): why for role, why in _NO_FEATURES.items() if (name := getattr(roles, role))}
+    excluded |= {table.find(name): why for role, why in NO_FEATURES.items() if (name := getattr(roles, role))}
     named = _found(table, roles.coordinates or roles.columns or ([roles.vectors] if roles.vectors else None))
     log, is_auto = _found(table, roles.log), roles.categorical == ["auto"]
     categorical = [] if is_auto else _found(table, roles.categorical)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastkm.backends import Source, open_source
+from fastkm.core.spill import release
 from fastkm.tables.columns.categories import NO_CATEGORY, UNSEEN, Categories, read_categories
 from fastkm.tables.columns.matrix import Blocks, joined, number_blocks, stored_matrix, vector_blocks, vector_width
 
@@ -18,6 +19,7 @@ from .table import Table
 
 # This share of a column's magnitudes may lie where its logarithmic scale is still linear.
 _LINEAR_SHARE = 0.05
+_MOST_SAMPLED_ROWS, _LEAST_SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 200, 1 << 21
 
 
 @dataclasses.dataclass
@@ -49,6 +51,20 @@ class Rows:
         source = open_source(self.X, weights)
         source.names = self.feature_names
         return source
+
+    def sample(self, most: int = _MOST_SAMPLED_ROWS) -> tuple[np.ndarray, Any]:
+        """The indices and the features of usable rows, all or drawn at random, and the same at each call."""
+        n, width = self.X.shape[0], len(self.preparation.columns) if self.preparation.is_sparse else self.X.shape[1]
+        size = min(n - len(self.unusable), most, max(_LEAST_SAMPLED_ROWS, _SAMPLED_CELLS // width))
+        ranks = np.sort(np.random.default_rng(0).choice(n - len(self.unusable), size, replace=False))
+        indices = ranks + np.searchsorted(self.unusable - np.arange(len(self.unusable)), ranks, "right")
+        if self.preparation.is_sparse:
+            return indices, self.X[indices]
+        parts = []
+        for part in np.array_split(indices, 1 + size // _LEAST_SAMPLED_ROWS):
+            parts.append(np.array(self.X[part]))
+            release(self.X)  # Each row that is read maps its neighbours too.
+        return indices, np.concatenate(parts)
 
 
 def encode_for_fit(table: Table, selection: Selection, missing: str, metric: str) -> Rows:

@@ -17,6 +17,7 @@ from fastkm.models.schema import checked_table, faults_reported_as
 from fastkm.options import Options
 from fastkm.reports.findings import labelled_accuracy
 
+from .drift import Baseline, Drift, find_drift
 from .labelling import Labelling, label_rows
 from .preparation import Preparation
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from fastkm.selection import Choice
 
     from .encoding import Rows
+    from .profile import Line
+    from .request import Request
 
 _PROFILE_HEADER = "column", "figure", "is_feature", "overall"
 
@@ -35,9 +38,14 @@ class Fit:
     rows: "Rows"
     labelling: Labelling
     options: Options
+    request: "Request"
     choice: "Choice | None" = None
     classes: np.ndarray | None = None
     top_terms: list[list[str]] | None = None
+    stability: np.ndarray | None = None
+    #: After a refit: how the rows moved, and how they differ from those of the earlier fit.
+    migration: np.ndarray | None = None
+    drift: Sequence[Drift] = ()
 
 
 class TableClusters(VersionedPickle):
@@ -48,7 +56,7 @@ class TableClusters(VersionedPickle):
     Attributes
     ----------
     labels : int32 array of shape (n_rows,)
-        Each row's cluster, or -1 if it has no usable cell. None after loading a file.
+        Each row's cluster, or -1 if it has no usable cell or was trimmed. None after loading a file.
     distances : array of shape (n_rows,)
         To the row's centre, after scaling and weights. NaN for label -1, and None after loading a file.
     features : list of str
@@ -59,6 +67,12 @@ class TableClusters(VersionedPickle):
         What was skipped, assumed or done to the cells.
     names : list of str
         A name for each cluster. Set it to a list, or to a mapping from some clusters' numbers.
+    descriptions : list of str
+        What sets each cluster apart from all rows, and from its nearest neighbour.
+    stability : array of shape (n_clusters,) or None
+        With `stability=True`, that of `fastkm.stability`.
+    migration : int array of shape (n_pairs, 3) or None
+        After a refit, the lines (cluster under the earlier model, cluster now, rows).
     centers : array of shape (n_clusters, n_features)
         In the table's units, with a share for each category. `feature_names` has the names.
     model : Model
@@ -71,6 +85,7 @@ class TableClusters(VersionedPickle):
         self, model: Model, preparation: Preparation, names: list[str] | None = None, fit: Fit | None = None
     ) -> None:
         self.model, self.preparation, self.fit, self._names = model, preparation, fit, names
+        self._baseline: Baseline | None = None
         self.distances: np.ndarray | None = None
         self.left_out: dict[str, str] = {}
         self.notes: list[str] = []
@@ -86,10 +101,21 @@ class TableClusters(VersionedPickle):
     @classmethod
     def from_fields(cls, model: Model, fields: dict[str, Any]) -> "TableClusters":
         """`fields` are the checked `table` of a model file."""
-        return cls(model, Preparation(**fields["preparation"]), fields["names"])
+        clusters = cls(model, Preparation(**fields["preparation"]), fields["names"])
+        clusters._baseline = fields["baseline"] and Baseline(**fields["baseline"])
+        return clusters
 
     def __repr__(self) -> str:
         return f"TableClusters(n_clusters={self.model.n_clusters}, n_columns={len(self.features)})"
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the clusters and their profile, as long as the fitted rows are at hand."""
+        if self.fit is None or self.labels is None:
+            return None
+        from fastkm.reports.html import render_grids
+        from fastkm.reports.tables import notebook_grids
+
+        return render_grids(notebook_grids(self))
 
     if not TYPE_CHECKING:
 
@@ -129,13 +155,27 @@ class TableClusters(VersionedPickle):
 
     @names.setter
     def names(self, names: Sequence[str] | Mapping[int, str]) -> None:
-        k = self.model.n_clusters
-        if isinstance(names, Mapping) and set(names) <= set(range(k)):
-            names = [names.get(c, name) for c, name in enumerate(self.names)]
-        are_texts = not isinstance(names, str | Mapping) and all(isinstance(name, str) for name in names)
-        if not (are_texts and len(names) == len(set(names) - set(_PROFILE_HEADER)) == k):
-            raise ValueError(f"Expected {k} different strings as names, none of {_PROFILE_HEADER}; got {names!r}.")
-        self._names = list(map(str, names))
+        self._names = checked_names(names, self.names)
+
+    @property
+    def given_names(self) -> list[str] | None:
+        """`names`, unless all are the default ones."""
+        return self.names if any(name != f"cluster {c}" for c, name in enumerate(self.names)) else None
+
+    @property
+    def descriptions(self) -> list[str]:
+        from fastkm.reports.descriptions import describe
+        from fastkm.reports.tables import summary_of
+
+        return list(map(str, describe(self, summary_of(self).contrasts)))
+
+    @property
+    def stability(self) -> np.ndarray | MaybeNone:
+        return self.fit.stability if self.fit else None
+
+    @property
+    def migration(self) -> np.ndarray | MaybeNone:
+        return self.fit.migration if self.fit else None
 
     @property
     def accuracy(self) -> float | None:
@@ -181,8 +221,31 @@ class TableClusters(VersionedPickle):
 
     def label(self, table: Any, columns: Sequence[str] | None = None, **reading: Any) -> tuple["Rows", Labelling]:
         """A table's prepared rows, with their labels and distances. `columns` stand for the model's."""
-        rows = self._encode(table, columns, **reading)
-        return rows, label_rows(self._model_for(rows), rows.X, rows.unusable)
+        rows = self.encode(table, columns, **reading)
+        return rows, self.label_encoded(rows)
+
+    def label_encoded(self, rows: "Rows") -> Labelling:
+        """The labels and distances of what `encode` returned."""
+        return label_rows(self._model_for(rows), rows.X, rows.unusable)
+
+    def drift(self, table: Any, **reading: Any) -> list[Drift]:
+        """How a table's rows differ from the fitted ones. It is empty if they differ no more than chance allows.
+
+        Parameters
+        ----------
+        table, **reading : as for `predict`
+
+        Returns
+        -------
+        list of Drift
+            Each has a `message`, a `kind` ("column", "distances" or "shares"), and the `columns` and `clusters`
+            that it concerns.
+        """
+        return self.drift_of(*self.label(table, **reading))
+
+    def drift_of(self, rows: "Rows", labelling: Labelling) -> list[Drift]:
+        """`drift` for what `label` returned."""
+        return find_drift(self._model_for(rows), self._measured_baseline(), rows, labelling.sizes)
 
     def profile(self, table: Any = None) -> Any:
         """Each cluster beside the overall figure, in the table's units.
@@ -200,26 +263,31 @@ class TableClusters(VersionedPickle):
             category's share, also for columns that were no features.
         """
         from .libraries import pl
-        from .profile import Profiler
 
         rows, labelling = (self.fitted().rows, self.fitted().labelling) if table is None else self.label(table)
-        profiler = Profiler(rows, labelling.labels, self.model.n_clusters)
-        is_geographic = self.model.space.metric == "geographic"
-        features = profiler.center_lines(self.centers) if is_geographic else profiler.feature_lines()
-        *header, values = zip(*profiler.size_lines(), *features, *profiler.other_lines(), strict=True)
+        *header, values = zip(*self.profile_lines(rows, labelling), strict=True)
         header[-1] = np.array(header[-1], float)
         frame = pl.DataFrame(dict(zip([*_PROFILE_HEADER, *self.names], [*header, *np.array(values).T], strict=True)))
         return frame.to_pandas() if rows.table.is_pandas else frame
 
+    def profile_lines(self, rows: "Rows", labelling: Labelling) -> list["Line"]:
+        """The lines of `profile`."""
+        from .profile import Profiler
+
+        profiler = Profiler(rows, labelling.labels, self.model.n_clusters)
+        is_geographic = self.model.space.metric == "geographic"
+        features = profiler.center_lines(self.centers) if is_geographic else profiler.feature_lines()
+        return [*profiler.size_lines(), *features, *profiler.other_lines()]
+
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page with the summary and plots."""
+        """Write one self-contained HTML page with the findings, a card for each cluster, and plots."""
         from fastkm.reports.html import render_page
         from fastkm.reports.tables import table_drawings, table_overview
 
         from .writing import check_destination
 
         check_destination(os.fspath(path), self.fitted().rows.table.label)
-        page = render_page(table_overview(self), table_drawings(self))
+        page = render_page(table_overview(self, for_report=True), table_drawings(self))
         with atomic_write(path) as file:
             file.write(page.encode())
 
@@ -233,7 +301,8 @@ class TableClusters(VersionedPickle):
             raise ValueError("A saved model keeps no rows, nor does one whose centres were changed; pass a table.")
         return self.fit
 
-    def _encode(self, table: Any, columns: Sequence[str] | None = None, **reading: Any) -> "Rows":
+    def encode(self, table: Any, columns: Sequence[str] | None = None, **reading: Any) -> "Rows":
+        """A table's rows as the model's features."""
         from fastkm.tables.readers.reading import read_table
 
         from .encoding import encode_for_model
@@ -248,14 +317,24 @@ class TableClusters(VersionedPickle):
 
     def _apply(self, method: Callable[..., Any], table: Any, *arguments: Any) -> Any:
         if _is_table(table):
-            rows = self._encode(table)
+            rows = self.encode(table)
             return method(self._model_for(rows), rows.X, *arguments)
         if self.preparation.log or self.preparation.categories:
             raise ValueError(f"Expected a table with the columns {self.features}; got {type(table).__name__}.")
         return method(self.model, table, *arguments)
 
     def _fields(self) -> dict[str, Any]:
-        return {"preparation": self.preparation.fields(), "names": list(self.names)}
+        fields, baseline = (
+            {"preparation": self.preparation.fields(), "names": list(self.names)},
+            self._measured_baseline(),
+        )
+        return fields if baseline is None else fields | {"baseline": baseline.fields()}
+
+    def _measured_baseline(self) -> Baseline | None:
+        """A fit that is neither saved nor compared need not pay for it."""
+        if self._baseline is None and self.fit is not None and self.model.cluster_sizes is not None:
+            self._baseline = Baseline.measure(self._model_for(self.fit.rows), self.fit.rows)
+        return self._baseline
 
     def _stored_state(self) -> dict[str, Any]:
         kept = {name: getattr(self, name) for name in ("distances", "left_out", "notes")}
@@ -266,6 +345,17 @@ class TableClusters(VersionedPickle):
         with faults_reported_as("The pickled clusters are damaged"):
             fields = checked_table(state["table"], model.n_clusters, model.n_features)
         vars(self).update(vars(self.from_fields(model, fields)) | state["attributes"])
+
+
+def checked_names(names: Sequence[str] | Mapping[int, str], present: list[str]) -> list[str]:
+    """A name for each cluster. A mapping replaces some of the `present` ones."""
+    k = len(present)
+    if isinstance(names, Mapping) and set(names) <= set(range(k)):
+        names = [names.get(c, name) for c, name in enumerate(present)]
+    are_texts = not isinstance(names, str | Mapping) and all(isinstance(name, str) for name in names)
+    if not (are_texts and len(names) == len(set(names) - set(_PROFILE_HEADER)) == k):
+        raise ValueError(f"Expected {k} different strings as names, none of {_PROFILE_HEADER}; got {names!r}.")
+    return list(map(str, names))
 
 
 def _is_table(data: Any) -> bool:

@@ -62,14 +62,15 @@ def check_output(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]
         raise ValueError(f"cannot write {target}: the name must end in .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
 
 
-def write_table(table: Table, added: Mapping[str, np.ndarray], output: str | os.PathLike[str]) -> list[str]:
+def write_table(table: Table, added: Mapping[str, Any], output: str | os.PathLike[str]) -> list[str]:
     """Write the rows and the `added` columns to a file, or as CSV to standard output for "-". NaN is an empty cell.
 
+    An added column is an array of numbers, or a Polars series of text.
     Returns the added columns' names, which get a suffix where the table already has them.
     """
     target = os.fspath(output)
     check_output(target, table.label)
-    results: dict[str, np.ndarray] = {}
+    results: dict[str, Any] = {}
     for name, values in added.items():
         if len(values) != table.n_rows:
             raise ValueError(f"{len(values)} values of {name} do not fit {table.n_rows} rows")
@@ -100,7 +101,11 @@ def _joined_batches(table: Table, results: Mapping[str, np.ndarray]) -> Iterator
     for batch in table.batches(table.columns):
         stop = start + batch.num_rows
         for name, values in results.items():
-            batch = batch.append_column(name, pl.Series(np.asarray(values[start:stop]), nan_to_null=True).to_arrow())
+            part = values[start:stop]
+            cells = (
+                part.cast(pl.String) if isinstance(part, pl.Series) else pl.Series(np.asarray(part), nan_to_null=True)
+            )
+            batch = batch.append_column(name, cells.to_arrow())
         yield batch
         start = stop
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastkm import KMeans, Model, kmeans, stability
+from fastkm import BalancedKMeans, FuzzyCMeans, KMeans, Model, kmeans, stability
 from fastkm.analysis import stability as module
 from tests.selection.test_choose_k import blobs
 
@@ -74,3 +74,17 @@ def test_bad_requests_are_refused():
         stability(KMeans(3), X)
     with pytest.raises(ValueError, match="1 features"):
         stability(kmeans(X, 3), X[:, :1])
+
+
+def test_a_model_with_limits_is_refused():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    with pytest.raises(ValueError, match="limits on the sizes"):
+        stability(BalancedKMeans(3, random_state=0).fit(X), X)
+
+
+def test_a_fuzzy_model_is_refitted_as_one():
+    # On skewed rows, fuzzy c-means puts the border elsewhere than k-means does.
+    X = np.random.default_rng(0).exponential(size=(4000, 1))
+    fuzzy = FuzzyCMeans(2, m=4, random_state=0).fit(X)
+    hard = Model.from_centers(fuzzy.cluster_centers_)
+    assert stability(fuzzy, X, random_state=0).min() > 0.9 > 0.8 > stability(hard, X, random_state=0).min()
