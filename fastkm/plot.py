@@ -263,14 +263,14 @@ def _rss_axis(ax: Axes, rss: np.ndarray) -> None:
 def _frame_the_bulk(ax: Axes, dots: np.ndarray, weights: np.ndarray) -> int:
     """Narrow each axis that a few remote dots would stretch. Returns how many dots that hides."""
     is_outside = np.zeros(len(dots), bool)
-    for values, set_limits in zip(dots.T, (ax.set_xlim, ax.set_ylim), strict=True):
+    for values, limits in zip(dots.T, ("xlim", "ylim"), strict=True):
         order = np.argsort(values)
         shares = np.cumsum(weights[order]) / weights.sum()
         low, high = values[order[np.searchsorted(shares, [_REMOTE_SHARE, 1 - _REMOTE_SHARE])]]
         if 0 < _MOST_STRETCH * (high - low) < np.ptp(values):
             is_near = np.abs(values - (low + high) / 2) <= high - low
             margin = (high - low) / 20
-            set_limits(values[is_near].min() - margin, values[is_near].max() + margin)
+            ax.update({limits: (values[is_near].min() - margin, values[is_near].max() + margin)})
             is_outside |= ~is_near
     return int(is_outside.sum())
 

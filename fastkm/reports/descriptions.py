@@ -1,5 +1,6 @@
 """Each cluster of a table in words: what sets it apart from all rows, and from its nearest neighbour."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,12 @@ class _Describer:
         mean = np.average(model.centers, axis=0, weights=model.cluster_weights)
         self._overall, self._names = preparation.in_original_units(mean[None])[0], rows.feature_names
         self._sample, self._n_numeric = rows.sample(_CORRELATED_ROWS)[1], len(preparation.numeric)
+        self._correlation = functools.cache(self._measure_correlation)
         self._columns = preparation.numeric + [name for name, some in preparation.categories.items() for _ in some]
 
     def against_all(self, c: int, contrasts: np.ndarray) -> str:
+        if not self._model.cluster_sizes[c]:
+            return "no rows"
         least = 0 if self._model.space.objective.normalizes_rows else _LEAST_CONTRAST
         chosen = self._telling(contrasts * (self._model.feature_weights > 0), least, _MOST_FEATURES)
         words = ("low", "high"), ("seldom", "often")
@@ -75,25 +79,28 @@ class _Describer:
 
     def _telling(self, differences: np.ndarray, least: float, count: int) -> list[int]:
         """The features that differ most, without those that repeat one before them."""
-        sizes = np.abs(differences)
+        sizes, signs = np.abs(differences), np.sign(differences)
         # Of two categories that differ alike, the one that the cluster has says more than the one that it lacks.
         sizes[self._n_numeric :] *= np.where(differences[self._n_numeric :] < 0, 0.99, 1)
         chosen: list[int] = []
         for j in np.argsort(-sizes, kind="stable")[:_CANDIDATES].tolist():
             if len(chosen) == count or not sizes[j] > max(least, _LEAST_SHARE * sizes.max()):
                 break
-            if not any(self._repeats(j, earlier, differences[j] * differences[earlier]) for earlier in chosen):
+            if not any(self._repeats(j, earlier, signs[j] * signs[earlier]) for earlier in chosen):
                 chosen.append(j)
         return chosen
 
     def _repeats(self, j: int, earlier: int, direction: float) -> bool:
         """A feature that goes against its usual companion is news, however closely they correlate."""
-        pair = self._sample[:, [j, earlier]]
+        is_same_column = self._columns[j] == self._columns[earlier]
+        return is_same_column or self._correlation(j, earlier) * direction > _REDUNDANT
+
+    def _measure_correlation(self, first: int, second: int) -> float:
+        pair = self._sample[:, [first, second]]
         pair = pair if isinstance(pair, np.ndarray) else pair.toarray()
         pair = pair[~np.isnan(pair).any(axis=1)]
         with np.errstate(all="ignore"):
-            correlation = np.corrcoef(pair.T)[0, 1] if len(pair) > 2 else 0
-        return self._columns[j] == self._columns[earlier] or correlation * np.sign(direction) > _REDUNDANT
+            return np.corrcoef(pair.T)[0, 1] if len(pair) > 2 else 0
 
     def _phrase(self, c: int, j: int, other: float, words: tuple[tuple[str, str], ...]) -> str:
         value, is_category = self._centers[c, j], j >= self._n_numeric

@@ -72,6 +72,8 @@ def fit_notes(model: Model, fit: Fit) -> list[str]:
         notes += drift_notes(fit.drift)
         if earlier.prices is not None and model.prices is None:
             notes.append("the earlier fit limited the sizes and this one does not; give the limits again to keep them")
+        if earlier.space.m is not None:
+            notes.append("the earlier fit was fuzzy c-means, and this one is k-means")
         if earlier.cutoff is not None and model.cutoff is None:
             notes.append("the earlier fit set outliers aside and this one does not; trim=... does so again")
     return notes + convergence_notes(model)
@@ -192,7 +194,7 @@ def _cluster_grids(clusters: TableClusters) -> list[Grid]:
     columns = {
         "weight": None if fit.rows.sample_weight is None else model.cluster_weights.tolist(),
         "stability": stability_cells(fit.stability),
-        "top terms": fit.top_terms and list(map(", ".join, fit.top_terms)),
+        "top terms": [", ".join(terms) for terms in fit.top_terms] if fit.top_terms else None,
         "members" if lists_all else f"typical {column or 'rows'}": [
             ", ".join(str(next(shown)) for _ in some) for some in members
         ],

@@ -72,7 +72,8 @@ class Baseline:
             reach = _FENCE * (middle[:, -1] - middle[:, 0])
             thresholds = np.nan_to_num(np.column_stack([middle[:, 0] - reach, middle, middle[:, -1] + reach]))
         held_out_sizes = np.bincount(labels[labels >= 0], minlength=model.n_clusters)
-        return cls(len(indices), thresholds, *_counts(rows, X, values, thresholds), model.cluster_sizes, held_out_sizes)
+        n_beyond, n_present, n_in_category = _counts(rows, X, values, thresholds)
+        return cls(len(indices), thresholds, n_beyond, n_present, n_in_category, model.cluster_sizes, held_out_sizes)
 
     def fields(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}

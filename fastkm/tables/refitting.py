@@ -33,7 +33,7 @@ def prepare_as_before(
 ) -> tuple[Rows, Options]:
     """The rows under the earlier preparation, and options that give the earlier distance."""
     before, space = earlier.preparation, earlier.model.space
-    kept = {"columns": before.columns, "log": before.log, "categorical": before.categories}
+    kept: dict[str, Any] = {"columns": before.columns, "log": before.log, "categorical": before.categories}
     kept |= {"vectors": [before.vectors], "coordinates": before.numeric * (space.metric == "geographic")}
     for role, names in kept.items():
         given = [roles.vectors] if role == "vectors" and roles.vectors else getattr(roles, role)
@@ -52,7 +52,10 @@ def prepare_as_before(
     rows = TableClusters(earlier.model, stricter).encode(table)
     rows.left_out |= excluded
     # Scaling is one more weight for each column.
-    weights = space.feature_weights / (1 if space.divisors is None else space.divisors**2)
+    with np.errstate(all="ignore"):
+        weights = space.feature_weights / (1 if space.divisors is None else space.divisors**2)
+    if not np.isfinite(weights).all() or np.count_nonzero(weights) < np.count_nonzero(space.feature_weights):
+        raise ValueError("init=model has a column whose variance is beyond the range of float64; rescale it first")
     return rows, dataclasses.replace(
         options,
         init=earlier.model,
