@@ -27,7 +27,9 @@ class Spherical(Objective):
         largest = np.maximum(centers.max(axis=1), -centers.min(axis=1))
         centers /= np.where(largest > 0, largest, 1)[:, None]  # So that no square overflows.
         lengths = np.sqrt(space.squared_norms(centers))
-        centers /= np.where(lengths > 0, lengths, 1)[:, None]
+        # A start without a direction gets one. At the origin it would seem nearer than any centre beyond 60 degrees.
+        centers[lengths == 0, : space.d] = 1
+        centers /= np.where(lengths > 0, lengths, np.sqrt(space.weights.sum()))[:, None]
 
     def check_centers(self, centers: np.ndarray, space: Space) -> None:
         if not (centers[:, space.feature_weights > 0] != 0).any(axis=1).all():

@@ -100,3 +100,10 @@ def test_refusals(store):
         kmeans(store(np.eye(3)), 2, metric="cosine", scale="standard")
     with pytest.raises(ValueError, match="NaN at row 1, column 0"):
         kmeans(store(np.eye(2)), 2, metric="cosine").predict(store(np.array([[1, 0], [np.nan, 1]])))
+
+
+def test_a_start_without_a_direction_that_wins_no_row_attracts_no_new_ones():
+    with pytest.warns(UserWarning, match="distinct clusters"):
+        model = kmeans([[1, 0], [2, 0], [0, 1]], 3, init=[[1, 0], [0, 0], [0, 1]], metric="cosine")
+    np.testing.assert_allclose(np.linalg.norm(model.centers, axis=1), 1)
+    assert model.predict([[-1, 0.1]]) == 2
