@@ -39,9 +39,12 @@ def plan_fit(source: Source, k: int, effort: Effort) -> MemoryPlan:
     return plan
 
 
-def check_table(source: Source, k: int, in_memory: bool = False) -> None:
+def check_table(source: Source, k: int, in_memory: bool = False, with_labels: bool = False) -> None:
     """Of a value for each row and cluster. Rows in blocks get theirs on disk or lazily, unless `in_memory`."""
-    needed = source.shape[0] * k * source.dtype.itemsize
+    cell_bytes = source.dtype.itemsize
+    if with_labels:  # They are found together with float64 distances, which float32 rows then get a copy of.
+        cell_bytes = 4 + 8 + 4 * (cell_bytes == 4)
+    needed = source.shape[0] * k * cell_bytes
     if needed > UNCHECKED_BYTES and (in_memory or source.is_in_memory):
         work = f"A table of {source.shape[0]:,} rows by {k:,} clusters"
         _require(needed, MemoryPlan.for_job(needed), work, "Pass the rows in batches.")

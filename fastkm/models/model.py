@@ -144,7 +144,8 @@ class Model(VersionedPickle):
     n_threads: int | None = None
     cluster_weights: NDArray[np.float64] | MaybeNone = _field(_Statistic)
     present_shares: NDArray[np.float64] | None = _field(_Statistic)
-    prices: NDArray[np.float64] | None = _field(_Statistic)
+    #: `prices` over 4 ** `space.exponent`, so that they stay in range where the squares of X do not.
+    scaled_prices: NDArray[np.float64] | None = _field(_Statistic)
 
     _statistics = ClusterStatistics()
 
@@ -248,6 +249,11 @@ class Model(VersionedPickle):
     def cutoff(self) -> float | MaybeNone:
         return self.space.cutoff
 
+    @property
+    def prices(self) -> NDArray[np.float64] | None:
+        with np.errstate(over="ignore"):
+            return None if self.scaled_prices is None else np.ldexp(self.scaled_prices, 2 * self.space.exponent)
+
     def ignoring_missing(self) -> Self:
         """A copy that takes NaN for a missing cell, as if it had been fitted with `missing="ignore"`."""
         model, means = copy.copy(self), self.space.column_means
@@ -303,8 +309,8 @@ class Model(VersionedPickle):
         """
         with limit_threads(self.n_threads):
             points, prepared = self._bind(X)
-            if (prices := self._statistics.prices) is not None:
-                return priced_labels(points, prepared.internal, prices / self.space.inertia(1.0))
+            if (prices := self._statistics.scaled_prices) is not None:
+                return priced_labels(points, prepared.internal, prices / self.space.objective.cost_factor)
             if self.space.cutoff is not None:
                 return trimmed_labels(points, prepared.internal, self.space.cutoff)
             return points.nearest(prepared.suited_to(points))
@@ -335,7 +341,7 @@ class Model(VersionedPickle):
             raise ValueError(f"Expected m to be at most the number of clusters, {self.n_clusters}; got {m}.")
         with limit_threads(self.n_threads):
             source = open_source(X)
-            check_table(source, int(m))
+            check_table(source, int(m), with_labels=True)
             points, prepared = self._bind(source)
             return points.nearest_with_distances(prepared.suited_to(points, m), int(m), source.dtype)
 

@@ -39,7 +39,9 @@ def model_fields(model: "Model") -> dict[str, Any]:
         "history": np.array(model.history, np.float64).reshape(-1, len(Iteration._fields)),
     }
     optional = {"offsets": space.offsets, "divisors": space.divisors, "cluster_weights": model.cluster_weights}
-    optional |= {"column_means": space.column_means, "present_shares": model.present_shares, "prices": model.prices}
+    optional |= {"column_means": space.column_means, "present_shares": model.present_shares}
+    if model.scaled_prices is not None:
+        optional["prices"], fields["price_exponent"] = model.scaled_prices, 2 * space.exponent
     if space.objective.missing != "error":
         fields["missing"] = space.objective.missing
     if space.m is not None:
@@ -57,12 +59,11 @@ def model_arguments(fields: dict[str, Any]) -> dict[str, Any]:
     _require(centers.size > 0 and np.isfinite(centers).all(), "centers", "finite numbers")
     inertia = float(_array(fields, "inertia", 1)[0])
     cluster_inertia, sizes = _array(fields, "cluster_inertia", k), _array(fields, "cluster_sizes", k)
-    prices = _array(fields, "prices", k).astype(float) if "prices" in fields else None
-    _require(prices is None or np.isfinite(prices).all(), "prices", "finite numbers")
+    space = space_from(fields, d, centers.dtype)
     history = _array(fields, "history", None, len(Iteration._fields))
     return {
         "centers": centers,
-        "space": space_from(fields, d, centers.dtype),
+        "space": space,
         "feature_names": None if fields["columns"] is None else _texts(fields, "columns", d),
         "inertia": None if math.isnan(inertia) else inertia,
         "cluster_inertia": None if np.isnan(cluster_inertia).all() else cluster_inertia,
@@ -71,8 +72,17 @@ def model_arguments(fields: dict[str, Any]) -> dict[str, Any]:
         "stop_reason": None if fields["stop_reason"] is None else str(fields["stop_reason"]),
         "cluster_weights": _array(fields, "cluster_weights", k) if "cluster_weights" in fields else None,
         "present_shares": _array(fields, "present_shares", k, d) if "present_shares" in fields else None,
-        "prices": prices,
+        "scaled_prices": _scaled_prices(fields, k, space) if "prices" in fields else None,
     }
+
+
+def _scaled_prices(fields: dict[str, Any], k: int, space: Space) -> np.ndarray:
+    exponent = fields["price_exponent"]
+    _require(isinstance(exponent, int), "price_exponent", "an integer")
+    with np.errstate(over="ignore"):
+        prices = np.ldexp(_array(fields, "prices", k).astype(float), exponent - 2 * space.exponent)
+    _require(np.isfinite(prices).all(), "prices", "finite numbers")
+    return prices
 
 
 def checked(fields: dict[str, Any]) -> dict[str, Any]:

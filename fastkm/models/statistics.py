@@ -19,7 +19,7 @@ class ClusterStatistics(NamedTuple):
     cluster_sizes: np.ndarray | None = None
     cluster_weights: np.ndarray | None = None
     present_shares: np.ndarray | None = None
-    prices: np.ndarray | None = None
+    scaled_prices: np.ndarray | None = None
 
     def origins(self, centers: np.ndarray) -> np.ndarray:
         """For each of `centers`, the index of an equal one among the measured ones, or -1. None is used twice."""
@@ -38,18 +38,18 @@ class ClusterStatistics(NamedTuple):
                 self.cluster_sizes,
                 self.cluster_weights,
                 self.present_shares,
-                self.prices,
+                self.scaled_prices,
             )
             reordered = (None if values is None else np.asarray(values)[origins] for values in per_cluster)
             return ClusterStatistics(snapshot, None, self.inertia, *reordered)
         # An unknown centre at the index of one that is gone was edited, and keeps its weight and its price.
         edited = np.setdiff1d(np.flatnonzero(origins[:n_before] < 0), origins)
         origins[edited] = edited
-        prices = None if self.prices is None else np.where(origins < 0, 0, self.prices[origins])
+        prices = None if self.scaled_prices is None else np.where(origins < 0, 0, self.scaled_prices[origins])
         if weights is not None:
             # An added centre without weight would be reassigned by the first batch that gives it no row.
             weights = np.where(origins < 0, np.min(weights), np.asarray(weights, np.float64)[origins])
-        return ClusterStatistics(snapshot, cluster_weights=weights, prices=prices)
+        return ClusterStatistics(snapshot, cluster_weights=weights, scaled_prices=prices)
 
 
 def _key(center: np.ndarray) -> bytes:

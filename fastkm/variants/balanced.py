@@ -43,7 +43,7 @@ def fit_balanced(problem: Problem, k: int, size_min: Any, size_max: Any) -> Mode
     assert isinstance(run.assigner, BalancedAssigner)
     totals = run.assigner.finish(run.centers)
     model = problem.model(run._replace(totals=totals, rss=float(totals.rss.sum())))
-    model.prices = problem.space.inertia(run.assigner.prices)
+    model.scaled_prices = problem.space.objective.cost_factor * run.assigner.prices
     return model
 
 

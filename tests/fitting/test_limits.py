@@ -53,6 +53,11 @@ def test_a_table_that_cannot_fit_is_refused(method):
         getattr(model, method)(repeated(10**9, 2))
 
 
+def test_the_refusal_of_nearest_counts_labels_and_distances():
+    with pytest.raises(MemoryError, match="needs about 1,600.0 GB"):
+        kmeans(Z, 1000, init=Z).nearest(repeated(10**9, 2), 100)
+
+
 def test_predict_keeps_the_limit_on_rows():
     with pytest.raises(ValueError, match="at most 2,000,000,000 rows"):
         kmeans(Z, 2).predict(repeated(2**31, 2))

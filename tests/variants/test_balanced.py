@@ -221,3 +221,13 @@ def test_limits_that_cannot_be_met_are_refused(limits, message):
 def test_no_check_fails_that_scikit_learns_kmeans_passes():
     failed, excused = (checks_with_status(kind(), "failed") for kind in (BalancedKMeans, sklearn.cluster.KMeans))
     assert {name: error for name, error in failed.items() if name not in excused} == {}
+
+
+@pytest.mark.parametrize("unit", [2.0**-560, 2.0**530])
+def test_prices_hold_where_squares_leave_the_range_of_float64(unit, tmp_path):
+    X, new = np.random.default_rng(0).exponential(size=(2, 90, 2))
+    usual, extreme = (BalancedKMeans(3, init=rows[:3]).fit(rows) for rows in (X, X * unit))
+    extreme.save(tmp_path / "model")
+    assert (usual.predict(new) != usual.nearest(new)[0][:, 0]).any()
+    for fitted in extreme, load(tmp_path / "model"):
+        assert_array_equal(fitted.predict(new * unit), usual.predict(new))
