@@ -15,6 +15,9 @@ from .frames import dense_values, is_numeric_frame, vector_values
 
 _CHECK_CELLS = 1 << 22
 _MOST_WEIGHT = 1e100
+_NAN_ADVICE = (
+    ' Drop or fill such cells. Or, for dense rows without cosine, fit KMeans or BalancedKMeans with missing="ignore".'
+)
 
 #: Beyond this, the error of a float32 sum outgrows the bounds that make labels exact.
 MOST_DENSE_FEATURES = 2**20
@@ -148,8 +151,7 @@ def not_finite_error(value: float, i: int, j: int, names: Sequence[str] | None, 
     place = f"at row {i}, {describe_column(j, names)}; expected finite numbers."
     if not np.isnan(value):
         return ValueError(f"{name} contains infinity {place}")
-    advice = ' A fit with missing="ignore" takes NaN for a missing cell, unless X is sparse.' if name == "X" else ""
-    return NaNError(f"{name} contains NaN {place}{advice}")
+    return NaNError(f"{name} contains NaN {place}{_NAN_ADVICE if name == 'X' else ''}")
 
 
 def as_weights(values: Any, count: int, name: str, unit: str) -> np.ndarray:

@@ -97,3 +97,11 @@ def test_other_input_is_named_for_what_it_is(X, words):
 def test_mistaken_options(arguments, words):
     with pytest.raises(ValueError, match=words):
         fastkm.kmeans(ROWS, **arguments)
+
+
+@pytest.mark.parametrize("kind", ["KMeans", "BalancedKMeans", "FuzzyCMeans", "MiniBatchKMeans"])
+def test_the_advice_on_nan_names_the_estimators_that_can_ignore_it(kind):
+    estimator = getattr(fastkm, kind)(1)
+    with pytest.raises(ValueError, match='missing="ignore"') as refusal:
+        estimator.fit([[1.0], [np.nan]])
+    assert (f" {kind} " in str(refusal.value)) == ("missing" in estimator.get_params())
