@@ -32,7 +32,7 @@ def find_collapse(points: Points, start: np.ndarray, centers: np.ndarray, m: flo
     size = max(_LEAST_TRIAL_ROWS, _TRIAL_ROWS_PER_FEATURE * space.d, _TRIAL_ROWS_PER_CLUSTER * k)
     sample = pilot(points, size, np.random.default_rng(0))
     if sample.is_sparse:  # Rows of mostly zeros, which the fuzzy kernel needs dense again.
-        sample = points.like([sample.rows(np.arange(sample.n)).toarray()], sample.weights)
+        sample = points.from_rows([sample.rows(np.arange(sample.n)).toarray()], sample.weights)
     labels = sample.nearest(centers)
     weights = np.bincount(labels, sample.weights, k)
     np.divide(np.bincount(labels, sample.costs(centers, labels), k), weights, out=radii, where=weights > 0)
