@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import csv
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -225,6 +226,8 @@ def _share(text: str) -> float:
 
 
 def _sizes(text: str) -> float | list[float]:
+    if re.search(r",0\d", text):
+        raise argparse.ArgumentTypeError(f"a comma separates the clusters' limits, so write {text!r} without one")
     with contextlib.suppress(ValueError):
         sizes = [float(part) for part in text.split(",")]
         if all(size >= 0 for size in sizes):

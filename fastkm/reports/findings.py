@@ -82,7 +82,8 @@ def add_quality(
     overview.facts.append(("RSS", number(model.inertia, 7)))
     first = len(overview.facts)
     if request.limit:
-        overview.facts.append(("Sizes", _limits(request)))
+        is_weighted = not np.array_equal(model.cluster_weights, model.cluster_sizes)
+        overview.facts.append(("Sizes", _limits(request) + ", in total weight" * is_weighted))
     if choice is not None:
         raised = f" Fitted k = {model.n_clusters}, since at least {request.min_k} were asked for."
         overview.facts.append(("Choice of k", choice.verdict + raised * (model.n_clusters != choice.best)))

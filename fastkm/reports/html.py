@@ -40,7 +40,8 @@ th { background: #f1f4f7 }
 .note { background: #fff7e0; padding: .4rem .8rem; margin: .4rem 0 }
 .plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(28rem, 100%), 1fr)); gap: 1.5rem;
          margin-top: 1rem }
-figure { margin: 0; max-width: 50rem } img { width: 100% } footer { margin-top: 2rem }
+figure { margin: 0; max-width: 50rem } .grid ~ .plots figure { max-width: 28rem }
+img { width: 100% } footer { margin-top: 2rem }
 @media print {
   body { font-size: 9pt; margin: 0; padding: 0; max-width: none } .grid { overflow: visible }
   th, td { padding: .15rem .4rem } th, td:not(.number) { max-width: 18em }

@@ -74,6 +74,7 @@ def test_territories_of_equal_weight(fastkm):
         ("-k 3 --max-size 200 --outliers 1%", "--max-size, --outliers"),
         ("-k 3 --min-size 5 --stability", "--min-size, --stability"),
         ("-k 3 --min-size 200", "--min-size adds up to 600, 300 rows"),
+        ("-k 2 --min-size 1,000", "--min-size, a comma separates"),
         ("-k 3 --min-k 2", "--min-k, -k auto"),
         ("-k auto --min-k 5 --max-k 4", "--min-k 5, --max-k 4"),
         ("-k 3 --outliers 5", "--outliers, 1%"),
