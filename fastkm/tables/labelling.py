@@ -11,7 +11,7 @@ from fastkm.kernels.threads.limits import limit_threads
 from fastkm.models.model import Model
 
 _BLOCK_CELLS = 1 << 21
-_OF_EACH_CLUSTER = "cluster_inertia", "cluster_sizes", "cluster_weights", "present_shares", "prices"
+_OF_EACH_CLUSTER = "cluster_inertia", "cluster_sizes", "cluster_weights", "present_shares", "scaled_prices"
 
 
 @dataclasses.dataclass
