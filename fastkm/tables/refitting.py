@@ -68,6 +68,8 @@ def prepare_as_before(
 def restore_scaling(model: Model, earlier: Model) -> None:
     """State the refit's distance as the earlier model does, with scaling and weights apart."""
     own = {name: getattr(model.space, name) for name in ("objective", "dtype", "column_means", "cutoff", "m")}
+    if model.scaled_prices is not None:
+        model.scaled_prices = np.ldexp(model.scaled_prices, 2 * (model.space.exponent - earlier.space.exponent))
     model.space = earlier.space.replace(**own)
 
 

@@ -92,6 +92,13 @@ def test_a_refit_keeps_the_numbers_and_the_distance(kind):
     assert not np.array_equal(refit.centers, earlier.centers)
 
 
+def test_a_refit_keeps_its_prices_at_any_magnitude():
+    x = np.random.default_rng(0).exponential(1e-170, (2, 90))
+    earlier, new = cluster_table(pl.DataFrame({"x": x[0]}), 3, scale="none"), pl.DataFrame({"x": 8 * x[1]})
+    refit = cluster_table(new, init=earlier, balance=True)
+    assert refit.space.exponent == earlier.space.exponent and np.mean(refit.predict(new) == refit.labels) > 0.95
+
+
 def test_a_refit_is_not_renumbered_by_size():
     earlier = cluster_table(customers(900, 0), 3, **KINDS["prepared"][1])
     refit = cluster_table(customers(900, 1, (0.15, 0.3, 0.55)), init=earlier, effort="best")
