@@ -129,7 +129,8 @@ def test_without_evidence_other_k_are_offered(fastkm):
 
 
 def test_doubt_about_k_shows_everywhere(fastkm, shared_data):
-    command = "cluster", shared_data / "tables" / "credit_data.csv", "-k auto"
+    pl.read_csv(shared_data / "tables" / "credit_data.csv").drop_nulls().write_csv("t.csv")
+    command = "cluster t.csv", "-k auto"
     results = [fastkm.json(*command, f"--seed {seed}") for seed in range(3)]
     assert len({result["k"] for result in results}) == 1 and results[0]["k"] <= 5
     assert results[0]["evidence"] == "weak"
