@@ -36,6 +36,7 @@ _PROBES = (1, 8, 12, 16, 22, 30, 40, 54, 72, 96, 128, 180, LARGEST_K)
 _ROWS_PER_PROBED_CLUSTER = 8
 # Centres are dense, which makes large k slow on very wide rows.
 _MOST_PROBED_VALUES = 1 << 20
+_PEAK_ERRORS = 5
 _RESAMPLES = 8
 
 
@@ -148,5 +149,8 @@ def _probe_range(problem: Problem) -> int:
     gaps = reference.gaps([sweep.best(k).centers for k in probes])
     # A gap that grows to the end comes from the data's shape, and points to no k.
     peak = int(np.argmax(gaps.sizes >= (gaps.sizes - gaps.errors).max()))
-    has_peak = peak + 1 < len(probes) and is_significant(gaps)[peak]
+    # Noise puts small peaks on such a curve too, so a peak must stand above the line between the curve's ends.
+    trend = np.interp(np.log(probes[peak]), np.log([probes[1], probes[-1]]), gaps.sizes[[1, -1]])
+    stands_out = gaps.sizes[peak] - trend > _PEAK_ERRORS * gaps.errors[peak]
+    has_peak = peak + 1 < len(probes) and stands_out and is_significant(gaps)[peak]
     return max(_FIRST_RANGE, probes[peak + 1]) if has_peak else _FIRST_RANGE

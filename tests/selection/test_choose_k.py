@@ -28,6 +28,14 @@ def test_finds_the_true_k_of_the_benchmark_sets(shared_data, name):
     assert (choice.best, choice.evidence) == (TRUE_K[name], "strong")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gap_that_only_grows_does_not_extend_the_range(shared_data, seed):
+    table = np.genfromtxt(shared_data / "tables" / "credit_data.csv", delimiter=",", names=True)
+    names = "Seniority", "Time", "Age", "Expenses", "Income", "Assets", "Debt", "Amount", "Price"
+    X = np.column_stack([table[name] for name in names])
+    assert choose_k(X, scale="standard", missing="ignore", random_state=seed).table.k[-1] == 20
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["birch1", "birch2"])
 def test_finds_a_hundred_clusters(shared_data, name):
