@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkm.analysis.projection import coordinates, project
 from fastkm.analysis.summary import as_model, checked_labels, names_of, summarize
 from fastkm.backends import open_source
 from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import joined
+from fastkm.backends.projection import coordinates, project
 from fastkm.backends.trimming import trimmed_labels
 from fastkm.core.display import printable
 from fastkm.core.hints import Fitted, Matrix, SampleWeight

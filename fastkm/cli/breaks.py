@@ -5,9 +5,9 @@ from argparse import Namespace
 import numpy as np
 
 from fastkm.reports.overview import Grid, Overview, counted, number
-from fastkm.reports.tables import row_notes
 from fastkm.tables.choosing import Roles
 from fastkm.tables.clustering import check_k, prepare
+from fastkm.tables.reporting.summary import row_notes
 from fastkm.tables.writing import write_table
 from fastkm.variants.breaks import breaks
 

@@ -7,9 +7,9 @@ from fastkm.core.files import atomic_write
 from fastkm.kernels.threads.limits import limit_threads
 from fastkm.reports.html import render_image
 from fastkm.reports.overview import Grid, Overview, counted
-from fastkm.reports.tables import column_facts, distance_fact, row_notes
 from fastkm.tables.choosing import Roles
 from fastkm.tables.clustering import prepare, problem_for
+from fastkm.tables.reporting.summary import column_facts, distance_fact, row_notes
 from fastkm.tables.request import Request
 
 from .inputs import column_roles, fit_options, reading_options

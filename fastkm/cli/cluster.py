@@ -11,8 +11,8 @@ from fastkm.loading import load_predictor
 from fastkm.models.model import Model
 from fastkm.reports.html import render_page
 from fastkm.reports.overview import Overview
-from fastkm.reports.tables import table_drawings, table_overview
 from fastkm.tables.clustering import cluster_table
+from fastkm.tables.reporting.summary import table_drawings, table_overview
 from fastkm.tables.result import TableClusters
 
 from .inputs import column_roles, fit_options, reading_options, request_options, stop_words

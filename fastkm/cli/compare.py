@@ -8,10 +8,10 @@ import numpy as np
 from fastkm.analysis.compare import compare_weightings
 from fastkm.backends import open_source
 from fastkm.reports.overview import Overview, counted
-from fastkm.reports.tables import column_facts, row_notes
 from fastkm.tables.choosing import Roles
 from fastkm.tables.clustering import check_k, prepare
 from fastkm.tables.encoding import known_classes
+from fastkm.tables.reporting.summary import column_facts, row_notes
 
 from .inputs import column_roles, fit_options, reading_options
 from .outputs import announce, row_fields

@@ -7,13 +7,13 @@ from fastkm.loading import load_predictor
 from fastkm.models.model import Model
 from fastkm.reports.findings import headline, size_grid
 from fastkm.reports.overview import Overview, number, some_of
-from fastkm.reports.tables import drift_notes, row_notes
 from fastkm.tables.choosing import Roles, select_columns
 from fastkm.tables.drift import share_drift
 from fastkm.tables.encoding import Rows
 from fastkm.tables.labelling import Labelling
 from fastkm.tables.preparation import Preparation
 from fastkm.tables.readers.reading import read_table
+from fastkm.tables.reporting.summary import drift_notes, row_notes
 from fastkm.tables.result import TableClusters
 
 from .inputs import reading_options

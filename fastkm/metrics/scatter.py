@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkm.analysis.projection import coordinates
 from fastkm.backends.base import LocalPoints
 from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import DensePoints, DenseSource
+from fastkm.backends.projection import coordinates
 from fastkm.core.hints import FeatureWeights, Matrix, Metric, Missing, SampleWeight, Scale
 from fastkm.objectives.space import Space
 

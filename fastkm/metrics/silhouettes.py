@@ -6,10 +6,10 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkm.analysis.projection import coordinates
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.dense.gaps import GappedPoints
 from fastkm.backends.dense.points import DensePoints
+from fastkm.backends.projection import coordinates
 from fastkm.core.hints import FeatureWeights, Matrix, Metric, Missing, SampleWeight, Scale, Seed
 from fastkm.core.validation import as_generator, check_count
 from fastkm.fitting.sampling import Sample, gather, sample_by_cluster, sampler_around

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkm.analysis.projection import coordinates, project
 from fastkm.backends.base import LocalPoints, Points
 from fastkm.backends.dense.points import DenseSource
+from fastkm.backends.projection import coordinates, project
 from fastkm.fitting.driver import Rules
 from fastkm.fitting.sampling import coreset
 from fastkm.fitting.seeding.plusplus import plusplus_centers

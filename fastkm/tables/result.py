@@ -90,7 +90,7 @@ class TableClusters(VersionedPickle):
         self.left_out: dict[str, str] = {}
         self.notes: list[str] = []
         if fit is not None:
-            from fastkm.reports.tables import fit_notes
+            from fastkm.tables.reporting.summary import fit_notes
 
             self.distances, self.left_out, self.notes = (
                 fit.labelling.distances,
@@ -113,7 +113,7 @@ class TableClusters(VersionedPickle):
         if self.fit is None or self.labels is None:
             return None
         from fastkm.reports.html import render_grids
-        from fastkm.reports.tables import notebook_grids
+        from fastkm.tables.reporting.summary import notebook_grids
 
         return render_grids(notebook_grids(self))
 
@@ -164,8 +164,8 @@ class TableClusters(VersionedPickle):
 
     @property
     def descriptions(self) -> list[str]:
-        from fastkm.reports.descriptions import describe
-        from fastkm.reports.tables import summary_of
+        from fastkm.tables.reporting.descriptions import describe
+        from fastkm.tables.reporting.summary import summary_of
 
         return list(map(str, describe(self, summary_of(self).contrasts)))
 
@@ -282,7 +282,7 @@ class TableClusters(VersionedPickle):
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page with the findings, a card for each cluster, and plots."""
         from fastkm.reports.html import render_page
-        from fastkm.reports.tables import table_drawings, table_overview
+        from fastkm.tables.reporting.summary import table_drawings, table_overview
 
         from .writing import check_destination
 

@@ -11,7 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_wine
 
 from fastkm import load
-from tests.cli.test_report import Page
+
+from .test_report import Page
 
 
 def write(name, **columns):

@@ -8,6 +8,16 @@ import numpy as np
 from fastkm.analysis.summary import Summary, summarize
 from fastkm.models.model import Model
 from fastkm.options import Options
+from fastkm.reports.findings import (
+    add_quality,
+    cards_of,
+    convergence_notes,
+    drawings,
+    headline,
+    size_grid,
+    stability_cells,
+)
+from fastkm.reports.overview import Grid, Overview, Share, counted, number, some_of
 from fastkm.tables.choosing import has_repeats
 from fastkm.tables.columns.kinds import describe_columns
 from fastkm.tables.columns.matrix import cells_at
@@ -17,8 +27,6 @@ from fastkm.tables.profile import Line, Profiler
 from fastkm.tables.result import Fit, TableClusters
 
 from .descriptions import describe
-from .findings import add_quality, cards_of, convergence_notes, drawings, headline, size_grid, stability_cells
-from .overview import Grid, Overview, Share, counted, number, some_of
 from .quality import remote_clusters, separation_verdict
 
 # In a table this short, the summary lists every row by name.

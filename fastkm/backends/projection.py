@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from fastkm.backends.base import LocalPoints
+from .base import LocalPoints
 
 _BLOCK_CELLS = 1 << 22
 # Up to this many columns, the whole covariance matrix is cheaper than iterating.

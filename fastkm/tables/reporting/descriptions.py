@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkm.reports.overview import number
 from fastkm.tables.result import TableClusters
-
-from .overview import number
 
 _MOST_FEATURES = 3
 # Below this share of the cluster's strongest contrast, or this many standard deviations, a feature says little.
