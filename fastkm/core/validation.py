@@ -16,7 +16,8 @@ from .frames import dense_values, is_numeric_frame, vector_values
 _CHECK_CELLS = 1 << 22
 _MOST_WEIGHT = 1e100
 _NAN_ADVICE = (
-    ' Drop or fill such cells. Or, for dense rows without cosine, fit KMeans or BalancedKMeans with missing="ignore".'
+    ' Drop or fill such cells. Or fit KMeans or BalancedKMeans with missing="ignore",'
+    " unless X is sparse or the metric is cosine."
 )
 
 #: Beyond this, the error of a float32 sum outgrows the bounds that make labels exact.
