@@ -200,9 +200,10 @@ def _check_estimator(job, X):
     if m:
         memberships = _memberships(reference.costs, m)
         assert_allclose(fitted.membership(X), memberships.astype(float), atol=1e-4)
-        reference.assert_costs(
-            np.array([model.inertia, -score]), [weights @ (memberships**m * reference.costs).sum(1)] * 2, 1e-4
-        )
+        objective = float(weights @ (memberships**m * reference.costs).sum(1))
+        # The fuzzy pass subtracts an origin from rows and centres, which rounds them by an ulp of the data's extent.
+        rounding = np.finfo(float).eps ** 2 * float(weights @ reference.costs.max(axis=1))
+        assert_allclose([model.inertia, -score], objective, 1e-4, rounding + 1e-300)
     else:
         costs = weights * reference.own(labels)
         reference.assert_costs(model.inertia, costs.sum(), weight=weights.sum())

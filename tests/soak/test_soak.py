@@ -17,11 +17,12 @@ def test_a_random_job_agrees_with_the_reference(seed):
 @pytest.mark.slow
 def test_two_thousand_fits_agree_with_the_reference_and_leave_no_memory_behind():
     code = """
-        import gc, sys, psutil
+        import gc, sys, dask.utils, psutil
         from tests.soak.checks import check
 
         def after(seeds):
             n_fitted = sum(map(check, seeds))
+            dask.utils.key_split.cache_clear()  # Dask remembers the names of 100,000 tasks.
             gc.collect()
             return n_fitted, psutil.Process().memory_info().rss / 1e6, sys.getallocatedblocks()
 
