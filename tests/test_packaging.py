@@ -72,7 +72,7 @@ def test_the_distributions_hold_every_module_and_no_other_package(dist):
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_a_fresh_install_runs_the_library_and_the_command(route, dist, tmp_path):
-    source = next(dist.glob("*.whl")).as_uri() if route == "wheel" else f"git+{ROOT.as_uri()}"
+    source = next(dist.glob("*.whl")).as_uri() if route == "wheel" else f"git+file://localhost{ROOT}"
     python = new_environment(tmp_path, f"fastkm[cli] @ {source}")
     command = python.with_name("fastkm")
 
